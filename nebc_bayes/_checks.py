@@ -1,0 +1,131 @@
+"""Checks of the arrays and numbers that the mathematics takes. Each error names its remedy."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+ROW_SUM_TOLERANCE = 1e-5  # admits rows that were normalised in float32
+
+
+def _number(value: Any, name: str) -> float:
+    if isinstance(value, str | bool) or value is None or np.ndim(value) != 0:
+        raise ValueError(f"{name} must be a single number, got {value!r}.")
+    return float(value)
+
+
+def check_alpha(alpha: Any) -> float:
+    if not _number(alpha, "alpha") >= 0:
+        raise ValueError(f"alpha must be 0, a positive number or inf, got {alpha}.")
+    return float(alpha)
+
+
+def check_gamma(gamma: Any) -> float:
+    if not 0 <= _number(gamma, "gamma") < 1:
+        raise ValueError(
+            f"gamma is the chance that the walk takes another step and must lie in [0, 1), "
+            f"got {gamma}."
+        )
+    return float(gamma)
+
+
+def check_level(level: Any) -> float:
+    if not 0 < _number(level, "level") < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9, got {level}.")
+    return float(level)
+
+
+def check_count(value: Any, name: str, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: Any) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def check_nonnegative(matrix: Any, name: str, square: bool = True) -> sp.csr_array:
+    """Return a dense or sparse matrix of finite, non-negative numbers as a new CSR array."""
+    shape = np.shape(matrix)
+    if len(shape) != 2 or 0 in shape or (square and shape[0] != shape[1]):
+        wanted = "a square (N, N) matrix" if square else "a matrix"
+        raise ValueError(f"{name} must be {wanted}, got shape {shape}.")
+    values = matrix if sp.issparse(matrix) else np.asarray(matrix, dtype=float)
+    result = sp.csr_array(values, dtype=float, copy=True)
+    result.sum_duplicates()
+    result.eliminate_zeros()
+    bad = np.flatnonzero(~np.isfinite(result.data) | (result.data < 0))
+    if bad.size:
+        row = np.searchsorted(result.indptr, bad[0], side="right") - 1
+        raise ValueError(
+            f"{name} must be finite and non-negative, but row {row}, column "
+            f"{result.indices[bad[0]]} is {result.data[bad[0]]}."
+        )
+    return result
+
+
+def _check_row_sums(sums: np.ndarray, name: str, remedy: str) -> None:
+    bad = np.argwhere(~(np.abs(sums - 1) <= ROW_SUM_TOLERANCE))
+    if bad.size:
+        raise ValueError(
+            f"Each row of {name} must be a distribution, but row {bad[0][-1]} sums to "
+            f"{sums[tuple(bad[0])]:.6g}. {remedy}"
+        )
+
+
+def check_walk(B: Any) -> sp.csr_array:
+    """Return a row-stochastic (N, N) matrix as a CSR array whose rows sum to 1 to rounding."""
+    walk = check_nonnegative(B, "B")
+    sums = walk.sum(axis=1)
+    _check_row_sums(sums, "B", "Build B from an affinity matrix with walk_matrix(W, gamma).")
+    walk.data /= np.repeat(sums, np.diff(walk.indptr))
+    return walk
+
+
+def check_base_probs(sigma: Any, num_rows: int) -> Float[np.ndarray, "*draws N K"]:
+    """Return σ, or draws of σ, with rows that sum to 1 to rounding."""
+    probs = np.asarray(sigma, dtype=float)
+    if probs.ndim not in (2, 3) or probs.shape[-2] != num_rows or 0 in probs.shape:
+        raise ValueError(
+            f"sigma must have shape (N, K), or (draws, N, K), with N = {num_rows} rows and one "
+            f"column per class; got shape {probs.shape}."
+        )
+    bad = np.argwhere(~np.isfinite(probs) | (probs < 0))
+    if bad.size:
+        raise ValueError(
+            f"sigma must hold finite, non-negative probabilities, but row {bad[0][-2]} has "
+            f"{probs[tuple(bad[0])]}."
+        )
+    sums = probs.sum(axis=-1)
+    _check_row_sums(sums, "sigma", "Divide each row by its sum.")
+    return probs / sums[..., None]
+
+
+def check_label_codes(y: Any, num_rows: int, num_classes: int) -> Int[np.ndarray, " N"]:
+    """Return labels as class numbers from 0, with -1 for an unlabelled row."""
+    codes = np.asarray(y)
+    if codes.shape != (num_rows,):
+        raise ValueError(f"y must have one entry per row, shape ({num_rows},); got {codes.shape}.")
+    bad = np.flatnonzero(~np.isin(codes, np.arange(-1, num_classes)))
+    if bad.size:
+        raise ValueError(
+            f"y must hold class numbers from 0 to {num_classes - 1}, and -1 for an unlabelled "
+            f"row, but row {bad[0]} is {codes[bad[:1]].tolist()[0]!r}. The estimators, such as "
+            f"DDDClassifier, take labels of any type."
+        )
+    return codes.astype(np.int32)
+
+
+def check_proportions(proportions: Any, num_classes: int) -> Float[np.ndarray, " K"]:
+    values = np.asarray(proportions, dtype=float)
+    if values.shape != (num_classes,) or not (values > 0).all() or abs(values.sum() - 1) > 1e-3:
+        raise ValueError(
+            f"class_proportions must be {num_classes} positive numbers, one per class, that sum "
+            f"to 1; got {proportions!r}."
+        )
+    return values / values.sum()

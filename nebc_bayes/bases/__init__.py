@@ -1,0 +1,1 @@
+"""Base classifiers σ, fixed or as draws."""

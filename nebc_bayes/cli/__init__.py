@@ -1,0 +1,1 @@
+"""The command line: tables in, tables and a report out."""

@@ -1,0 +1,1 @@
+"""The dependent Dirichlet distribution: its models, ρ and λ, and its limits."""

@@ -1,0 +1,1 @@
+"""scikit-learn classes: validation and wiring, no mathematics."""

@@ -1,0 +1,92 @@
+"""Checks on the feature matrix that an estimator is given."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from nebc_bayes.exceptions import DataWarning
+
+MAX_ROWS = 10_000_000
+MAX_DENSE_COLUMNS = 100_000
+_DOMINANT_SHARE = 0.9
+_DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the typical other one
+
+
+def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    """Return X as finite float64, a dense array or CSR, and record or check its columns."""
+    _refuse_oversized(X)
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=np.float64,
+        ensure_all_finite=False,
+        ensure_min_samples=2 if reset else 1,
+    )
+    X = sp.csr_array(X) if sp.issparse(X) else X
+    if not np.isfinite(X.data if sp.issparse(X) else X).all():
+        entries = sp.coo_array(X)
+        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise ValueError(
+            f"X contains {'NaN' if np.isnan(entries.data[bad]) else 'infinity'} in row "
+            f"{entries.row[bad]}, column {_column_name(estimator, entries.col[bad])}. Fill it in, "
+            f"for example with sklearn.impute.SimpleImputer, or drop the row."
+        )
+    return X
+
+
+def apply_length_scales(X: Any, length_scales: Any) -> Any:
+    """Divide each column by its length scale."""
+    if length_scales is None:
+        return X
+    scales = np.asarray(length_scales, dtype=float)
+    if scales.shape != X.shape[1:] or not (scales > 0).all():
+        raise ValueError(
+            f"length_scales must be {X.shape[1]} positive numbers, one per column; "
+            f"got {length_scales!r}."
+        )
+    return sp.csr_array(X @ sp.diags_array(1 / scales)) if sp.issparse(X) else X / scales
+
+
+def warn_of_dominant_column(estimator: BaseEstimator, X: Any) -> None:
+    """Warn when distances are in effect taken along one column."""
+    sample = X[:: max(X.shape[0] // 10_000, 1)]
+    # Differences between rows half the data apart are what distances are made of.
+    gaps = sample - sample[np.roll(np.arange(sample.shape[0]), sample.shape[0] // 2)]
+    gaps = gaps / max(abs(gaps).max(), np.finfo(float).tiny)
+    spread = np.asarray((gaps * gaps).sum(axis=0))
+    widest = int(spread.argmax())
+    others = np.delete(spread, widest)
+    others = others[others > 0]
+    share = spread[widest] / spread.sum() if others.size else 0
+    if share > _DOMINANT_SHARE and spread[widest] > _DOMINANT_RATIO * np.median(others):
+        warnings.warn(
+            f"Column {_column_name(estimator, widest)} makes up {share:.0%} of the squared "
+            f"distances between rows, so the other columns hardly count. Unless that is meant, "
+            f"standardise first, for example with sklearn.preprocessing.StandardScaler.",
+            DataWarning,
+            stacklevel=3,
+        )
+
+
+def _refuse_oversized(X: Any) -> None:
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2:
+        return
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows; the limit is {MAX_ROWS:,}. Use a sample.")
+    if shape[1] > MAX_DENSE_COLUMNS and not sp.issparse(X):
+        raise ValueError(
+            f"X has {shape[1]:,} columns; the limit for a dense array is {MAX_DENSE_COLUMNS:,}. "
+            f"Pass a sparse matrix, or reduce the columns first."
+        )
+
+
+def _column_name(estimator: BaseEstimator, column: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return str(column) if names is None else repr(names[column])

@@ -1,0 +1,127 @@
+"""Users' labels, of any type, turned into class numbers."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+from sklearn.utils.validation import column_or_1d
+
+from nebc_bayes.exceptions import DataWarning
+
+MAX_CLASSES = 1_000
+
+
+def read_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, Bool[np.ndarray, " N"]]:
+    """Return the labels as objects, and which rows have one."""
+    values, marked, missing = _read(y, unlabeled)
+    return values, ~(marked | missing)
+
+
+def encode_labels(
+    y: Any, unlabeled: Any, declared: Any = None
+) -> tuple[np.ndarray, Int[np.ndarray, " N"]]:
+    """Return the sorted classes, and each row's class number or -1."""
+    values, marked, missing = _read(y, unlabeled)
+    labelled = ~(marked | missing)
+    if not labelled.any():
+        raise ValueError(
+            f"No row is labelled: every label is missing or is the marker {unlabeled!r}. "
+            f"Label at least one row of each class."
+        )
+    found = pd.unique(values[labelled])
+    classes = _sorted_classes(found if declared is None else pd.unique(_objects(declared)))
+    if len(classes) < 2:
+        raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, marked.any()))
+    if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
+        warnings.warn(
+            f"Both missing values and the marker {unlabeled!r} were read as unlabelled. If "
+            f"{unlabeled!r} is a class, pass unlabeled=None.",
+            DataWarning,
+            stacklevel=3,
+        )
+    number = {name: code for code, name in enumerate(classes.tolist())}
+    unknown = [name for name in found if name not in number]
+    if unknown:
+        raise ValueError(f"The label {unknown[0]!r} is not among the declared classes. Add it.")
+    codes = np.full(len(values), -1, dtype=np.int32)
+    codes[labelled] = [number[name] for name in values[labelled]]
+    return classes, codes
+
+
+def _objects(values: Any) -> np.ndarray:
+    # Going through objects stops NumPy from turning -1 among strings into the text "-1".
+    if isinstance(values, pd.Series | pd.Index | pd.DataFrame | pd.api.extensions.ExtensionArray):
+        values = values.astype(object)
+    elif hasattr(values, "__array__"):
+        values = np.asarray(values)
+    return np.asarray(values, dtype=object)
+
+
+def _read(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    values = _objects(y)
+    if values.ndim != 1:
+        column_or_1d(np.zeros(values.shape), warn=True)  # scikit-learn's warning or error
+        values = values.ravel()
+    _refuse_wrapped_marker(y, values, unlabeled)
+    missing = pd.isna(values)
+    missing[~missing] = [isinstance(v, str) and not v.strip() for v in values[~missing]]
+    marked = np.zeros(len(values), dtype=bool)
+    if not pd.isna(unlabeled):
+        present = values[~missing]
+        marked[~missing] = (present == unlabeled) | (present == str(unlabeled))
+    return values, marked, missing
+
+
+def _refuse_wrapped_marker(y: Any, values: np.ndarray, unlabeled: Any) -> None:
+    dtype = getattr(y, "dtype", None)
+    if not (isinstance(dtype, np.dtype) and dtype.kind == "u" and isinstance(unlabeled, int)):
+        return
+    wrapped = np.iinfo(dtype).max + 1 + unlabeled
+    if unlabeled < 0 and (values == wrapped).any():
+        raise ValueError(
+            f"y is unsigned ({dtype}) and contains {wrapped}, which is what the marker "
+            f"{unlabeled} wraps to. Pass unlabeled={wrapped} if those rows have no label, or "
+            f"unlabeled=None if {wrapped} is a class."
+        )
+
+
+def _sorted_classes(names: np.ndarray) -> np.ndarray:
+    kind = pd.api.types.infer_dtype(names)
+    if kind in ("floating", "mixed-integer-float"):
+        numbers = names.astype(float)
+        odd = numbers[~np.isfinite(numbers) | (numbers != np.round(numbers))]
+        if odd.size:
+            raise ValueError(
+                f"Unknown label type: continuous. Labels such as {odd[0]} are measurements, not "
+                f"classes. Bin them into classes, or pass them as text."
+            )
+    if len(names) > MAX_CLASSES:
+        raise ValueError(
+            f"There are {len(names):,} different labels, and at most {MAX_CLASSES:,} classes are "
+            f"supported. Check that the label is not an identifier or a continuous measurement."
+        )
+    try:
+        ordered = sorted(names)
+    except TypeError:
+        types = sorted({type(name).__name__ for name in names})
+        raise ValueError(
+            f"The labels mix types ({', '.join(types)}). Make them all text or all numbers, or "
+            f"name the marker of unlabelled rows with unlabeled=."
+        ) from None
+    numeric = kind in ("integer", "floating", "mixed-integer-float", "boolean")
+    return np.array(ordered, dtype=None if numeric else object)
+
+
+def _one_class_message(only: Any, unlabeled: Any, marker_seen: bool) -> str:
+    message = f"Only one class was found, {only!r}, and at least two are needed."
+    if marker_seen:
+        message += (
+            f" Rows labelled {unlabeled!r} were read as unlabelled, because that is the marker. If "
+            f"{unlabeled!r} is a class, pass unlabeled=None or another marker."
+        )
+    return message + " Label a row of another class, or declare the classes with classes=."

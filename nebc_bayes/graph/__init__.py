@@ -1,0 +1,1 @@
+"""Neighbours, affinities, the walk B and spectra."""

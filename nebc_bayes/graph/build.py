@@ -1,0 +1,149 @@
+"""A graph built from data, which new points can be attached to."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Bool, Float, Int
+
+from nebc_bayes._checks import check_choice, check_count, check_nonnegative
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.graph.affinity import (
+    link_copies,
+    local_affinity,
+    normalize_rows,
+    step_size_affinity,
+    without_diagonal,
+)
+from nebc_bayes.graph.neighbors import (
+    Neighbors,
+    Points,
+    distinct_rows,
+    is_approximate,
+    neighbors_of,
+    neighbors_within,
+)
+
+GRAPH_KINDS = ("knn", "dense", "precomputed")
+
+
+class Attachment(NamedTuple):
+    """How n new rows join a graph of N rows. Each joins alone and changes no existing edge."""
+
+    transition: sp.csr_array  # (n, N) first step from each new row; empty if it has no edge
+    twin: Int[np.ndarray, " n"]  # a row of the graph that the new row equals, or -1
+    far: Bool[np.ndarray, " n"]
+    points: Points | None  # in the graph's coordinates; None on a precomputed graph
+    radius: Float[np.ndarray, " n"] | None
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The M distinct points behind a graph, centred and brought to unit scale."""
+
+    points: Points
+    center: Float[np.ndarray, " columns"]
+    scale: float
+    radius: Float[np.ndarray, " M"]  # the distance to the k-th neighbour
+    n_neighbors: int
+
+    def place(self, X: Points) -> Points:
+        """Return rows in these coordinates, stored as the points are."""
+        if sp.issparse(self.points):
+            return sp.csr_array(X) / self.scale
+        return ((X.toarray() if sp.issparse(X) else X) - self.center) / self.scale
+
+    def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
+        """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
+        usual = np.median(self.radius[neighbors.indices], axis=1)
+        return neighbors.distances[:, -1] > 2 * np.maximum(usual, np.quantile(self.radius, 0.9))
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An affinity matrix over N rows, with what is needed to attach new rows."""
+
+    kind: str
+    affinity: sp.csr_array  # W, with a zero diagonal
+    point_of_row: Int[np.ndarray, " N"]  # equal rows share a number
+    far: Bool[np.ndarray, " N"]
+    geometry: Geometry | None  # None on a precomputed graph
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the neighbours came from an approximate search."""
+        return self.geometry is not None and is_approximate(self.geometry.points)
+
+    def attach(self, X: Any) -> Attachment:
+        """Attach new rows: points, or on a precomputed graph their affinities to its rows."""
+        if self.geometry is None:
+            transition = normalize_rows(check_nonnegative(X, "Affinities", square=False))
+            isolated = np.diff(transition.indptr) == 0
+            return Attachment(transition, np.full(len(isolated), -1), isolated, None, None)
+
+        geometry = self.geometry
+        queries = geometry.place(X)
+        near = neighbors_of(queries, geometry.points, geometry.n_neighbors)
+        if self.kind == "knn":
+            affinity = local_affinity(near, len(geometry.radius))
+        else:
+            affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0])
+        rows = np.arange(len(self.point_of_row))
+        copies = sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows)))
+        first_row = copies.indices[copies.indptr[:-1]]
+        twin = np.where(near.distances[:, 0] == 0, first_row[near.indices[:, 0]], -1)
+        return Attachment(
+            transition=normalize_rows(affinity) @ normalize_rows(copies),
+            twin=twin,
+            far=np.where(twin >= 0, self.far[twin], geometry.is_far(near)),
+            points=queries,
+            radius=near.distances[:, -1],
+        )
+
+
+def build_graph(X: Any, kind: str = "knn", n_neighbors: int = 10) -> Graph:
+    """Build the graph of finite float64 rows `X`, or wrap the affinity matrix that `X` is."""
+    check_choice(kind, "graph", GRAPH_KINDS)
+    size = X.shape[0]
+    if kind == "precomputed":
+        affinity = without_diagonal(check_nonnegative(X, "Affinities"))
+        return Graph(kind, affinity, np.arange(size), np.zeros(size, dtype=bool), None)
+    check_count(n_neighbors, "n_neighbors")
+    if kind == "dense":
+        require_memory(48 * size**2, f"A dense graph of {size:,} rows", 'Use graph="knn".')
+
+    if sp.issparse(X):
+        X = sp.csr_array(X, copy=True)
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    first_row, point_of_row = distinct_rows(X)
+    if len(first_row) < 2:
+        raise ValueError(
+            "All rows are the same, so there is no neighbourhood to learn from. "
+            "Check that the right columns were passed as features."
+        )
+    points, center, scale = _unit_coordinates(X[first_row])
+    k = min(n_neighbors, len(first_row) - 1)
+    near = neighbors_within(points, k)
+    geometry = Geometry(points, center, scale, near.distances[:, -1], k)
+    if kind == "knn":
+        directed = link_copies(local_affinity(near, len(first_row)), point_of_row, k)
+        affinity = sp.csr_array((directed + directed.T) / 2)
+    else:
+        rows = points[point_of_row]
+        affinity = without_diagonal(step_size_affinity(rows, rows, near.distances[point_of_row, 0]))
+    return Graph(kind, affinity, point_of_row, geometry.is_far(near)[point_of_row], geometry)
+
+
+def _unit_coordinates(points: Points) -> tuple[Points, np.ndarray, float]:
+    """Centre and scale by medians, which one far row cannot move. Sparse rows are only scaled."""
+    if sp.issparse(points):
+        center = np.zeros(points.shape[1])
+        sizes = abs(points).max(axis=1).toarray()
+    else:
+        center = np.median(points[:: max(len(points) // 10_000, 1)], axis=0)
+        points = points - center
+        sizes = np.abs(points).max(axis=1)
+    scale = float(np.median(sizes[sizes > 0]))
+    return points / scale, center, scale

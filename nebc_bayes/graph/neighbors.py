@@ -1,0 +1,85 @@
+"""Nearest neighbours among distinct points: exact for small data, approximate for large."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+from sklearn.neighbors import NearestNeighbors
+
+from nebc_bayes._numerics import blocks
+
+EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
+
+Points = Any  # (rows, columns): a float64 ndarray or a CSR array
+
+
+class Neighbors(NamedTuple):
+    """The k nearest points of each query, nearest first."""
+
+    indices: Int[np.ndarray, "queries k"]
+    distances: Float[np.ndarray, "queries k"]
+
+
+def distinct_rows(X: Points) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N"]]:
+    """Return the first row of each distinct point, and each row's point, in order of appearance."""
+    if sp.issparse(X):
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        keys = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+    else:
+        keys = ((row + 0.0).tobytes() for row in X)  # adding 0.0 turns -0.0 into 0.0
+    seen: dict[bytes, int] = {}
+    point_of_row = np.array([seen.setdefault(key, len(seen)) for key in keys])
+    return np.unique(point_of_row, return_index=True)[1], point_of_row
+
+
+def is_approximate(points: Points) -> bool:
+    """Whether `neighbors_within` searches these points approximately."""
+    return points.shape[0] > EXACT_SEARCH_LIMIT and not sp.issparse(points)
+
+
+def neighbors_within(points: Points, k: int) -> Neighbors:
+    """Find each point's k nearest other points."""
+    if is_approximate(points):
+        return _measure(points, points, _approximate_indices(points, k))
+    search = NearestNeighbors(n_neighbors=k).fit(points)
+    return _measure(points, points, search.kneighbors(return_distance=False))
+
+
+def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
+    """Find each query's k nearest points, exactly."""
+    search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points)
+    return _measure(queries, points, search.kneighbors(queries, return_distance=False))
+
+
+def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
+    import faiss
+
+    single = np.ascontiguousarray(points, dtype=np.float32)
+    index = faiss.IndexHNSWFlat(single.shape[1], 16)
+    index.hnsw.efConstruction = 40
+    index.hnsw.efSearch = max(24, 2 * k)
+    index.add(single)
+    found = index.search(single, k + 1)[1]
+    # A point usually finds itself first. Move it last wherever it is, and drop the last.
+    itself = found == np.arange(len(found))[:, None]
+    found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
+    incomplete = np.flatnonzero((found < 0).any(axis=1))
+    if incomplete.size:
+        found[incomplete] = neighbors_of(points[incomplete], points, k + 1).indices[:, 1:]
+    return found
+
+
+def _measure(queries: Points, points: Points, indices: np.ndarray) -> Neighbors:
+    """Take distances from differences: the searches expand the square, which loses small ones."""
+    squared = np.empty(indices.shape)
+    for rows in blocks(len(indices), 4096):
+        block = queries[rows]
+        for column in range(indices.shape[1]):
+            gap = block - points[indices[rows, column]]
+            squared[rows, column] = (gap * gap).sum(axis=1)
+    order = np.argsort(squared, axis=1, kind="stable")
+    return Neighbors(
+        np.take_along_axis(indices, order, axis=1),
+        np.sqrt(np.take_along_axis(squared, order, axis=1)),
+    )

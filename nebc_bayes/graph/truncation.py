@@ -1,0 +1,89 @@
+"""A sparse approximation of B that keeps the largest entries of each row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
+from nebc_bayes._numerics import blocks, require_memory, thread_map
+from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
+
+
+class TruncatedWalk(NamedTuple):
+    """An approximation of B. Its rows sum to 1, so it defines a valid model of its own.
+
+    Row i differs from the true row by at most `dropped_mass[i]` in total variation.
+    """
+
+    matrix: sp.csr_array
+    dropped_mass: Float[np.ndarray, " N"]
+
+
+def truncated_walk(W: Any, gamma: float = 0.4, *, max_atoms: int = 32) -> TruncatedWalk:
+    """Approximate B with at most `max_atoms` entries a row, the diagonal among them.
+
+    Time and memory grow linearly in N. `sample_posterior` takes the result in place of B.
+    """
+    gamma = check_gamma(gamma)
+    max_atoms = check_count(max_atoms, "max_atoms")
+    transition = transition_matrix(check_nonnegative(W, "W"))
+    size = transition.shape[0]
+    require_memory(
+        36 * size * min(size, max_atoms), f"A B of {size:,} × {max_atoms:,}", "Lower max_atoms."
+    )
+    kept = walk_rows(transition, gamma, np.arange(size), max_atoms)
+    return TruncatedWalk(normalize_rows(kept), np.maximum(1 - kept.sum(axis=1), 0))
+
+
+def walk_rows(
+    transition: sp.csr_array, gamma: float, rows: Int[np.ndarray, " R"], max_atoms: int
+) -> sp.csr_array:
+    """Return lower bounds on the largest entries of some rows of B = (1 - γ) Σ γ^t T^t."""
+    size = transition.shape[0]
+    # A hub would hand its whole neighbourhood to every walk that passes through it.
+    step = gamma * _largest_per_row(transition, 4 * max_atoms)
+    # A walk is followed further only while this much of its mass is on one node.
+    threshold = min(1 - gamma, 0.5) * 0.25 / max_atoms
+
+    def follow(block: slice) -> sp.csr_array:
+        starts = rows[block]
+        count = len(starts)
+        origin = sp.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, size))
+        visits, moving = origin, origin
+        while moving.nnz:
+            moving = moving @ step
+            visits = visits + moving
+            moving.data[moving.data < threshold] = 0
+            moving.eliminate_zeros()
+        return (1 - gamma) * _largest_per_row(visits, max_atoms, keep=starts)
+
+    parts = thread_map(follow, blocks(len(rows), 65_536 // max_atoms))
+    result = sp.csr_array(sp.vstack(parts, "csr"))
+    result.sort_indices()
+    return result
+
+
+def _largest_per_row(
+    matrix: sp.csr_array, count: int, keep: np.ndarray | None = None
+) -> sp.csr_array:
+    """Keep each row's `count` largest entries, the one in column `keep` first of all."""
+    lengths = np.diff(matrix.indptr)
+    score = matrix.data
+    if keep is not None:
+        score = np.where(matrix.indices == np.repeat(keep, lengths), np.inf, score)
+    data = matrix.data.copy()
+    # Rows of like length are ranked together in one rectangle.
+    size_class = np.ceil(np.log2(np.maximum(lengths / count, 1)))
+    for chosen in np.unique(size_class[size_class > 0]):
+        rows = np.flatnonzero(size_class == chosen)
+        slots = np.arange(lengths[rows].max())
+        exists = slots < lengths[rows, None]
+        entries = np.where(exists, matrix.indptr[rows, None] + slots, -1)
+        ranked = np.argpartition(np.where(exists, -score[entries], 1), count - 1, axis=1)
+        dropped = np.take_along_axis(entries, ranked[:, count:], axis=1)
+        data[dropped[dropped >= 0]] = 0
+    result = sp.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    result.eliminate_zeros()
+    return result

@@ -1,0 +1,1 @@
+"""The result of sampling, and everything that is read from it."""

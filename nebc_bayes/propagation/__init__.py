@@ -1,0 +1,1 @@
+"""The point-estimate methods of the two talks, as pure functions."""

@@ -1,0 +1,1 @@
+"""One sampler a file, and the driver that runs their chains."""
