@@ -1,11 +1,30 @@
 """Bayesian neighborhood-based classification: fill in missing labels and say how sure you are."""
 
+from nebc_bayes.bases.programs import logistic_base
+from nebc_bayes.ddd.conditionals import rho_lambda
+from nebc_bayes.ddd.models import ddd_model, relaxed_model
+from nebc_bayes.ddd.triangle import triangle
 from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.graph.truncation import truncated_walk
 from nebc_bayes.graph.walk import walk_matrix, walk_operator
+from nebc_bayes.posterior.cross_check import cross_check
+from nebc_bayes.posterior.inference import sample_joint_posterior, sample_posterior
+from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.samplers.kernels import CollapsedGibbs, RhoLambdaGibbs
 
 __all__ = [
+    "CollapsedGibbs",
     "DataWarning",
+    "Posterior",
+    "RhoLambdaGibbs",
+    "cross_check",
+    "ddd_model",
+    "logistic_base",
+    "relaxed_model",
+    "rho_lambda",
+    "sample_joint_posterior",
+    "sample_posterior",
+    "triangle",
     "truncated_walk",
     "walk_matrix",
     "walk_operator",

@@ -1,0 +1,122 @@
+"""The conditional (18): p(y_n = k | y_-n) = Σ_j ρ_nj σ_jk + Σ_l λ_nl [y_l = k].
+
+It averages z over its prior, where the true conditional averages over p(z | y_-n). So a chain
+built on it approximates the posterior, more closely as α grows.
+"""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from nebc_bayes._checks import check_alpha, check_choice, check_walk
+from nebc_bayes._numerics import require_memory, thread_map
+from nebc_bayes.ddd.quadrature import gauss_jacobi, nodes_needed, rho_lambda_by_quadrature
+from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
+
+_METHODS = {"quadrature": rho_lambda_by_quadrature, "triangle": rho_lambda_by_triangle}
+
+
+def rho_lambda(
+    B: Any, alpha: float, method: str = "quadrature"
+) -> tuple[Float[np.ndarray, "N N"], Float[np.ndarray, "N N"]]:
+    """Return ρ of equation (19) and λ of equation (20). Together their rows sum to 1.
+
+    ρ_nj is the chance that row n draws its label from the base at atom j, and λ_nl the chance
+    that it copies the label of row l.
+
+    Args:
+        B: (N, N) with rows that are distributions, dense or sparse.
+        alpha: α, from 0 to inf.
+        method: "quadrature" is fast, "triangle" follows Table 2. They agree to rounding.
+
+    >>> rho, lam = rho_lambda(np.full((2, 2), 0.5), alpha=1.0)
+    >>> rho[0].round(3), lam[0].round(3)
+    (array([0.375, 0.375]), array([0.  , 0.25]))
+    """
+    compute = _METHODS[check_choice(method, "method", _METHODS)]
+    size = max(np.shape(B), default=0)
+    require_memory(
+        64 * size**2, f"Dense ρ and λ for {size:,} rows", "sample_posterior never forms them."
+    )
+    return compute(check_walk(B).toarray(), check_alpha(alpha))
+
+
+class QuadratureNode(NamedTuple):
+    """One node's share of λ, which is C diag(weight) C' without its diagonal."""
+
+    C: sp.csr_array
+    weight: Float[np.ndarray, " N"]  # w P_j
+    copy_mass: Float[np.ndarray, " entries"]  # w C_nj P_j (S_j - C_nj), for each entry of B
+
+
+class Conditionals(NamedTuple):
+    """ρ and λ in factors as sparse as B. λ itself, which is far denser, is never formed."""
+
+    walk: sp.csr_array
+    nodes: list[QuadratureNode]
+    digits: int
+
+    def marginals(
+        self, base_probs: Float[np.ndarray, "N K"], y: Int[np.ndarray, " N"]
+    ) -> Float[np.ndarray, "N K"]:
+        """Return the chain's stationary marginals, m_U = (I - λ_UU)^-1 ((ρσ)_U + λ_UL Y_L)."""
+        walk, shape = self.walk, base_probs.shape
+        free = (y < 0)[:, None]
+        rho = _like(walk, np.maximum(walk.data - sum(n.copy_mass for n in self.nodes), 0))
+        diagonal = sum(thread_map(lambda n: _like(walk, n.C.data**2) @ n.weight, self.nodes))
+
+        def copied(values: np.ndarray) -> np.ndarray:
+            terms = thread_map(lambda n: n.C @ (n.weight[:, None] * (n.C.T @ values)), self.nodes)
+            return sum(terms) - np.reshape(diagonal, (-1, 1)) * values
+
+        def system(flat: np.ndarray) -> np.ndarray:
+            return flat - (free * copied(flat.reshape(shape))).ravel()
+
+        # Solve for the change from Bσ, the answer at α = ∞. λ is symmetric, so CG applies.
+        start = np.where(free, walk @ base_probs, y[:, None] == np.arange(shape[1]))
+        residual = (free * (rho @ base_probs + copied(start) - start)).ravel()
+        operator = LinearOperator((residual.size,) * 2, system, dtype=float)
+        with threadpool_limits(1, "blas"):  # idle BLAS threads would spin against ours
+            change, failed = cg(operator, residual, rtol=10.0**-self.digits, atol=1e-15, maxiter=500)
+        if failed:
+            warnings.warn(
+                "The marginals of the ρ/λ chain did not converge: nearly every label is a copy. "
+                'Raise alpha, or use sampler="collapsed".',
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        probs = np.maximum(start + change.reshape(shape), 0)
+        return probs / probs.sum(axis=1, keepdims=True)
+
+
+def factor_conditionals(walk: sp.csr_array, alpha: float, digits: int = 13) -> Conditionals:
+    """Factor ρ and λ, accurate to that many digits."""
+    size = walk.shape[0]
+    count = nodes_needed(walk.sum(axis=0).max(), size, digits)
+    count = 4 * -(-count // 4)  # so that similar graphs share a compiled sweep
+    require_memory(
+        (32 * count + 50) * walk.nnz,
+        f"The ρ/λ kernel on a B with {walk.nnz:,} entries",
+        "Pass truncated_walk(W, gamma) in place of B.",
+    )
+    b, atom = walk.data, walk.indices
+
+    def node(rule: tuple[float, float]) -> QuadratureNode:
+        u, w = rule
+        F = 1 - b * u
+        C = b / F
+        weight = w * np.exp(np.bincount(atom, np.log(F), size))
+        others = np.bincount(atom, C, size)[atom] - C
+        return QuadratureNode(_like(walk, C), weight, C * weight[atom] * others)
+
+    return Conditionals(walk, thread_map(node, np.column_stack(gauss_jacobi(alpha, count))), digits)
+
+
+def _like(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:
+    return sp.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)

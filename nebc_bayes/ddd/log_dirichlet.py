@@ -1,0 +1,57 @@
+"""Dirichlet draws in logarithms, which stay right at any concentration.
+
+If G ~ Gamma(a + 1) and U is uniform, then log G + log(U) / a is the logarithm of a Gamma(a)
+variable. A plain Dirichlet site clips its draws, and at a = 0.01 gives NUTS a wrong density.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.scipy.special import gammaln, log_ndtr
+from jaxtyping import Array, Float
+from scipy.special import softmax
+
+
+class StandardLogGamma(dist.Distribution):
+    """√c (log G - log c) for G ~ Gamma(c): close to a standard normal for every c ≥ 1."""
+
+    arg_constraints = {"concentration": dist.constraints.positive}
+    support = dist.constraints.real
+
+    def __init__(self, concentration: Array, *, validate_args: bool | None = None) -> None:
+        self.concentration = concentration
+        super().__init__(batch_shape=jnp.shape(concentration), validate_args=validate_args)
+
+    def sample(self, key: Any, sample_shape: tuple = ()) -> Array:
+        c = self.concentration
+        return jnp.sqrt(c) * (jax.random.loggamma(key, c, self.shape(sample_shape)) - jnp.log(c))
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        c = self.concentration
+        shift = value / jnp.sqrt(c)
+        # The normaliser is the error of Stirling's formula, whose terms cancel at large c.
+        direct = gammaln(c) - (c - 0.5) * jnp.log(c) + c
+        series = 0.5 * np.log(2 * np.pi) + 1 / (12 * c) - (1 / c) ** 3 / 360
+        return c * (shift - jnp.expm1(shift)) - jnp.where(c < 100, direct, series)
+
+
+def sample_log_dirichlet(name: str, concentration: Float[Array, "N K"]) -> Float[Array, "N K"]:
+    """Return log Dirichlet(concentration) from two NumPyro sites that are near standard normal."""
+    c = concentration + 1
+    gamma = numpyro.sample(f"{name}_gamma", StandardLogGamma(c).to_event(1))
+    uniform = numpyro.sample(f"{name}_uniform", dist.Normal().expand(c.shape).to_event(1))
+    log_gamma = jnp.log(c) + gamma / jnp.sqrt(c) + log_ndtr(uniform) / concentration
+    return jax.nn.log_softmax(log_gamma)
+
+
+def draw_dirichlet(
+    rng: np.random.Generator, concentration: Float[np.ndarray, "... K"]
+) -> Float[np.ndarray, "... K"]:
+    """Draw with NumPy, whose gamma sampler is far faster than JAX's."""
+    a = np.maximum(concentration, 1e-300)
+    log_gamma = np.log(rng.standard_gamma(a + 1)) - rng.standard_exponential(a.shape) / a
+    return softmax(log_gamma, axis=-1)

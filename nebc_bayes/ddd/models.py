@@ -1,0 +1,120 @@
+"""The dependent Dirichlet distribution as NumPyro models.
+
+Both take y with -1 for an unlabelled row, or None to draw every label from the prior.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
+from nebc_bayes._numerics import is_traced
+from nebc_bayes.ddd.log_dirichlet import sample_log_dirichlet
+
+
+def ddd_model(
+    B: Float[ArrayLike, "N N"],
+    sigma: Float[ArrayLike, "N K"],
+    y: Int[ArrayLike, " N"] | None = None,
+    alpha: Any = 1.0,
+) -> Int[Array, " N"]:
+    """The generative model, equations (15) and (16):
+
+        g*_j ~ Dirichlet(α σ_j),    z_i ~ Categorical(b_i),    y_i ~ Categorical(g*_{z_i})
+
+    Its sites are `g_star`, `z` and `y`. With partly observed labels, `y` joins `y_observed`, for
+    the labelled rows, and `y_missing`, for the others; y must then be a concrete array.
+    """
+    walk, base_probs = _checked(B, sigma, y, alpha)
+    with numpyro.plate("atoms", len(base_probs)):
+        g_star = _sample_atoms(alpha, base_probs)
+    with numpyro.plate("rows", len(walk)):
+        z = numpyro.sample("z", dist.Categorical(walk))
+        if y is None:
+            return jnp.asarray(numpyro.sample("y", dist.Categorical(g_star[z])))
+
+    given = np.asarray(y, dtype=int)
+    labels = jnp.asarray(given)
+    for site, rows in ("y_observed", given >= 0), ("y_missing", given < 0):
+        if rows.any():
+            with numpyro.plate(f"{site}_rows", int(rows.sum())):
+                observed = labels[rows] if site == "y_observed" else None
+                drawn = numpyro.sample(site, dist.Categorical(g_star[z[rows]]), obs=observed)
+            labels = labels.at[rows].set(drawn)
+    return jnp.asarray(numpyro.deterministic("y", labels))
+
+
+def relaxed_model(
+    B: Float[ArrayLike, "N N"],
+    sigma: Float[ArrayLike, "N K"],
+    y: Int[ArrayLike, " N"] | None = None,
+    alpha: Any = 1.0,
+) -> Float[Array, "N K"]:
+    """The same model with z summed out, equations (12) and (13), for NUTS:
+
+        g*_j ~ Dirichlet(α σ_j),    g_i = Σ_j b_ij g*_j,    y_i ~ Categorical(g_i)
+
+    It records `g_star` and `g`, and returns g. The site `y` ignores unlabelled rows.
+    """
+    walk, base_probs = _checked(B, sigma, y, alpha)
+    if not is_traced(alpha) and alpha == 0:
+        raise ValueError("The relaxed model is not continuous at alpha=0. Use ddd_model there.")
+    with numpyro.plate("atoms", len(base_probs)):
+        g_star = relaxed_atoms(alpha, base_probs)
+    g = jnp.asarray(numpyro.deterministic("g", walk @ g_star))
+    labels = None if y is None else jnp.asarray(y, dtype=int)
+    with numpyro.plate("rows", len(walk)):
+        observe_labels(g, labels)
+    return g
+
+
+def relaxed_atoms(alpha: Any, base_probs: Float[Array, "N K"]) -> Float[Array, "N K"]:
+    """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it as `g_star`."""
+    if not is_traced(alpha) and alpha == np.inf:
+        return jnp.asarray(numpyro.deterministic("g_star", base_probs))
+    log_g_star = sample_log_dirichlet("g_star", _concentration(alpha, base_probs))
+    return jnp.asarray(numpyro.deterministic("g_star", jnp.exp(log_g_star)))
+
+
+def observe_labels(g: Float[Array, "N K"], y: Int[Array, " N"] | None) -> None:
+    """Sample the site `y` from g, and condition on the entries of y that are not -1."""
+    labels = dist.Categorical(logits=jnp.log(jnp.maximum(g, jnp.finfo(g.dtype).tiny)))
+    if y is None:
+        numpyro.sample("y", labels)
+    else:
+        numpyro.sample("y", labels.mask(y >= 0), obs=jnp.maximum(y, 0))
+
+
+def _sample_atoms(alpha: Any, base_probs: Array) -> Array:
+    if not is_traced(alpha) and alpha == np.inf:
+        return jnp.asarray(numpyro.deterministic("g_star", base_probs))
+    if not is_traced(alpha) and alpha == 0:
+        corner = numpyro.sample("corner", dist.Categorical(base_probs))
+        corners = jax.nn.one_hot(corner, base_probs.shape[1])
+        return jnp.asarray(numpyro.deterministic("g_star", corners))
+    return jnp.asarray(numpyro.sample("g_star", dist.Dirichlet(_concentration(alpha, base_probs))))
+
+
+def _concentration(alpha: Any, base_probs: Array) -> Array:
+    """A softmax can underflow to exactly 0, which no Dirichlet allows."""
+    return alpha * jnp.maximum(base_probs, 1e-12)
+
+
+def _checked(B: Any, sigma: Any, y: Any, alpha: Any) -> tuple[Array, Array]:
+    """Check whatever is concrete. Traced values, such as a learned σ, pass through."""
+    if not is_traced(B):
+        B = check_walk(B).toarray()
+    if not is_traced(sigma):
+        sigma = check_base_probs(sigma, len(B))
+    if np.ndim(sigma) != 2:
+        raise ValueError(f"The models take one sigma of shape (N, K), got {np.shape(sigma)}.")
+    if y is not None and not is_traced(y):
+        check_label_codes(y, *np.shape(sigma))
+    if not is_traced(alpha):
+        check_alpha(alpha)
+    return jnp.asarray(B), jnp.asarray(sigma)

@@ -1,0 +1,87 @@
+"""A posterior as an `xarray.DataTree`. The differences between ArviZ 0.x and 1.x end here."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.posterior.likelihood import pointwise_log_likelihood, require_unfitted_base
+
+if TYPE_CHECKING:
+    from nebc_bayes.posterior.result import Posterior
+
+_SAMPLE = ("chain", "draw")
+
+
+def to_datatree(
+    posterior: Posterior, probabilities: bool = False, log_likelihood: bool = False
+) -> xr.DataTree:
+    """Return the groups `posterior`, `observed_data`, and whichever others have content."""
+    y, classes = posterior._problem.y, posterior.classes
+    chains, draws, _ = posterior.labels.shape
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(draws),
+        "class": classes.astype(str) if classes.dtype.kind not in "iuf" else classes,
+        "row": np.arange(len(y)),
+        "unlabelled_row": np.flatnonzero(y < 0),
+        "labelled_row": np.flatnonzero(y >= 0),
+    }
+
+    def group(**variables: tuple[tuple[str, ...], np.ndarray]) -> xr.Dataset:
+        used = {dim for dims, _ in variables.values() for dim in dims}
+        return xr.Dataset(variables, {dim: c for dim, c in coords.items() if dim in used})
+
+    variables = {
+        "class_counts": ((*_SAMPLE, "class"), posterior.class_counts().reshape(chains, draws, -1)),
+        "y_missing": ((*_SAMPLE, "unlabelled_row"), posterior.labels[:, :, y < 0]),
+    }
+    if np.ndim(posterior.alpha):
+        variables["alpha"] = _SAMPLE, posterior.alpha
+    for name, values in posterior.parameters.items():
+        dims = tuple(f"{name}_dim_{i}" for i in range(values.ndim - 2))
+        variables[name] = (*_SAMPLE, *dims), values
+    if probabilities:
+        shape = posterior.proba.shape
+        require_memory(
+            4.0 * chains * draws * posterior.proba.size,
+            "Every draw of g",
+            "Use probability_draws(rows) for some rows.",
+        )
+        stream = posterior._atoms(chains * draws).of_rows(posterior._problem.walk)
+        g = np.fromiter(stream, (np.float32, shape)).reshape(chains, draws, *shape)
+        variables["g"] = (*_SAMPLE, "row", "class"), g
+
+    groups = {
+        "posterior": group(**variables),
+        "observed_data": group(y=(("labelled_row",), y[y >= 0])),
+    }
+    groups["posterior"].attrs = {
+        "inference_library": "nebc_bayes",
+        "sampler": posterior.sampler,
+        "approximations": " ".join(posterior.approximations) or "none",
+    }
+    if posterior._stats:
+        stats = {"lp" if k == "log_joint" else k: (_SAMPLE, v) for k, v in posterior._stats.items()}
+        groups["sample_stats"] = group(**stats)
+    if log_likelihood:
+        if posterior.sampler == "rho_lambda":
+            raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
+        require_unfitted_base(posterior._problem.base, posterior._base_saw_labels, posterior.sampler)
+        values = pointwise_log_likelihood(posterior._problem.walk, y, posterior._atoms(chains * draws))
+        groups["log_likelihood"] = group(
+            y=((*_SAMPLE, "labelled_row"), values.reshape(chains, draws, -1))
+        )
+    return xr.DataTree.from_dict(groups)
+
+
+def for_arviz(tree: xr.DataTree) -> Any:
+    if version("arviz").startswith("0."):
+        import arviz
+
+        return arviz.InferenceData.from_datatree(tree)
+    return tree

@@ -1,0 +1,58 @@
+"""A checked statement of what to sample."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+from nebc_bayes._checks import check_base_probs, check_count, check_label_codes, check_walk
+from nebc_bayes.bases.draws import Base, TabulatedBase
+from nebc_bayes.graph.truncation import TruncatedWalk
+from nebc_bayes.graph.walk import WalkOperator
+from nebc_bayes.samplers.driver import Schedule
+
+
+class Problem(NamedTuple):
+    walk: sp.csr_array  # B
+    dropped_mass: Float[np.ndarray, " N"]  # by truncating B; all zero if it is whole
+    base: Base
+    y: Int[np.ndarray, " N"]
+    classes: np.ndarray
+
+
+def read_walk(B: Any) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
+    if isinstance(B, WalkOperator):
+        raise TypeError("Sampling needs B's entries. Pass walk_matrix(...) or truncated_walk(...).")
+    if isinstance(B, TruncatedWalk):
+        return check_walk(B.matrix), B.dropped_mass
+    walk = check_walk(B)
+    return walk, np.zeros(walk.shape[0])
+
+
+def read_classes(classes: Any, num_classes: int) -> np.ndarray:
+    names = np.arange(num_classes) if classes is None else np.asarray(classes)
+    if names.shape != (num_classes,) or len(set(names.tolist())) != num_classes:
+        raise ValueError(f"classes must be {num_classes} different names, got {classes!r}.")
+    return names
+
+
+def read_problem(B: Any, sigma: Any, y: Any, classes: Any = None) -> Problem:
+    walk, dropped = read_walk(B)
+    probs = check_base_probs(sigma, walk.shape[0])
+    size, num_classes = probs.shape[-2:]
+    base = TabulatedBase(probs.reshape(-1, size, num_classes))
+    codes = check_label_codes(y, size, num_classes)
+    return Problem(walk, dropped, base, codes, read_classes(classes, num_classes))
+
+
+def read_schedule(
+    num_samples: int, num_chains: int, num_warmup: int, seed: int, progress: bool | None
+) -> Schedule:
+    return Schedule(
+        check_count(num_samples, "num_samples", minimum=4),
+        check_count(num_chains, "num_chains"),
+        check_count(num_warmup, "num_warmup", minimum=0),
+        check_count(seed, "seed", minimum=0),
+        progress,
+    )

@@ -1,0 +1,193 @@
+"""The exact sampler. g* and the unlabelled rows integrate out, which leaves z_L:
+
+    p(z_i = j | rest) ∝ b_ij (α σ_{j,y_i} + n_{j,y_i}) / (α + n_j)
+
+where n counts the other labels on atom j. Labels that share an atom of a small base probability
+never leave it one at a time, so each sweep also tries to exchange the contents of two atoms.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from nebc_bayes._numerics import next_power_of_two
+from nebc_bayes.bases.draws import Base
+from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.samplers.driver import Record, Sampler
+from nebc_bayes.samplers.labels import compact, draw_from_urns, rank_in_group
+from nebc_bayes.samplers.tables import RowTable, draw_entries, row_table, take
+
+BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
+SWEEPS_PER_BASE_DRAW = 3
+_MAX_EXCHANGES = 16
+
+
+class Labels(NamedTuple):
+    """The L labelled rows, with their rows of B. Atoms ascend, and padding has weight 0."""
+
+    rows: Int[np.ndarray, " L"]
+    classes: Int[np.ndarray, " L"]
+    atoms: Int[np.ndarray, "L width"]
+    weights: Float[np.ndarray, "L width"]
+
+
+class Data(NamedTuple):
+    labels: Labels
+    rows: RowTable | None  # None: do not draw the missing labels
+    base: Base
+    alpha: Any
+    y: Int[np.ndarray, " N"]
+
+
+def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
+    rows = np.flatnonzero(y >= 0).astype(np.int32)
+    part = walk[rows].sorted_indices()
+    lengths, size = np.diff(part.indptr), len(y)
+    width = size if size <= 64 else min(size, next_power_of_two(lengths.max(initial=32)))
+    exists = np.arange(width) < lengths[:, None]
+    atoms, weights = np.full(exists.shape, size - 1, np.int32), np.zeros(exists.shape)
+    atoms[exists], weights[exists] = part.indices, part.data
+    return Labels(rows, y[rows], atoms, weights)
+
+
+def prepare(walk: sp.csr_array, base: Base, y: np.ndarray, alpha: float) -> Data:
+    return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y)
+
+
+def init(key: Array, data: Any) -> Int[Array, " L"]:
+    """Start each label on its own atom, where no two collide, or else on its likeliest."""
+    labels = data.labels
+    own = (labels.atoms == labels.rows[:, None]) & (labels.weights > 0)
+    return jnp.asarray(labels.atoms)[jnp.arange(len(own)), jnp.argmax(labels.weights + own, axis=1)]
+
+
+def sweep(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+    """One transition that leaves p(z_L | y_L, σ, α) unchanged."""
+    if len(z) == 0:
+        return z
+    labels = jax.tree.map(jnp.asarray, labels)
+    site_key, exchange_key = jax.random.split(key)
+    z = update_each_label(site_key, z, labels, base_probs, alpha)
+    return exchange_atoms(exchange_key, z, labels, base_probs, alpha)
+
+
+def update_each_label(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+    """Draw each z_i in turn from its full conditional."""
+
+    def update(tallies: tuple[Array, Array], label: tuple) -> tuple[tuple[Array, Array], Array]:
+        counts, totals = tallies
+        current, k, atoms, weights, uniform = label
+        counts, totals = counts.at[current, k].add(-1), totals.at[current].add(-1)
+        base = jnp.maximum(base_probs[atoms, k], BASE_FLOOR)
+        posterior = weights * urn_probability(alpha, base, counts[atoms, k], totals[atoms])
+        # At α = 0 a start can be impossible. The label then wanders until room appears.
+        chosen = atoms[_pick(jnp.where(posterior.sum() > 0, posterior, weights), uniform)]
+        return (counts.at[chosen, k].add(1), totals.at[chosen].add(1)), chosen
+
+    counts = count_labels(z, labels.classes, base_probs.shape)
+    per_label = z, labels.classes, labels.atoms, labels.weights, jax.random.uniform(key, z.shape)
+    return jax.lax.scan(update, (counts, counts.sum(axis=1, dtype=jnp.int32)), per_label)[1]
+
+
+def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+    """Pick a label, draw an atom from its row of B, and propose that the two atoms swap labels.
+
+    With an empty atom this moves a group whole. Which labels share an atom does not change, so
+    the choice of label may favour those with company and still be reversible.
+    """
+    ranks = _urn_ranks(z, labels.classes, base_probs.shape[1])
+    in_company = (ranks[1] > 0) + 0.05
+
+    def terms(z: Array) -> tuple[Array, Array]:
+        return _log_prior(z, labels), _log_urns(z, labels.classes, base_probs, alpha, ranks)
+
+    def exchange(state: tuple, uniforms: Array) -> tuple[tuple, None]:
+        z, prior, urns = state
+        i = _pick(in_company, uniforms[0])
+        here, there = z[i], labels.atoms[i][_pick(labels.weights[i], uniforms[1])]
+        proposal = jnp.where(z == here, there, jnp.where(z == there, here, z))
+        new_prior, new_urns = terms(proposal)
+        # Label i's own prior ratio cancels against the proposal's.
+        gain = (new_prior - prior).at[i].set(0) + new_urns - urns
+        accept = jnp.log(uniforms[2]) < jnp.where(proposal != z, gain, 0).sum()
+        proposed = proposal, new_prior, new_urns
+        return jax.tree.map(lambda new, old: jnp.where(accept, new, old), proposed, state), None
+
+    uniforms = jax.random.uniform(key, (min(1 + len(z) // 4, _MAX_EXCHANGES), 3))
+    return jax.lax.scan(exchange, (z, *terms(z)), uniforms)[0][0]
+
+
+def log_likelihood(z: Array, classes: Array, base_probs: Array, alpha: Any) -> Array:
+    """Return log p(y_L | z_L, σ, α), which is smooth in σ and α."""
+    ranks = _urn_ranks(z, classes, base_probs.shape[1])
+    return _log_urns(z, classes, base_probs, alpha, ranks).sum()
+
+
+def count_labels(z: Array, classes: Any, shape: tuple[int, ...]) -> Int[Array, "N K"]:
+    return jnp.zeros(shape, jnp.int32).at[z, classes].add(1)
+
+
+def _pick(weights: Array, uniform: Array) -> Array:
+    cumulative = jnp.cumsum(weights)
+    return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
+
+
+def _urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
+    """For each label, count the earlier ones on its atom: of its class, and in all."""
+
+    def ranks(groups: Array) -> Array:
+        order, rank = rank_in_group(groups)
+        return rank.at[order].set(rank)
+
+    return ranks(z.astype(int) * num_classes + classes), ranks(z)
+
+
+def _log_urns(z: Array, classes: Any, base_probs: Array, alpha: Any, ranks: tuple) -> Array:
+    return jnp.log(urn_probability(alpha, jnp.maximum(base_probs[z, classes], BASE_FLOOR), *ranks))
+
+
+def _log_prior(z: Array, labels: Labels) -> Array:
+    """Return log b_{i,z_i} for each label."""
+
+    def weight(atoms: Array, weights: Array, atom: Array) -> Array:
+        slot = jnp.searchsorted(atoms, atom, method="scan_unrolled")
+        return jnp.where(atoms[slot] == atom, weights[slot], 0)
+
+    return jnp.log(jax.vmap(weight)(labels.atoms, labels.weights, z))
+
+
+def report(key: Array, z: Array, data: Any, base_probs: Array, alpha: Any) -> Record:
+    """Record z_L, log p(z_L, y_L), E[g* | z_L, y_L], and a draw of the missing labels."""
+    labels, y = data.labels, jnp.asarray(data.y)
+    kept = {"z": z}
+    if len(z):
+        likelihood = log_likelihood(z, labels.classes, base_probs, alpha)
+        kept["log_joint"] = likelihood + _log_prior(z, labels).sum()
+    if data.rows is not None:
+        atom_key, urn_key = jax.random.split(key)
+        entries = draw_entries(data.rows, jax.random.uniform(atom_key, y.shape, jnp.float32))
+        everyone = take(data.rows.atoms, entries).at[labels.rows].set(z)
+        drawn = draw_from_urns(urn_key, everyone, y, base_probs, alpha)
+        kept["y"] = compact(drawn, base_probs.shape[1])
+    counts = count_labels(z, labels.classes, base_probs.shape)
+    totals = counts.sum(axis=1, keepdims=True)
+    return Record(kept, urn_probability(alpha, base_probs.astype(float), counts, totals))
+
+
+def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record]:
+    sweep_key, report_key = jax.random.split(key)
+    base_probs = data.base.draw(number)
+
+    def one_sweep(z: Array, key: Array) -> tuple[Array, None]:
+        return sweep(key, z, data.labels, base_probs, data.alpha), None
+
+    count = SWEEPS_PER_BASE_DRAW if data.base.num_draws > 1 else 1
+    z = jax.lax.scan(one_sweep, z, jax.random.split(sweep_key, count))[0]
+    return z, report(report_key, z, data, base_probs, data.alpha)
+
+
+SAMPLER = Sampler(init, step)

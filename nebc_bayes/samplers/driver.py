@@ -1,0 +1,176 @@
+"""Runs the chains of any sampler, in segments, from one cached compilation."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
+from tqdm.auto import tqdm
+
+from nebc_bayes._numerics import blocks
+
+_PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
+
+
+class Record(NamedTuple):
+    """What one step reports."""
+
+    kept: dict[str, Any]  # stored for every draw
+    averaged: Float[Array, "N K"] | None  # only summed, as it is too large to store
+
+
+class Sampler(NamedTuple):
+    """A Markov chain as two pure functions."""
+
+    init: Callable[[Array, Any], Any]  # (key, data) -> state
+    step: Callable[[Array, Any, Any, Array], tuple[Any, Record]]  # (key, state, data, draw number)
+
+
+class Schedule(NamedTuple):
+    """How long to run."""
+
+    num_samples: int
+    num_chains: int
+    num_warmup: int
+    seed: int
+    progress: bool | None = None  # None: on a terminal or in a notebook, once a run is long
+
+
+class Run(NamedTuple):
+    """What all chains reported."""
+
+    kept: dict[str, Any]  # each (chains, draws, ...)
+    mean: Float[np.ndarray, "N K"] | None
+    mcse: Float[np.ndarray, "N K"] | None  # of project(mean), by batch means
+    num_batches: int
+
+
+def run_chains(
+    sampler: Sampler,
+    data: Any,
+    schedule: Schedule,
+    project: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    num_segments: int = 20,
+) -> Run:
+    """Run the chains side by side, spread over JAX's devices.
+
+    The draws depend on the seed alone, not on the number of segments or devices.
+    """
+    num_samples, num_chains, num_warmup, seed, progress = schedule
+    length = -(-num_samples // num_segments)
+    kept: dict[str, Any] = {}
+    batches = _BatchMeans(project)
+    bar = tqdm(
+        total=num_warmup + num_samples,
+        desc="sampling",
+        unit="sweep",
+        disable=None if progress is None else not progress,
+        delay=0 if progress else _PROGRESS_DELAY,
+        leave=False,
+    )
+    with bar, jax.enable_x64(True):
+        by_chain, everywhere = _shardings(num_chains)
+        data = jax.device_put(data, everywhere)
+        keys = jax.device_put(jax.random.split(jax.random.key(seed), num_chains), by_chain)
+        offsets = jax.device_put(np.arange(num_chains) * num_samples, by_chain)
+        state = jax.device_put(_init(sampler, keys, data), by_chain)
+        advance = partial(_advance, sampler, length, keys, offsets, data, num_warmup)
+
+        for span in blocks(num_warmup, length):
+            state, _ = advance(state, span.start - num_warmup, span.stop - span.start)
+            state = jax.block_until_ready(jax.device_put(state, by_chain))
+            bar.update(span.stop - span.start)
+        for span in blocks(num_samples, length):
+            count = span.stop - span.start
+            state, record = advance(state, span.start, count)
+            state = jax.device_put(state, by_chain)
+            draws, total = jax.device_get(record)
+            if span.start == 0:
+                kept = jax.tree.map(partial(_room_for, num_samples), draws)
+            for store, part in zip(jax.tree.leaves(kept), jax.tree.leaves(draws), strict=True):
+                store[:, span] = part[:, :count]
+            if total is not None:
+                batches.add(total, count)
+            bar.update(count)
+    return Run(kept, *batches.result())
+
+
+def _room_for(num_samples: int, part: np.ndarray) -> np.ndarray:
+    return np.empty((len(part), num_samples, *part.shape[2:]), part.dtype)
+
+
+def _shardings(num_chains: int) -> tuple[NamedSharding, NamedSharding]:
+    devices = jax.local_devices()
+    count = max(n for n in range(1, len(devices) + 1) if num_chains % n == 0)
+    mesh = Mesh(np.array(devices[:count]), ("chains",))
+    return NamedSharding(mesh, PartitionSpec("chains")), NamedSharding(mesh, PartitionSpec())
+
+
+@partial(jax.jit, static_argnums=0)
+def _init(sampler: Sampler, keys: Array, data: Any) -> Any:
+    state = jax.vmap(lambda key: sampler.init(jax.random.fold_in(key, 0), data))(keys)
+    # A weakly typed leaf would turn strong after one step, and compile `_advance` twice.
+    return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _advance(
+    sampler: Sampler,
+    length: int,
+    keys: Array,
+    offsets: Array,
+    data: Any,
+    num_warmup: int,
+    state: Any,
+    start: int,
+    count: int,
+) -> tuple[Any, Record]:
+    """Take `count` steps, at most `length`. Warm-up steps have negative numbers."""
+
+    @partial(jax.vmap, in_axes=(0, 0, 0, None))
+    def step(key: Array, offset: Array, state: Any, number: Array) -> tuple[Any, Record]:
+        key = jax.random.fold_in(key, 1 + num_warmup + number)
+        return sampler.step(key, state, data, offset + number)
+
+    def body(i: Array, carry: tuple[Any, Record]) -> tuple[Any, Record]:
+        state, (kept, total) = carry
+        state, record = step(keys, offsets, state, start + i)
+        kept = jax.tree.map(lambda store, new: store.at[:, i].set(new), kept, record.kept)
+        return state, Record(kept, jax.tree.map(jnp.add, total, record.averaged))
+
+    shapes = jax.eval_shape(step, keys, offsets, state, start)[1]
+    empty = Record(
+        jax.tree.map(lambda x: jnp.zeros((len(keys), length, *x.shape[1:]), x.dtype), shapes.kept),
+        jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes.averaged),
+    )
+    return jax.lax.fori_loop(0, count, body, (state, empty))
+
+
+class _BatchMeans:
+    """The running mean of batches, and the standard error of a linear map of it (Welford)."""
+
+    def __init__(self, project: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.project = project
+        self.batches = self.draws = 0
+        self.total: Any = 0.0
+        self.center: Any = 0.0
+        self.squares: Any = 0.0
+
+    def add(self, totals: Float[np.ndarray, "chains N K"], count: int) -> None:
+        for total in totals:
+            self.batches += 1
+            self.draws += count
+            self.total = self.total + total
+            gap = self.project(total / count) - self.center
+            self.center = self.center + gap * count / self.draws
+            self.squares = self.squares + gap**2 * count * (1 - count / self.draws)
+
+    def result(self) -> tuple[np.ndarray | None, np.ndarray | None, int]:
+        if not self.batches:
+            return None, None, 0
+        mcse = np.sqrt(self.squares / (self.batches - 1) / self.draws)
+        return self.total / self.draws, mcse, self.batches

@@ -1,0 +1,121 @@
+"""The two Gibbs samplers as kernels for `numpyro.infer.MCMC`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array
+from numpyro.infer.mcmc import MCMCKernel
+
+from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
+from nebc_bayes._numerics import is_traced
+from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.ddd.conditionals import factor_conditionals
+from nebc_bayes.ddd.models import ddd_model
+from nebc_bayes.samplers import collapsed, rho_lambda
+from nebc_bayes.samplers.driver import Sampler
+
+
+class GibbsState(NamedTuple):
+    sites: dict[str, Array]
+    chain: Any
+    rng_key: Array
+
+
+class _GibbsKernel(MCMCKernel):
+    """Runs a pure sampler on the arguments of `ddd_model`, in the caller's precision."""
+
+    _sampler: Sampler
+
+    def __init__(self, model: Callable = ddd_model) -> None:
+        if model is not ddd_model:
+            raise ValueError(
+                f"{type(self).__name__} samples ddd_model only. To learn a base of your own, "
+                f"pass it to sample_joint_posterior."
+            )
+        self.model = model
+
+    @property
+    def sample_field(self) -> str:
+        return "sites"
+
+    @property
+    def default_fields(self) -> tuple[str, ...]:
+        return ("sites",)
+
+    def init(
+        self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+    ) -> GibbsState:
+        arguments = inspect.signature(ddd_model).bind(*model_args, **model_kwargs)
+        arguments.apply_defaults()
+        _require_concrete(arguments.args)
+        B, sigma, y, alpha = arguments.args
+        walk = check_walk(B)
+        probs = check_base_probs(sigma, walk.shape[0])
+        if probs.ndim != 2:
+            raise ValueError("This kernel takes one sigma. For draws of it, use sample_posterior.")
+        codes = check_label_codes(np.full(len(probs), -1) if y is None else y, *probs.shape)
+        self._data = self._prepare(walk, TabulatedBase(probs[None]), codes, check_alpha(alpha))
+        return self._start(rng_key) if _is_one_key(rng_key) else jax.vmap(self._start)(rng_key)
+
+    def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
+        _require_concrete(model_args, model_kwargs)
+        advance = self._advance if _is_one_key(state.rng_key) else jax.vmap(self._advance)
+        return advance(state.rng_key, state.chain)
+
+    def _start(self, key: Array) -> GibbsState:
+        key, init_key = jax.random.split(key)
+        return self._advance(key, self._sampler.init(init_key, self._arrays()))
+
+    def _advance(self, key: Array, chain: Any) -> GibbsState:
+        key, step_key = jax.random.split(key)
+        chain, record = self._sampler.step(step_key, chain, self._arrays(), jnp.array(0))
+        return GibbsState({**record.kept, "y": record.kept["y"].astype(int)}, chain, key)
+
+    def _arrays(self) -> Any:
+        return jax.tree.map(jnp.asarray, self._data)
+
+    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+        raise NotImplementedError
+
+
+def _require_concrete(*arguments: Any) -> None:
+    if is_traced(arguments):
+        raise ValueError(
+            "This kernel builds tables from B, sigma, y and alpha, so they cannot be traced. "
+            "Leave jit_model_args=False, and call MCMC.run outside jit."
+        )
+
+
+def _is_one_key(key: Array) -> bool:
+    """Under chain_method="vectorized" a kernel gets one key per chain, and must map itself."""
+    return key.ndim == (0 if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else 1)
+
+
+class RhoLambdaGibbs(_GibbsKernel):
+    """Gibbs sweeps with the ρ/λ conditional (18), which approximates the posterior.
+
+    `MCMC(RhoLambdaGibbs(), ...).run(key, B, sigma, y, alpha=1.0)` takes the arguments of
+    `ddd_model`, and collects `y`, the labels of all N rows.
+    """
+
+    _sampler = rho_lambda.SAMPLER
+
+    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+        return rho_lambda.prepare(factor_conditionals(walk, alpha), base, y)
+
+
+class CollapsedGibbs(_GibbsKernel):
+    """Exact collapsed Gibbs sampling of `ddd_model`, run like `RhoLambdaGibbs`.
+
+    It collects `y`, the labelled rows' atoms `z`, and `log_joint`, which is log p(z_L, y_L).
+    """
+
+    _sampler = collapsed.SAMPLER
+
+    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+        return collapsed.prepare(walk, base, y, alpha)

@@ -1,0 +1,79 @@
+"""NUTS on the relaxed model. It has the same posterior as `collapsed` and shares no code with it."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array
+from numpyro import handlers
+from numpyro.infer.hmc import HMCState
+
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.bases.draws import Base
+from nebc_bayes.ddd.models import observe_labels, relaxed_atoms
+from nebc_bayes.samplers import transition
+from nebc_bayes.samplers.driver import Record, Sampler
+from nebc_bayes.samplers.labels import compact
+from nebc_bayes.samplers.tables import RowTable, draw_entries, quantile_class, row_table, take
+
+SMALLEST_CONCENTRATION = 1e-3  # below this α σ, the density has walls that NUTS may not cross
+STEPS_PER_BASE_DRAW = 3
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Data:
+    labelled_walk: Any  # (L, N)
+    classes: Any  # (L,)
+    rows: RowTable
+    base: Base
+    alpha: Any
+    y: Any
+    num_warmup: int = field(metadata={"static": True})
+
+
+def prepare(walk: sp.csr_array, base: Base, y: np.ndarray, alpha: float, num_warmup: int) -> Data:
+    labelled = np.flatnonzero(y >= 0)
+    require_memory(16 * len(labelled) * len(y), "NUTS on these labels", 'Use sampler="collapsed".')
+    rows = walk[labelled].toarray()
+    steps = num_warmup * _steps_per_draw(base)
+    return Data(rows, y[labelled], row_table(walk), base, np.float64(alpha), y, steps)
+
+
+def _steps_per_draw(base: Base) -> int:
+    return STEPS_PER_BASE_DRAW if base.num_draws > 1 else 1
+
+
+def _model(data: Data, base_probs: Array) -> Array:
+    """`relaxed_model` without the unlabelled rows of B, which add nothing to its density."""
+    g_star = relaxed_atoms(data.alpha, base_probs.astype(float))
+    observe_labels(data.labelled_walk @ g_star, data.classes)
+    return g_star
+
+
+def init(key: Array, data: Data) -> HMCState:
+    return transition.init(key, partial(_model, data, data.base.draw(0)), data.num_warmup)
+
+
+def step(key: Array, state: HMCState, data: Data, number: Array) -> tuple[HMCState, Record]:
+    model = partial(_model, data, data.base.draw(number))
+    state = jax.lax.fori_loop(
+        0, _steps_per_draw(data.base), lambda _, s: transition.step(s, model, data.num_warmup), state
+    )
+    g_star = handlers.substitute(model, state.z)()
+    for_atom, uniform = jax.random.uniform(key, (2, len(data.y)), jnp.float32)
+    atoms = take(data.rows.atoms, draw_entries(data.rows, for_atom))
+    labels = jnp.where(data.y < 0, quantile_class(g_star[atoms], uniform), data.y)
+    kept = {
+        "y": compact(labels, g_star.shape[1]),
+        "log_joint": -state.potential_energy,
+        "diverging": state.diverging,
+    }
+    return state, Record(kept, g_star)
+
+
+SAMPLER = Sampler(init, step)

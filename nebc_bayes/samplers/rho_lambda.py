@@ -1,0 +1,142 @@
+"""Gibbs sweeps over the missing labels, in row order, with the ρ/λ conditional (18).
+
+An update draws from σ_j with probability ρ_nj, or copies y_l with probability λ_nl. Those weights
+depend on neither the labels nor σ. So the state holds where each label came from, an atom and a
+uniform number, and labels are read off it. That state is stationary whatever σ is: the base can
+be drawn afresh at every sweep, and there is no earlier draw to forget.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from nebc_bayes._numerics import thread_map
+from nebc_bayes.bases.draws import Base
+from nebc_bayes.ddd.conditionals import Conditionals, QuadratureNode
+from nebc_bayes.samplers.driver import Record, Sampler
+from nebc_bayes.samplers.labels import compact
+from nebc_bayes.samplers.tables import (
+    RowTable,
+    cumulative_shares,
+    draw_entries,
+    follow_copies,
+    padded,
+    quantile_class,
+    row_table,
+    search,
+    take,
+)
+
+
+class Data(NamedTuple):
+    """(18) as three choices: an entry b_nj, then the base or a quadrature node, then a row l."""
+
+    rows: RowTable
+    copy_below: Float[np.ndarray, "entries Q"]  # P(copy by a node up to q | the entry)
+    place: Int[np.ndarray, " entries"]  # where the entry stands when B is read by columns
+    column_starts: Int[np.ndarray, " N+1"]
+    column_rows: Int[np.ndarray, " entries"]
+    column_cumulative: Float[np.ndarray, " Q*entries"]  # of C_lj over l, node after node
+    base: Base
+    y: Int[np.ndarray, " N"]
+
+
+class State(NamedTuple):
+    """Where each label came from."""
+
+    origin: Int[Array, " N"]  # an atom j, or -1 - k for a given label of class k
+    uniform: Float[Array, " N"]  # the quantile of σ_j that was drawn
+
+
+def prepare(conditionals: Conditionals, base: Base, y: np.ndarray) -> Data:
+    walk, nodes = conditionals.walk, conditionals.nodes
+    numbers = np.arange(walk.nnz, dtype=np.int32)
+    by_column = sp.csr_array((numbers, walk.indices, walk.indptr), walk.shape).tocsc()
+    place = np.empty_like(numbers)
+    place[by_column.data] = numbers
+
+    def column_shares(node: QuadratureNode) -> np.ndarray:
+        return padded(cumulative_shares(node.C.data[by_column.data], by_column.indptr), walk)
+
+    copy_below = np.empty((walk.nnz, len(nodes)), np.float32)
+    mass = np.zeros(walk.nnz)
+    for q, node in enumerate(nodes):
+        mass += node.copy_mass
+        copy_below[:, q] = mass / walk.data
+    return Data(
+        rows=row_table(walk),
+        copy_below=padded(copy_below, walk),
+        place=padded(place, walk),
+        column_starts=by_column.indptr.astype(np.int32),
+        column_rows=padded(by_column.indices.astype(np.int32), walk),
+        column_cumulative=np.concatenate(thread_map(column_shares, nodes)),
+        base=base,
+        y=y,
+    )
+
+
+def init(key: Array, data: Data) -> State:
+    """Start every missing label as an independent draw from Bσ."""
+    for_atom, uniform = jax.random.uniform(key, (2, len(data.y)), jnp.float32)
+    atom = take(data.rows.atoms, draw_entries(data.rows, for_atom))
+    return State(jnp.where(data.y < 0, atom, -1 - data.y), uniform)
+
+
+def sweep(key: Array, state: State, data: Data) -> State:
+    """Update every missing label once. Row n sees new labels before it and old ones after it."""
+    row = jnp.arange(len(data.y), dtype=jnp.int32)
+    for_entry, for_node, uniform = jax.random.uniform(key, (3, len(row)), jnp.float32)
+    entry = draw_entries(data.rows, for_entry)
+    atom = take(data.rows.atoms, entry)
+    node = (take(data.copy_below, entry) <= for_node[:, None]).sum(axis=1, dtype=jnp.int32)
+    num_nodes = data.copy_below.shape[1]
+    # A row that copies has no use for its last uniform number, so that picks whom it copies.
+    other = _draw_other_row(data, entry, atom, jnp.minimum(node, num_nodes - 1), uniform)
+
+    labelled = data.y >= 0
+    copies = (node < num_nodes) & ~labelled
+    old = jnp.where(copies, other, row)
+    origin = jnp.where(copies | labelled, take(state.origin, old), atom)
+    uniform = jnp.where(copies, take(state.uniform, old), uniform)
+    source = follow_copies(jnp.minimum(old, row))
+    return State(take(origin, source), take(uniform, source))
+
+
+def _draw_other_row(data: Data, entry: Array, atom: Array, node: Array, uniform: Array) -> Array:
+    """Draw l ≠ n in proportion to C_lj, by stepping over row n's own share of column j."""
+    starts, cumulative = jnp.asarray(data.column_starts), data.column_cumulative
+    first, last = take(starts, atom), take(starts, atom + 1) - 1
+    offset, place = node.astype(int) * len(data.place), take(data.place, entry)
+    before = jnp.where(place > first, take(cumulative, offset + jnp.maximum(place - 1, 0)), 0)
+    own = take(cumulative, offset + place) - before
+    target = uniform * (1 - own)
+    target += own * (target >= before)
+    found = search(cumulative, first, last, target, jnp.diff(starts).max(), offset)
+    return take(data.column_rows, found)
+
+
+def labels_of(state: State, base_probs: Float[Array, "N K"]) -> Int[Array, " N"]:
+    drawn = quantile_class(take(base_probs, jnp.maximum(state.origin, 0)), state.uniform)
+    return jnp.where(state.origin < 0, -1 - state.origin, drawn)
+
+
+def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
+    state = sweep(key, state, data)
+    base_probs = data.base.draw(number)
+    labels = compact(labels_of(state, base_probs), base_probs.shape[1])
+    return state, Record({"y": labels}, base_probs if data.base.num_draws > 1 else None)
+
+
+def sweeps_to_forget(conditionals: Conditionals) -> int:
+    """Return a warm-up after which a label has a chance of about 1e-6 to descend from the start."""
+    walk = conditionals.walk
+    copying = np.add.reduceat(sum(node.copy_mass for node in conditionals.nodes), walk.indptr[:-1])
+    rate = np.clip(np.quantile(copying, 0.99), 0.01, 0.99)
+    return int(np.ceil(np.log(1e-6) / np.log(rate)))
+
+
+SAMPLER = Sampler(init, step)

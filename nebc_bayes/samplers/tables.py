@@ -1,0 +1,105 @@
+"""Many categorical draws at once, from distributions of different lengths.
+
+The distributions lie end to end in one array, each as its own cumulative sums. These are
+float32, so each probability is resolved to about 1e-7.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from nebc_bayes._numerics import next_power_of_two
+
+
+class RowTable(NamedTuple):
+    """The rows of B, ready to be drawn from."""
+
+    starts: Int[np.ndarray, " N+1"]
+    atoms: Int[np.ndarray, " entries"]
+    cumulative: Float[np.ndarray, " entries"]
+
+
+def row_table(walk: sp.csr_array) -> RowTable:
+    return RowTable(
+        walk.indptr.astype(np.int32),
+        padded(walk.indices.astype(np.int32), walk),
+        padded(cumulative_shares(walk.data, walk.indptr), walk),
+    )
+
+
+def padded(per_entry: np.ndarray, walk: sp.csr_array) -> np.ndarray:
+    """Lengthen an array over B's entries, so that problems of one size share compiled code."""
+    size = walk.shape[0]
+    width = size if size <= 512 else min(size, next_power_of_two(max(walk.nnz / size, 32)))
+    return np.pad(per_entry, [(0, size * width - walk.nnz)] + [(0, 0)] * (per_entry.ndim - 1))
+
+
+def cumulative_shares(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return cumulative sums that run from 0 to 1 within each segment."""
+    lengths = np.diff(starts)
+    filled = starts[:-1][lengths > 0]
+    lengths = lengths[lengths > 0]
+    running = np.cumsum(weights / np.repeat(np.add.reduceat(weights, filled), lengths))
+    running -= np.repeat(np.append(0, running[filled[1:] - 1]), lengths)
+    return running.astype(np.float32)
+
+
+def take(table: Array, index: Array) -> Array:
+    """Index without the bounds handling that would slow every gather."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def search(
+    values: Array, first: Array, last: Array, target: Array, longest: Array, offset: Array | int = 0
+) -> Array:
+    """Return the first position in [first, last] whose value exceeds the target, or else last.
+
+    `values[offset + position]` must increase over the range, which is at most `longest` long.
+    """
+
+    def narrow(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        position, stride = state
+        for _ in range(3):  # several halvings per pass over the arrays
+            probe = jnp.minimum(position + stride, last)
+            passed = take(values, offset + jnp.maximum(probe - 1, 0)) <= target
+            position, stride = jnp.where(passed, probe, position), stride // 2
+        return position, stride
+
+    stride = (1 << (31 - jax.lax.clz(jnp.maximum(longest - 1, 1)))).astype(first.dtype)
+    return jax.lax.while_loop(lambda state: state[1] > 0, narrow, (first, stride))[0]
+
+
+def draw_entries(table: RowTable, uniform: Float[Array, " N"]) -> Int[Array, " N"]:
+    """Draw one entry from every row of B."""
+    starts = jnp.asarray(table.starts)
+    return search(table.cumulative, starts[:-1], starts[1:] - 1, uniform, jnp.diff(starts).max())
+
+
+def quantile_class(probs: Float[Array, "N K"], uniform: Float[Array, " N"]) -> Int[Array, " N"]:
+    """Turn uniform numbers into classes, by each row's inverse distribution function."""
+    num_classes = probs.shape[-1]
+    if num_classes > 32:
+        return (jnp.cumsum(probs[:, :-1], axis=1) <= uniform[:, None]).sum(axis=1, dtype=jnp.int32)
+    below, label = jnp.zeros_like(probs[:, 0]), jnp.zeros(len(probs), jnp.int32)
+    for k in range(num_classes - 1):  # unrolled, this is one pass and several times faster
+        below += probs[:, k]
+        label += below <= uniform
+    return label
+
+
+def follow_copies(source: Int[Array, " N"]) -> Int[Array, " N"]:
+    """Follow each chain of copies to its end, a position that is its own source.
+
+    Doubling the jumps replaces a pass in order by a few passes in parallel.
+    """
+
+    def jump(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        further = take(state[0], state[0])
+        further = take(further, further)
+        return further, (take(further, further) != further).any()
+
+    return jax.lax.while_loop(lambda state: state[1], jump, (source, jnp.array(True)))[0]
