@@ -1,0 +1,114 @@
+"""Learning W by minimum entropy, as a scikit-learn transformer."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes.estimators.features import (
+    apply_length_scales,
+    read_features,
+    warn_of_dominant_column,
+)
+from nebc_bayes.estimators.labels import encode_labels
+from nebc_bayes.exceptions import DataWarning
+from nebc_bayes.propagation.length_scales import learn_length_scales
+
+
+class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Learn one length scale per column, so that label propagation is as decisive as possible.
+
+    Pass `length_scales_` to any estimator's `length_scales=`, or put this before it in a Pipeline:
+    `transform` divides each column by its scale. A column that does not help gets a large scale.
+    The entropy has local minima, and a decisive answer need not be a right one.
+
+    Args:
+        smoothing: ε in [0, 1), the chance of a step to a random row. It keeps the scales from
+            shrinking to 0.
+        shared: learn one scale for all columns.
+        max_rows: larger data are approximated by a random sample of this many rows, in which
+            labelled rows come first, up to half. Time grows as its cube.
+        max_iter: the limit on L-BFGS iterations.
+        tol: stop when no derivative of the entropy in the logarithm of a scale is above this.
+        unlabeled: the label that marks a row as unlabelled. None, NaN, NA and empty text always do.
+        random_state: chooses the sample.
+
+    Attributes:
+        length_scales_: (columns,) the learned scales, in the units of X.
+        entropy_, initial_entropy_: nats per unlabelled row, at these scales and at the start.
+        converged_: whether the derivatives fell below `tol`.
+        n_iter_: the iterations taken.
+    """
+
+    def __init__(
+        self,
+        *,
+        smoothing: float = 1e-3,
+        shared: bool = False,
+        max_rows: int = 1_000,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        unlabeled: Any = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.smoothing = smoothing
+        self.shared = shared
+        self.max_rows = max_rows
+        self.max_iter = max_iter
+        self.tol = tol
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to all rows of X, labelled or not."""
+        X = read_features(self, X, reset=True)
+        codes = encode_labels(y, self.unlabeled)[1]
+        if len(codes) != X.shape[0]:
+            raise ValueError(
+                f"X has {X.shape[0]} rows and y has {len(codes)} labels. Give every row an entry, "
+                f"with {self.unlabeled!r} where its label is unknown."
+            )
+        warn_of_dominant_column(self, X)
+        fit = learn_length_scales(
+            X,
+            codes,
+            smoothing=self.smoothing,
+            shared=self.shared,
+            max_rows=self.max_rows,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            seed=check_random_state(self.random_state).randint(np.iinfo(np.int32).max),
+        )
+        self.length_scales_ = fit.length_scales
+        self.entropy_, self.initial_entropy_ = fit.entropy, fit.initial_entropy
+        self.converged_, self.n_iter_ = fit.converged, fit.n_iter
+        if (codes >= 0).all():
+            warnings.warn(
+                "Every row is labelled, and the scales are learned from the unlabelled ones, so "
+                "all columns keep the same scale. Add unlabelled rows, or hide some labels.",
+                DataWarning,
+                stacklevel=2,
+            )
+        if not self.converged_:
+            remedy = "max_iter" if self.n_iter_ == self.max_iter else "smoothing or tol"
+            warnings.warn(
+                f"The entropy was still falling after {self.n_iter_} iterations. Raise {remedy}.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return X with each column divided by its length scale."""
+        check_is_fitted(self, "length_scales_")
+        return apply_length_scales(read_features(self, X, reset=False), self.length_scales_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,123 @@
+"""Parametric neighborhood-based classification as a scikit-learn classifier."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._checks import check_nonnegative
+from nebc_bayes.estimators.features import apply_length_scales, read_features
+from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.graph.build import Attachment
+from nebc_bayes.graph.walk import walk_operator
+from nebc_bayes.propagation.logistic import log_probabilities
+from nebc_bayes.propagation.parametric import parametric_em
+
+
+class ParametricNeBC(GraphClassifier):
+    """A logistic model σ, fitted so that each label is explained by its row's neighbourhood.
+
+    The class probabilities are g_i = Σ_j b_ij σ_j, equation (9), and EM maximises the likelihood
+    (10) of the labels. A labelled row keeps its label in `label_distributions_`. A new row takes
+    one step of equation (4) into the graph, and `base_proba` gives σ alone.
+
+    σ sees the columns as the graph does: divided by `length_scales`, centred unless sparse, and
+    brought to unit size by one common factor. With graph="precomputed" there are no columns, and
+    it sees each row of affinities, scaled to length 1.
+
+    Args:
+        gamma: γ in [0, 1), the chance that the walk takes another step. 0 is logistic regression.
+        steps: stop every walk after this many steps.
+        ridge: the precision of a Gaussian prior on the weights and intercepts.
+        class_proportions: in the order of `classes_`, or a mapping from class. Labels are
+            then weighted in the likelihood, so that each class counts by its share.
+        max_iter: the limit on EM iterations.
+        tol: stop when no entry of the objective's gradient is above `tol` per label.
+        graph, n_neighbors, length_scales, unlabeled, classes: see `GraphClassifier`.
+
+    Attributes:
+        theta_: (columns + 1, K) weights of the columns as σ sees them, and last the intercepts.
+        objective_: (n_iter_,) the penalised log likelihood at each iteration. It never falls.
+        converged_: whether the gradient fell below `tol`.
+        n_iter_: the EM iterations taken.
+    """
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.4,
+        steps: int | None = None,
+        ridge: float = 0.1,
+        class_proportions: Any = None,
+        max_iter: int = 1_000,
+        tol: float = 1e-5,
+        graph: str = "knn",
+        n_neighbors: int = 10,
+        length_scales: Any = None,
+        unlabeled: Any = -1,
+        classes: Any = None,
+    ) -> None:
+        self.gamma = gamma
+        self.steps = steps
+        self.ridge = ridge
+        self.class_proportions = class_proportions
+        self.max_iter = max_iter
+        self.tol = tol
+        self.graph = graph
+        self.n_neighbors = n_neighbors
+        self.length_scales = length_scales
+        self.unlabeled = unlabeled
+        self.classes = classes
+
+    def base_proba(self, X: Any) -> Float[np.ndarray, "n K"]:
+        """Return σ_θ(x), the logistic model's class probabilities before any walk."""
+        check_is_fitted(self)
+        return self._base(read_features(self, X, reset=False))
+
+    def _infer(self, X: Any, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+        given = self.class_proportions
+        proportions = None if given is None else self._proportions(given)
+        walk = walk_operator(self._graph.affinity, self.gamma, steps=self.steps)
+        self.theta_, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
+            walk,
+            self._features(X),
+            codes,
+            ridge=self.ridge,
+            class_proportions=proportions,
+            num_classes=len(self.classes_),
+            max_iter=self.max_iter,
+            tol=self.tol,
+        )
+        if not self.converged_:
+            remedy = "max_iter" if self.n_iter_ == self.max_iter else "tol"
+            warnings.warn(
+                f"EM stopped after {self.n_iter_} iterations with a gradient above "
+                f"tol={self.tol:g}. Raise {remedy} or ridge.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._walked = np.clip(walk @ base, 0, 1)
+        labels = codes[:, None] == np.arange(len(self.classes_))
+        return np.where(codes[:, None] >= 0, labels, self._walked)
+
+    def _extend(self, X: Any, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+        has_edges = np.diff(attachment.transition.indptr)[:, None] > 0
+        moves = has_edges * (0 if self.steps == 0 else self.gamma)
+        probs = (1 - moves) * self._base(X) + moves * (attachment.transition @ self._walked)
+        return self._answer_twins(np.minimum(probs, 1), attachment, self.label_distributions_)
+
+    def _base(self, X: Any) -> Float[np.ndarray, "n K"]:
+        return np.exp(log_probabilities(self._features(X), self.theta_))
+
+    def _features(self, X: Any) -> Any:
+        geometry = self._graph.geometry
+        if geometry is not None:
+            return geometry.place(apply_length_scales(X, self.length_scales))
+        affinities = check_nonnegative(X, "Affinities", square=False)
+        # By the largest entry first, so that tiny affinities survive being squared.
+        return sp.csr_array(normalize(normalize(affinities, "max")))

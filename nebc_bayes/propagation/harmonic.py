@@ -1,0 +1,75 @@
+"""Label propagation: the harmonic function that takes the labels as its boundary values."""
+
+from typing import Any
+
+import numpy as np
+
+from nebc_bayes._checks import check_choice, check_proportions
+from nebc_bayes.graph.affinity import reaches
+from nebc_bayes.propagation.balance import BALANCES, Interior
+from nebc_bayes.propagation.inputs import read_affinity, read_one_hot
+from nebc_bayes.propagation.result import Propagation, complete_rows
+from nebc_bayes.propagation.solver import make_solver
+
+
+def harmonic_function(
+    W: Any,
+    y: Any,
+    *,
+    method: str = "solve",
+    balance: str | None = None,
+    class_proportions: Any = None,
+    num_classes: int | None = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-6,
+) -> Propagation:
+    """Return f_u = (D_uu - W_uu)^-1 W_ul f_l, one column per class.
+
+    f_ik is the chance that the first label that a walk from i meets is k. A walk that can meet no
+    label gets the prior: the class proportions if they are kept, and 1/K otherwise.
+
+    Args:
+        W: (N, N) affinities. They need not be symmetric.
+        y: (N,) class numbers, -1 where unlabelled.
+        method: "solve" for the linear system, or "iterate" to propagate and clamp.
+        balance: how to keep class proportions among the unlabelled rows. "mass" is class mass
+            normalisation, "constraint" fixes Σf, and "virtual_nodes" adds one node per class.
+            None keeps none, unless `class_proportions` is given, and then means "mass".
+        class_proportions: (K,) by default the labels' frequencies, with 1 added to each count.
+        num_classes: K, if the last classes have no labelled row.
+        max_iter: the limit on the steps of one iterative solve.
+        tol: the error allowed in a probability, and in a class's share.
+
+    >>> path = np.eye(5, k=1) + np.eye(5, k=-1)
+    >>> harmonic_function(path, [0, -1, -1, -1, 1]).proba[:, 1].round(6)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  ])
+    """
+    solve = make_solver(method, max_iter, tol)
+    affinity = read_affinity(W)
+    one_hot = read_one_hot(y, affinity.shape[0], num_classes)
+    if balance is None and class_proportions is not None:
+        balance = "mass"
+    if balance is not None:
+        check_choice(balance, "balance", BALANCES)
+    prior = harmonic_prior(one_hot.sum(axis=0), balance, class_proportions)
+
+    labelled = one_hot.any(axis=1)
+    # Rows that reach no label would make the system singular. They join the boundary instead.
+    free = reaches(affinity, labelled) & ~labelled
+    proba = np.where(labelled[:, None], one_hot, prior)
+    edges = affinity[free]
+    interior = Interior(edges[:, free], edges[:, ~free] @ proba[~free])
+    if balance is None or not free.any():
+        values, converged, n_iter = solve(interior.weights, interior.leak, interior.pull)
+    else:
+        values, converged, n_iter = BALANCES[balance](interior, prior, solve)
+    proba[free] = complete_rows(values, prior)
+    return Propagation(proba, converged, n_iter)
+
+
+def harmonic_prior(counts: np.ndarray, balance: str | None, class_proportions: Any) -> np.ndarray:
+    """Return the class proportions in force, given the number of labels of each class."""
+    if class_proportions is not None:
+        return check_proportions(class_proportions, len(counts))
+    weights = np.ones(len(counts)) if balance is None else counts + 1
+    return weights / weights.sum()

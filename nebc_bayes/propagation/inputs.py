@@ -1,0 +1,54 @@
+"""The arguments that the methods of this package share, checked."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float
+
+from nebc_bayes._checks import check_count, check_label_codes, check_nonnegative, check_proportions
+from nebc_bayes.graph.affinity import without_diagonal
+
+
+def read_affinity(W: Any) -> sp.csr_array:
+    return without_diagonal(check_nonnegative(W, "W"))
+
+
+def read_one_hot(y: Any, num_rows: int, num_classes: int | None = None) -> Float[np.ndarray, "N K"]:
+    """Return labels as indicator rows. An unlabelled row is all zeros."""
+    if num_classes is None:
+        values = np.asarray(y)
+        numbers = values[np.isfinite(values)] if values.dtype.kind in "iuf" else np.zeros(0)
+        num_classes = max(int(numbers.max(initial=0)) + 1, 2)
+    codes = check_label_codes(y, num_rows, check_count(num_classes, "num_classes", minimum=2))
+    if (codes < 0).all():
+        raise ValueError("No row is labelled: y is -1 throughout. Label a row of each class.")
+    return (codes[:, None] == np.arange(num_classes)).astype(float)
+
+
+def label_weights(one_hot: np.ndarray, class_proportions: Any) -> Float[np.ndarray, " K"]:
+    """Return the weight of one label of each class that makes the labels add up to proportions."""
+    counts = one_hot.sum(axis=0)
+    if class_proportions is None:
+        return np.ones(len(counts))
+    shares = check_proportions(class_proportions, len(counts))
+    return np.divide(shares * counts.sum(), counts, out=np.zeros(len(counts)), where=counts > 0)
+
+
+def read_points(X: Any) -> Any:
+    """Return features as finite float64, a dense array or CSR."""
+    points = sp.csr_array(X, dtype=float) if sp.issparse(X) else np.asarray(X, dtype=float)
+    if points.ndim != 2 or 0 in points.shape:
+        raise ValueError(f"X must have shape (rows, columns), got shape {points.shape}.")
+    if not np.isfinite(points.data if sp.issparse(points) else points).all():
+        raise ValueError("X contains NaN or infinity. Fill those entries in, or drop their rows.")
+    return points
+
+
+def check_positive(value: Any, name: str, or_zero: bool = False) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if not (0 < number < np.inf or (or_zero and number == 0)):
+        wanted = "0 or a finite positive number" if or_zero else "a finite positive number"
+        raise ValueError(f"{name} must be {wanted}, got {value!r}.")
+    return number

@@ -1,0 +1,131 @@
+"""Parametric neighborhood-based classification: the likelihood (10), maximised by EM (11)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from nebc_bayes._checks import check_count, check_walk
+from nebc_bayes.graph.walk import WalkOperator
+from nebc_bayes.propagation import logistic
+from nebc_bayes.propagation.inputs import check_positive, label_weights, read_one_hot, read_points
+
+_MAX_STORED_ENTRIES = 20_000_000  # of B's labelled rows; beyond it B is applied at every step
+_LEAST_PROBABILITY = 1e-12  # the accuracy of a product with the operator
+_MAX_START_STEPS = 100
+
+
+class ParametricFit(NamedTuple):
+    theta: Float[np.ndarray, "D+1 K"]  # one column per class; the last row is the intercept
+    base_proba: Float[np.ndarray, "N K"]  # σ at θ. Equation (9) is B @ base_proba
+    objective: Float[np.ndarray, " n_iter"]  # log of (10) less the ridge, at each E-step
+    converged: bool
+    n_iter: int
+
+
+class _LabelledRows(NamedTuple):
+    """Products with the labelled rows of B, and with their transpose."""
+
+    forward: Callable[[np.ndarray], np.ndarray]
+    backward: Callable[[np.ndarray], np.ndarray]
+
+
+def parametric_em(
+    B: Any,
+    X: Any,
+    y: Any,
+    *,
+    ridge: float = 0.1,
+    class_proportions: Any = None,
+    num_classes: int | None = None,
+    max_iter: int = 1_000,
+    tol: float = 1e-5,
+) -> ParametricFit:
+    """Fit σ = softmax(θ'x) by maximising Σ_{i labelled} log Σ_j b_ij σ_{j,y_i} - ridge |θ|² / 2.
+
+    Each iteration is an E-step and one Newton step on Q, θ ← θ - c H^-1 ∇Q, with c halved until Q
+    rises. So the objective never falls. It is not concave: EM starts from the logistic regression
+    on the labelled rows alone, and ends in a local maximum.
+
+    Args:
+        B: the walk, as a row-stochastic matrix or a `walk_operator`. Give either `steps=` for a
+            finite walk.
+        X: (N, D) features, dense or sparse, used as they are. An intercept is added.
+        y: (N,) class numbers, -1 where unlabelled.
+        ridge: the precision of a Gaussian prior on θ, intercept included. Without one H is
+            singular, and Q has no maximum on separable data.
+        class_proportions: (K,) if the labels are not in proportion. Their log likelihoods are
+            weighted so that each class counts by its share.
+        num_classes: K, if the last classes have no labelled row.
+        max_iter: the limit on E-steps.
+        tol: stop when no entry of the objective's gradient is above `tol` per label.
+
+    >>> fit = parametric_em(np.eye(3), [[-1.0], [0.0], [1.0]], [0, -1, 1])
+    >>> fit.base_proba[:, 1].round(2)
+    array([0.07, 0.5 , 0.93])
+    """
+    ridge, tol = check_positive(ridge, "ridge"), check_positive(tol, "tol")
+    max_iter = check_count(max_iter, "max_iter")
+    X = read_points(X)
+    walk = B if isinstance(B, WalkOperator) else check_walk(B)
+    if walk.shape[0] != X.shape[0]:
+        raise ValueError(f"B has {walk.shape[0]} rows and X has {X.shape[0]}. They must match.")
+    if abs(X).max() > 1e50:
+        raise ValueError("X has values above 1e50, on which Newton's step overflows. Rescale it.")
+    one_hot = read_one_hot(y, X.shape[0], num_classes)
+    labelled = one_hot.any(axis=1)
+    labels = one_hot[labelled] * label_weights(one_hot, class_proportions)
+
+    zero, no_walk = np.zeros((X.shape[1] + 1, labels.shape[1])), _LabelledRows(np.copy, np.copy)
+    start = _run_em(no_walk, X[labelled], labels, zero, ridge, _MAX_START_STEPS, tol).theta
+    return _run_em(_labelled_rows(walk, labelled), X, labels, start, ridge, max_iter, tol)
+
+
+def _run_em(
+    walk: _LabelledRows,
+    X: logistic.Features,
+    labels: Float[np.ndarray, "L K"],
+    theta: np.ndarray,
+    ridge: float,
+    max_iter: int,
+    tol: float,
+) -> ParametricFit:
+    log_probs = logistic.log_probabilities(X, theta)
+    objective = []
+    while True:
+        probs = np.exp(log_probs)
+        g = np.maximum(walk.forward(probs), _LEAST_PROBABILITY)
+        objective.append(np.vdot(labels, np.log(g)) - ridge * np.vdot(theta, theta) / 2)
+        # Q needs ψ_ij only summed over the labels i of each class, so ψ itself is never formed.
+        counts = probs * walk.backward(labels / g)
+        slope = logistic.gradient(X, counts, theta, probs, ridge)  # also that of the objective
+        converged = bool(np.abs(slope).max() <= tol * len(labels))
+        if converged or len(objective) == max_iter:
+            break
+        direction = logistic.newton_direction(X, counts, probs, slope, ridge)
+        moved = logistic.backtrack(X, counts, theta, log_probs, direction, ridge)
+        if moved is None:
+            break
+        theta, log_probs = moved
+    return ParametricFit(theta, probs, np.array(objective), converged, len(objective))
+
+
+def _labelled_rows(walk: Any, labelled: Bool[np.ndarray, " N"]) -> _LabelledRows:
+    indices = np.flatnonzero(labelled)
+    if not isinstance(walk, WalkOperator):
+        rows = walk[indices]
+        rows = rows.toarray() if rows.nnz > np.prod(rows.shape) / 4 else rows
+    elif len(indices) * len(labelled) <= _MAX_STORED_ENTRIES:
+        rows = walk.rows(indices)
+    else:
+        transposed = replace(walk, transition=walk.transposed, transposed=walk.transition)
+
+        def backward(values: np.ndarray) -> np.ndarray:
+            spread = np.zeros((len(labelled), values.shape[1]))
+            spread[indices] = values
+            return np.maximum(transposed @ spread, 0)
+
+        return _LabelledRows(lambda probs: (walk @ probs)[indices], backward)
+    return _LabelledRows(rows.dot, rows.T.dot)
