@@ -4,6 +4,11 @@ from nebc_bayes.bases.programs import logistic_base
 from nebc_bayes.ddd.conditionals import rho_lambda
 from nebc_bayes.ddd.models import ddd_model, relaxed_model
 from nebc_bayes.ddd.triangle import triangle
+from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.harmonic import HarmonicClassifier
+from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
+from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
+from nebc_bayes.estimators.parametric import ParametricNeBC
 from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.graph.truncation import truncated_walk
 from nebc_bayes.graph.walk import walk_matrix, walk_operator
@@ -14,7 +19,12 @@ from nebc_bayes.samplers.kernels import CollapsedGibbs, RhoLambdaGibbs
 
 __all__ = [
     "CollapsedGibbs",
+    "DDDClassifier",
     "DataWarning",
+    "HarmonicClassifier",
+    "LabelIterationClassifier",
+    "LengthScaleLearner",
+    "ParametricNeBC",
     "Posterior",
     "RhoLambdaGibbs",
     "cross_check",

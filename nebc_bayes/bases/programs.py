@@ -1,6 +1,7 @@
 """Bases written as NumPyro functions, whose parameters are sampled jointly with the labels."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 
 from nebc_bayes._checks import check_base_probs
+from nebc_bayes.bases.graph_gp import VARIANCE_PRIORS, typical_temperature
 
 
 def logistic_base(features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:
@@ -22,9 +24,30 @@ def logistic_base(features: Float[Array, "N D"], num_classes: int) -> Float[Arra
     """
     num_features = features.shape[1]
     scale = numpyro.sample("scale", dist.LogNormal(1.0, 0.7))
-    weights = numpyro.sample("weights", dist.Normal().expand((num_features, num_classes)).to_event())
+    weights = numpyro.sample(
+        "weights", dist.Normal().expand((num_features, num_classes)).to_event()
+    )
     intercept = numpyro.sample("intercept", dist.Normal().expand((num_classes,)).to_event())
     return jax.nn.softmax(scale * (features @ weights) / np.sqrt(num_features) + intercept)
+
+
+@dataclass(frozen=True)
+class BlockProgram:
+    """Logistic regression on the graph features, with one log-normal scale for each block.
+
+    The priors are those of the closed-form `graph_gp` base, on the scale of logits.
+    """
+
+    widths: tuple[tuple[str, int], ...]
+
+    def __call__(self, features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:
+        names, widths = zip(*self.widths, strict=True)
+        median, spread = np.array([VARIANCE_PRIORS[name] for name in names]).T
+        typical = typical_temperature(num_classes) * np.sqrt(median / num_classes)
+        scales = numpyro.sample("scales", dist.LogNormal(np.log(typical), spread / 2).to_event())
+        shape = sum(widths), num_classes
+        weights = numpyro.sample("weights", dist.Normal().expand(shape).to_event())
+        return jax.nn.softmax(features @ (jnp.repeat(scales, np.array(widths))[:, None] * weights))
 
 
 def check_program(
@@ -46,7 +69,11 @@ def check_program(
                 f"got {probs.shape}."
             )
         check_base_probs(probs, num_rows)
-        if "alpha" in sites or not sites or any(s["fn"].support.is_discrete for s in sites.values()):
+        if (
+            "alpha" in sites
+            or not sites
+            or any(s["fn"].support.is_discrete for s in sites.values())
+        ):
             raise ValueError(
                 "The base must sample at least one site, all continuous and none named 'alpha'. "
                 "For a base with no parameters, use sample_posterior."

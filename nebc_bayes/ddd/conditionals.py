@@ -83,7 +83,9 @@ class Conditionals(NamedTuple):
         residual = (free * (rho @ base_probs + copied(start) - start)).ravel()
         operator = LinearOperator((residual.size,) * 2, system, dtype=float)
         with threadpool_limits(1, "blas"):  # idle BLAS threads would spin against ours
-            change, failed = cg(operator, residual, rtol=10.0**-self.digits, atol=1e-15, maxiter=500)
+            change, failed = cg(
+                operator, residual, rtol=10.0**-self.digits, atol=1e-15, maxiter=500
+            )
         if failed:
             warnings.warn(
                 "The marginals of the ρ/λ chain did not converge: nearly every label is a copy. "

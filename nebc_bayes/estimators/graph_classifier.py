@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
@@ -52,8 +53,10 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to all rows of X, labelled or not."""
+        vars(self).pop("transduction_", None)  # a fit that fails must not look like the last one
         index = X.index if isinstance(X, pd.DataFrame) else None
         X = read_features(self, X, reset=True)
+        self._check_settings(X.shape[0])
         classes, codes = encode_labels(y, self.unlabeled, self.classes)
         if len(codes) != X.shape[0]:
             raise ValueError(
@@ -134,7 +137,16 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         return probs
 
     def _build_graph(self, X: Any) -> Graph:
-        return build_graph(X, self.graph, self.n_neighbors)
+        """Build the graph, or keep the last one if only the labels have changed."""
+        key = joblib.hash((X, self.graph, self.n_neighbors))
+        if key == getattr(self, "_graph_key", None):
+            return self._graph
+        graph = build_graph(X, self.graph, self.n_neighbors)
+        self._graph_key = key
+        return graph
+
+    def _check_settings(self, size: int) -> None:
+        """Refuse bad parameters before any slow work."""
 
     def _attach(self, X: Any) -> tuple[Any, Attachment]:
         check_is_fitted(self)

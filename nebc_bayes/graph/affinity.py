@@ -11,12 +11,17 @@ from nebc_bayes.graph.neighbors import Neighbors, Points
 _TINY = 1e-150  # a length whose square is still positive
 
 
-def local_affinity(neighbors: Neighbors, num_points: int) -> sp.csr_array:
-    """Return w_ij = exp(-4 d_ij² / d_ik²) from each query i to its k neighbours j."""
+def local_affinity(neighbors: Neighbors, radius: Float[np.ndarray, " points"]) -> sp.csr_array:
+    """Return w_ij = exp(-5 d_ij² / r_i r_j) from each query i to its k neighbours j.
+
+    r is the distance to a point's k-th neighbour. Using both ends' r weakens edges between dense
+    and sparse regions. The exponent is capped, so that an outlier stays connected.
+    """
     indices, distances = neighbors
-    weights = np.exp(-4 * (distances / np.maximum(distances[:, -1:], _TINY)) ** 2)
+    own, theirs = np.maximum(distances[:, -1:], _TINY), np.maximum(radius[indices], _TINY)
+    weights = np.exp(-5 * np.minimum((distances / own) * (distances / theirs), 2))
     starts = np.arange(0, indices.size + 1, indices.shape[1])
-    return sp.csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), num_points))
+    return sp.csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(radius)))
 
 
 def step_size_affinity(

@@ -86,7 +86,7 @@ class Graph:
         queries = geometry.place(X)
         near = neighbors_of(queries, geometry.points, geometry.n_neighbors)
         if self.kind == "knn":
-            affinity = local_affinity(near, len(geometry.radius))
+            affinity = local_affinity(near, geometry.radius)
         else:
             affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0])
         rows = np.arange(len(self.point_of_row))
@@ -128,7 +128,7 @@ def build_graph(X: Any, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     near = neighbors_within(points, k)
     geometry = Geometry(points, center, scale, near.distances[:, -1], k)
     if kind == "knn":
-        directed = link_copies(local_affinity(near, len(first_row)), point_of_row, k)
+        directed = link_copies(local_affinity(near, geometry.radius), point_of_row, k)
         affinity = sp.csr_array((directed + directed.T) / 2)
     else:
         rows = points[point_of_row]

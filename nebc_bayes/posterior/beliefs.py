@@ -85,6 +85,8 @@ def row_uncertainty(
     return RowUncertainty(lower, upper, evidence, np.maximum(overlap, 0))
 
 
-def in_row_blocks(num_rows: int, numbers_per_row: int, compute: Callable[[slice], np.ndarray]) -> np.ndarray:
+def in_row_blocks(
+    num_rows: int, numbers_per_row: int, compute: Callable[[slice], np.ndarray]
+) -> np.ndarray:
     """Apply `compute` to as many rows at a time as fit in a bounded amount of memory."""
     return np.concatenate(list(map(compute, blocks(num_rows, _BLOCK_SIZE // numbers_per_row))))

@@ -77,7 +77,9 @@ def cross_check(
     problem, alpha = read_problem(B, sigma, y), check_alpha(alpha)
     unlabelled = problem.y < 0
     if problem.base.num_draws > 1 or not unlabelled.any():
-        raise ValueError("cross_check needs one fixed sigma of shape (N, K), and an unlabelled row.")
+        raise ValueError(
+            "cross_check needs one fixed sigma of shape (N, K), and an unlabelled row."
+        )
     assert isinstance(problem.base, TabulatedBase)
     probs, names, notes = problem.base.probs, list(SAMPLERS), []
     floor = SMALLEST_CONCENTRATION / alpha if alpha else np.inf
@@ -92,7 +94,9 @@ def cross_check(
         name: sample_problem(problem, alpha, name, num_samples, num_chains, None, seed, progress)
         for name in names
     }
-    notes += [f"{name}: {text}" for name, p in posteriors.items() for text in p.diagnostics.problems]
+    notes += [
+        f"{name}: {text}" for name, p in posteriors.items() for text in p.diagnostics.problems
+    ]
     estimates = {
         name: _Estimate(p.proba[unlabelled], p.proba_mcse[unlabelled])
         for name, p in posteriors.items()
@@ -106,7 +110,9 @@ def cross_check(
     }
     batches = num_chains * min(_BATCHES_PER_CHAIN, num_samples)
     rows = {
-        f"{a} vs {b}": _compare(estimates[a], estimates[b], num_chains * num_samples, batches, cause)
+        f"{a} vs {b}": _compare(
+            estimates[a], estimates[b], num_chains * num_samples, batches, cause
+        )
         for (a, b), cause in pairs.items()
         if a in estimates and b in estimates
     }
@@ -133,4 +139,10 @@ def _compare(a: _Estimate, b: _Estimate, draws: int, batches: int, cause: str) -
     error = np.sqrt(a.mcse**2 + b.mcse**2 + (2 / draws) ** 2)
     z, limit = (gap / error).max(), student.isf(_FALSE_ALARM_RATE / 2 / gap.size, batches - 1)
     verdict = "noise" if z <= limit else cause
-    return {"max_gap": gap.max(), "mean_gap": gap.mean(), "max_z": z, "z_limit": limit, "verdict": verdict}
+    return {
+        "max_gap": gap.max(),
+        "mean_gap": gap.mean(),
+        "max_z": z,
+        "z_limit": limit,
+        "verdict": verdict,
+    }

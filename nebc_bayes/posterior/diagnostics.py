@@ -39,7 +39,9 @@ class Diagnostics:
         return "\n".join([summary, *(self.problems or ["No sign of trouble in the chains."])])
 
 
-def diagnose(watched: dict[str, Float[np.ndarray, "chains draws"]], known: list[str]) -> Diagnostics:
+def diagnose(
+    watched: dict[str, Float[np.ndarray, "chains draws"]], known: list[str]
+) -> Diagnostics:
     """Judge the watched quantities, and add to the problems that are already known."""
     rows = {name: _measure(draws) for name, draws in watched.items()}
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess", "constant"])

@@ -71,8 +71,12 @@ def to_datatree(
     if log_likelihood:
         if posterior.sampler == "rho_lambda":
             raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
-        require_unfitted_base(posterior._problem.base, posterior._base_saw_labels, posterior.sampler)
-        values = pointwise_log_likelihood(posterior._problem.walk, y, posterior._atoms(chains * draws))
+        require_unfitted_base(
+            posterior._problem.base, posterior._base_saw_labels, posterior.sampler
+        )
+        values = pointwise_log_likelihood(
+            posterior._problem.walk, y, posterior._atoms(chains * draws)
+        )
         groups["log_likelihood"] = group(
             y=((*_SAMPLE, "labelled_row"), values.reshape(chains, draws, -1))
         )

@@ -99,7 +99,9 @@ def sample_problem(
         return _sample_nuts(problem, alpha, warmed(NUTS_WARMUP))
     # At α = ∞ the relaxed model has nothing left to sample, and these draws are independent.
     run = run_collapsed(problem, alpha, warmed(COLLAPSED_WARMUP))
-    return _from_atoms(sampler, problem, alpha, run, seed, frozen_atoms(problem, alpha, run.kept["z"]))
+    return _from_atoms(
+        sampler, problem, alpha, run, seed, frozen_atoms(problem, alpha, run.kept["z"])
+    )
 
 
 def sample_joint_posterior(
@@ -142,10 +144,14 @@ def sample_joint_posterior(
     if not isinstance(prior, Distribution):
         prior = np.float64(check_alpha(prior))
         if prior == 0:
-            raise ValueError("Joint sampling needs a positive alpha. Try a small one, such as 0.01.")
+            raise ValueError(
+                "Joint sampling needs a positive alpha. Try a small one, such as 0.01."
+            )
 
     labels = collapsed.labelled_rows(walk, codes)
-    data = joint.Data(labels, row_table(walk), features, prior, codes, base, num_classes, num_warmup)
+    data = joint.Data(
+        labels, row_table(walk), features, prior, codes, base, num_classes, num_warmup
+    )
     run = run_chains(joint.SAMPLER, data, schedule, walk.dot)
     sites = run.kept["sites"]
     drawn_alpha = sites.pop("alpha") if isinstance(prior, Distribution) else float(prior)
@@ -186,7 +192,9 @@ def _sample_rho_lambda(
 
 def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Posterior:
     if alpha == 0:
-        raise ValueError('NUTS cannot sample alpha=0, where g* is discrete. Use sampler="collapsed".')
+        raise ValueError(
+            'NUTS cannot sample alpha=0, where g* is discrete. Use sampler="collapsed".'
+        )
     smallest = alpha * on_device(problem.base)(0).min()
     problems = []
     if smallest < nuts.SMALLEST_CONCENTRATION * (1 - 1e-9):

@@ -128,7 +128,9 @@ class Posterior:
         require_memory(4 * np.prod(shape, dtype=float), "These draws", "Pass fewer rows.")
         return np.fromiter(atoms.of_rows(walk), (np.float32, shape[1:]), shape[0])
 
-    def credible_intervals(self, level: float = 0.9, rows: Any = None) -> Float[np.ndarray, "R K 2"]:
+    def credible_intervals(
+        self, level: float = 0.9, rows: Any = None
+    ) -> Float[np.ndarray, "R K 2"]:
         """Return equal-tailed intervals for the class probabilities g_nk.
 
         For a labelled row, g is the law of a second label at the same point.
@@ -148,10 +150,7 @@ class Posterior:
         nats, is split into `entropy_evidence`, which more labels could remove, and
         `entropy_overlap`, which would remain.
         """
-        atoms = self._atoms()
-        draws = atoms.of_rows(self._problem.walk)
-        summary = row_uncertainty(draws, len(atoms.z), self.proba.argmax(axis=1), check_level(level))
-        return pd.DataFrame(summary._asdict())
+        return self._uncertainty(self.proba.argmax(axis=1), check_level(level))
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, best first, whose labels would teach the most.
@@ -212,6 +211,11 @@ class Posterior:
     @property
     def _draws(self) -> Int[np.ndarray, "draws N"]:
         return self.labels.reshape(-1, self.labels.shape[2])
+
+    def _uncertainty(self, chosen: Int[np.ndarray, " N"], level: float) -> pd.DataFrame:
+        atoms = self._atoms()
+        draws = atoms.of_rows(self._problem.walk)
+        return pd.DataFrame(row_uncertainty(draws, len(atoms.z), chosen, level)._asdict())
 
     def _row_numbers(self, rows: Any) -> Int[np.ndarray, " R"]:
         return np.atleast_1d(np.arange(len(self.proba))[slice(None) if rows is None else rows])

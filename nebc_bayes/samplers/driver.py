@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from nebc_bayes._numerics import blocks
 
 _PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
+_GENERATOR = "philox4x32"  # on a CPU it compiles and runs faster than the default, threefry
 
 
 class Record(NamedTuple):
@@ -75,7 +76,9 @@ def run_chains(
     with bar, jax.enable_x64(True):
         by_chain, everywhere = _shardings(num_chains)
         data = jax.device_put(data, everywhere)
-        keys = jax.device_put(jax.random.split(jax.random.key(seed), num_chains), by_chain)
+        keys = jax.device_put(
+            jax.random.split(jax.random.key(seed, impl=_GENERATOR), num_chains), by_chain
+        )
         offsets = jax.device_put(np.arange(num_chains) * num_samples, by_chain)
         state = jax.device_put(_init(sampler, keys, data), by_chain)
         advance = partial(_advance, sampler, length, keys, offsets, data, num_warmup)

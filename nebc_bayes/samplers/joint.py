@@ -16,7 +16,6 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 from numpyro import handlers
-from numpyro.infer import init_to_uniform
 from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import constrain_fn
 
@@ -60,7 +59,7 @@ def _model_given_atoms(data: Data, z: Array) -> None:
 def init(key: Array, data: Data) -> State:
     z = collapsed.init(key, data)
     model = partial(_model_given_atoms, data, z)
-    return State(z, transition.init(key, model, data.num_warmup, init_to_uniform(radius=0.5)))
+    return State(z, transition.init(key, model, data.num_warmup))
 
 
 def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:

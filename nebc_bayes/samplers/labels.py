@@ -22,7 +22,11 @@ def rank_in_group(groups: Int[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array
 
 
 def draw_from_urns(
-    key: Array, z: Int[Array, " N"], y: Int[Array, " N"], base_probs: Float[Array, "N K"], alpha: Array
+    key: Array,
+    z: Int[Array, " N"],
+    y: Int[Array, " N"],
+    base_probs: Float[Array, "N K"],
+    alpha: Array,
 ) -> Int[Array, " N"]:
     """Draw p(y_U | z, y_L). On each atom the given labels fill the urn, and the rest follow (17)."""
     given_first = jnp.argsort(y < 0, stable=True)

@@ -62,7 +62,10 @@ def init(key: Array, data: Data) -> HMCState:
 def step(key: Array, state: HMCState, data: Data, number: Array) -> tuple[HMCState, Record]:
     model = partial(_model, data, data.base.draw(number))
     state = jax.lax.fori_loop(
-        0, _steps_per_draw(data.base), lambda _, s: transition.step(s, model, data.num_warmup), state
+        0,
+        _steps_per_draw(data.base),
+        lambda _, s: transition.step(s, model, data.num_warmup),
+        state,
     )
     g_star = handlers.substitute(model, state.z)()
     for_atom, uniform = jax.random.uniform(key, (2, len(data.y)), jnp.float32)

@@ -7,17 +7,19 @@ import jax
 from jaxtyping import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.infer import init_to_sample
+from numpyro.infer import init_to_uniform
 from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import potential_energy
 
 Model = Callable[[], Any]  # a NumPyro model with its arguments bound
 
 
-def init(key: Array, model: Model, num_warmup: int, strategy: Any = init_to_sample) -> HMCState:
-    """Start from values that `strategy` chooses, by default a draw from the prior."""
+def init(key: Array, model: Model, num_warmup: int) -> HMCState:
+    """Start with every unconstrained coordinate between -1 and 1."""
     start_key, chain_key = jax.random.split(key)
-    started = handlers.substitute(handlers.seed(model, start_key), substitute_fn=strategy)
+    started = handlers.substitute(
+        handlers.seed(model, start_key), substitute_fn=init_to_uniform(radius=1)
+    )
     position = {
         name: biject_to(site["fn"].support).inv(site["value"])
         for name, site in handlers.trace(started).get_trace().items()

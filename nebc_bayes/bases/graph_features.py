@@ -1,0 +1,146 @@
+"""The features of the `graph_gp` base, in blocks whose weights the labels decide.
+
+| Block       | What it can express                                             |
+|-------------|-----------------------------------------------------------------|
+| `clusters`  | the graph's broad groups: eigenvectors × (τ + μ)^(-3/2)         |
+| `detail`    | its finer structure: eigenvectors × (τ + μ)^(-1/2)              |
+| `linear`    | a plane through the first principal components                  |
+| `density`   | a class that is more spread out: the log of the k-NN radius     |
+| `constant`  | classes of unequal size                                         |
+
+Rows have a length of about 1 in every block. A precomputed graph has no `linear` or `density`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+from jaxtyping import Float
+from sklearn.decomposition import PCA
+
+from nebc_bayes._numerics import blocks
+from nebc_bayes.graph.build import Attachment, Graph
+from nebc_bayes.graph.neighbors import Points
+from nebc_bayes.graph.spectrum import Spectrum
+
+GRAPH_BLOCKS = ("clusters", "detail", "density")
+_SMOOTHNESS = {"clusters": 3, "detail": 1}
+_NUM_COMPONENTS = 50
+_SAMPLE_SIZE = 5_000  # rows that fix the centring, the scales and the principal components
+
+
+def num_modes(num_classes: int) -> int:
+    return min(max(112, 4 * num_classes), 1_024)
+
+
+class PointMap(NamedTuple):
+    """Turns a point and its radius into the `linear` and `density` blocks."""
+
+    axes: Float[np.ndarray, "columns P"]
+    offset: Float[np.ndarray, " P"]
+    log_radius_center: float
+    log_radius_scale: float
+
+    def __call__(self, points: Points, radius: np.ndarray) -> dict[str, np.ndarray]:
+        scores = points @ self.axes - self.offset
+        # Halfway to unit length, so that a far row cannot be arbitrarily sure.
+        scores /= np.sqrt((1 + (scores**2).sum(axis=1, keepdims=True)) / 2)
+        density = (_log(radius) - self.log_radius_center) / self.log_radius_scale
+        return {"linear": scores, "density": np.clip(density, -3, 3)[:, None]}
+
+
+class GraphFeatures(NamedTuple):
+    values: Float[np.ndarray, "N D"]  # float32; the last column is the constant
+    widths: dict[str, int]  # of each block, in column order
+    point_map: PointMap | None
+
+    def of_new_rows(self, attachment: Attachment) -> Float[np.ndarray, "n D"]:
+        """A new row's spectral features are the average over its first step into the graph."""
+        touched = np.unique(attachment.transition.indices)
+        features = attachment.transition[:, touched] @ self.values[touched].astype(float)
+        columns = block_columns(self.widths)
+        for name in _SMOOTHNESS:
+            features[:, columns[name]] = _unit_rows(features[:, columns[name]])
+        if self.point_map is not None and attachment.radius is not None:
+            for name, block in self.point_map(attachment.points, attachment.radius).items():
+                features[:, columns[name]] = block
+        features[:, -1] = 1
+        return features
+
+
+def block_columns(widths: dict[str, int]) -> dict[str, slice]:
+    ends = np.cumsum(list(widths.values()))
+    return {name: slice(end - n, end) for (name, n), end in zip(widths.items(), ends, strict=True)}
+
+
+def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphFeatures:
+    size, count = spectrum.vectors.shape
+    sample = _sample(np.arange(size))
+    # K classes want about K broad eigenvectors, so the K-th eigenvalue sets the length scale.
+    tau = max(spectrum.values[min(num_classes, count - 1)], 1e-3)
+    has_edges = spectrum.vectors.any(axis=1)
+    center = spectrum.vectors[has_edges].mean(axis=0, dtype=float) if has_edges.any() else 0.0
+    maps = {}
+    for name, smoothness in _SMOOTHNESS.items():
+        decay = (1 + spectrum.values / tau) ** (-smoothness / 2)
+        rotation = _fixed_rotation((spectrum.vectors[sample] - center) * decay)
+        maps[name] = (decay[:, None] * rotation).astype(spectrum.vectors.dtype)
+
+    widths = dict.fromkeys(maps, count)
+    geometry, point_map = graph.geometry, None
+    if geometry is not None:
+        point_map = _fit_point_map(graph, geometry.points, geometry.radius)
+        widths |= {"linear": point_map.axes.shape[1], "density": 1}
+    widths["constant"] = 1
+    values, columns = np.ones((size, sum(widths.values())), np.float32), block_columns(widths)
+    for rows in blocks(size, 4096):
+        centered = (spectrum.vectors[rows] - center).astype(spectrum.vectors.dtype)
+        parts = {n: _unit_rows(centered @ m) * has_edges[rows, None] for n, m in maps.items()}
+        if geometry is not None and point_map is not None:
+            points = graph.point_of_row[rows]
+            parts |= point_map(geometry.points[points], geometry.radius[points])
+        for name, part in parts.items():
+            values[rows, columns[name]] = part
+    return GraphFeatures(values, widths, point_map)
+
+
+def _fit_point_map(graph: Graph, points: Points, radius: np.ndarray) -> PointMap:
+    usual = np.unique(graph.point_of_row[~graph.far])
+    chosen = _sample(usual)
+    sample, log_radius = points[chosen], _log(radius[chosen])
+    narrow = sample.shape[1] <= 1_000
+    solver = "covariance_eigh" if narrow else "arpack" if sp.issparse(sample) else "randomized"
+    count = min(_NUM_COMPONENTS, sample.shape[0] - 1, sample.shape[1])
+    pca = PCA(count, svd_solver=solver, random_state=0).fit(sample)
+    axes = pca.components_[pca.explained_variance_ratio_ > 1e-10].T
+    scores = sample @ axes - pca.mean_ @ axes
+    lengths = np.linalg.norm(scores, axis=1)
+    axes = axes @ _fixed_rotation(scores) / np.median(lengths[lengths > 0])
+    # Evenly spaced points have next to no spread of radii, and that must not be magnified.
+    return PointMap(axes, pca.mean_ @ axes, log_radius.mean(), max(log_radius.std(), 0.1))
+
+
+def _fixed_rotation(features: Float[np.ndarray, "n D"]) -> Float[np.ndarray, "D D"]:
+    """Return the rotation to coordinates that depend on the features' inner products alone.
+
+    Eigenvectors come with arbitrary signs, and in arbitrary mixtures where eigenvalues repeat.
+    Without this, rescaling the data would change the base's random draws.
+    """
+    probe = np.random.default_rng(0).standard_normal(features.shape)
+    return la.polar(features.T @ probe)[0]
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    if len(rows) <= _SAMPLE_SIZE:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_SIZE, replace=False))
+
+
+def _unit_rows(features: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(features, axis=1, keepdims=True)
+    return features / np.where(lengths > 0, lengths, 1)
+
+
+def _log(radius: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(radius, 1e-12))

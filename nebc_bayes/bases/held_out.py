@@ -1,0 +1,140 @@
+"""Each label predicted from all the others, which chooses γ and α and ranks doubtful labels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+from scipy.special import logit, softmax
+
+from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.graph.affinity import normalize_rows
+from nebc_bayes.graph.truncation import walk_rows
+
+GAMMA_PRIOR = (0.3, 0.6)  # the median, and the standard deviation of the log odds
+ALPHA_PRIOR = (1.0, 1.5)  # the median, and the standard deviation of the logarithm
+WRONG_LABEL_RATE = 0.05  # assumed before looking at a label
+
+_GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
+_ALPHAS = np.geomspace(0.03, 100, 8)
+_MAX_LABELS = 300
+_MAX_ATOMS = 32
+
+# (labels, atoms) -> (pairs, K): σ at each atom, had that label not been given. Both hold rows.
+HeldOut = Callable[[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]], np.ndarray]
+
+
+class Smoothing(NamedTuple):
+    gamma: float
+    alpha: float
+
+
+class LabelCheck(NamedTuple):
+    rows: Int[np.ndarray, " L"]
+    own_probability: Float[np.ndarray, " L"]  # p(y_i | the other labels)
+    graph_gain: float | None  # in log score per label, over the base alone without the graph
+
+    @property
+    def graph_helped(self) -> bool | None:
+        """Yes if the labels are 7 times as probable with the graph, no if 20 or more fail to be."""
+        if self.graph_gain is None:
+            return None
+        if self.graph_gain * len(self.rows) > 2:
+            return True
+        return False if len(self.rows) >= 20 else None
+
+
+def testable_labels(y: Int[np.ndarray, " N"], limit: int | None = None) -> Int[np.ndarray, " L"]:
+    """Return labelled rows whose class has another label. Without its only one, a class is lost."""
+    rows = np.flatnonzero(y >= 0)
+    rows = rows[np.bincount(y[rows])[y[rows]] > 1]
+    if limit is None or len(rows) <= limit:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
+
+
+def own_label_probability(
+    walk: sp.csr_array,
+    rows: Int[np.ndarray, " L"],
+    y: Int[np.ndarray, " N"],
+    held_out: HeldOut,
+    alphas: Float[np.ndarray, " A"],
+) -> Float[np.ndarray, "A L"]:
+    """Approximate p(y_i | the other labels), given these rows of B.
+
+    The other labels sit on atoms with their prior probabilities, and an occupied atom holds its
+    expected counts. That is exact for the prior wherever at most one other label can be.
+    """
+    entries = walk.tocoo()
+    label, atom, b, k = entries.row, entries.col, entries.data, y[rows][entries.row]
+    base = held_out(rows[label], atom)[np.arange(len(b)), k]
+
+    def others(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        group = np.unique(groups, return_inverse=True)[1]
+        return np.bincount(group, values)[group] - values
+
+    occupied = -np.expm1(others(np.log1p(-np.minimum(b, 1 - 1e-12)), atom))
+    total = np.maximum(others(b, atom), 0) / np.maximum(occupied, 1e-12)
+    same = np.maximum(others(b, atom.astype(int) * (y.max() + 1) + k), 0)
+    same = np.minimum(same / np.maximum(occupied, 1e-12), total)
+    urns = [urn_probability(alpha, base, same, total) for alpha in alphas]
+    return np.array([np.bincount(label, b * (base + occupied * (urn - base))) for urn in urns])
+
+
+def log_score(probabilities: np.ndarray) -> np.ndarray:
+    """Sum log probabilities over labels, bounding the harm that one wrong label can do."""
+    return np.log(probabilities + 1e-3).sum(axis=-1)
+
+
+def choose_smoothing(
+    transition: sp.csr_array,
+    y: Int[np.ndarray, " N"],
+    held_out: HeldOut | None,
+    gamma: float | None,
+    alpha: float | None,
+) -> Smoothing:
+    """Fill in whichever of γ and α is None, with its mean under prior × held-out likelihood."""
+    rows = testable_labels(y, _MAX_LABELS)
+    if held_out is None or not len(rows) or (gamma is not None and alpha is not None):
+        return Smoothing(
+            GAMMA_PRIOR[0] if gamma is None else gamma, ALPHA_PRIOR[0] if alpha is None else alpha
+        )
+    gammas = _GAMMAS if gamma is None else np.array([gamma])
+    alphas = _ALPHAS if alpha is None else np.array([alpha])
+    walks = (normalize_rows(walk_rows(transition, g, rows, _MAX_ATOMS)) for g in gammas)
+    score = np.array(
+        [log_score(own_label_probability(w, rows, y, held_out, alphas)) for w in walks]
+    )
+    if gamma is None:
+        score -= 0.5 * ((logit(gammas[:, None]) - logit(GAMMA_PRIOR[0])) / GAMMA_PRIOR[1]) ** 2
+    if alpha is None:
+        score -= 0.5 * (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
+    weights = softmax(score)
+    return Smoothing(
+        round(weights.sum(axis=1) @ gammas, 2) if gamma is None else gamma,
+        float(f"{np.exp(weights.sum(axis=0) @ np.log(alphas)):.2g}") if alpha is None else alpha,
+    )
+
+
+def check_labels(
+    transition: sp.csr_array,
+    y: Int[np.ndarray, " N"],
+    held_out: HeldOut | None,
+    without_graph: HeldOut | None,
+    gamma: float,
+    alpha: float,
+) -> LabelCheck:
+    rows = testable_labels(y)
+    if held_out is None or without_graph is None or not len(rows):
+        return LabelCheck(rows[:0], np.zeros(0), None)
+    walk = normalize_rows(walk_rows(transition, gamma, rows, _MAX_ATOMS))
+    own = own_label_probability(walk, rows, y, held_out, np.array([alpha]))[0].clip(0, 1)
+    alone = without_graph(rows, rows)[np.arange(len(rows)), y[rows]]
+    return LabelCheck(rows, own, float(log_score(own) - log_score(alone)) / len(rows))
+
+
+def probability_wrong(own_probability: np.ndarray, num_classes: int) -> np.ndarray:
+    """Return the chance that a label is wrong, if wrong ones name any other class at random."""
+    wrong = WRONG_LABEL_RATE * (1 - own_probability) / (num_classes - 1)
+    return wrong / (wrong + (1 - WRONG_LABEL_RATE) * own_probability)

@@ -1,0 +1,45 @@
+"""Tilting a base, so that every draw of it has known class proportions."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
+
+from nebc_bayes.bases.draws import Base, LinearBase, TabulatedBase, on_device
+
+_FLOOR = 1e-30  # a class that the base rules out everywhere can then still be raised
+
+
+def matching_tilts(base: Base, proportions: Float[np.ndarray, " K"]) -> Float[np.ndarray, "S K"]:
+    """Return for each draw the t at which σ_jk exp(t_k), renormalised, averages to `proportions`.
+
+    Of all bases with those proportions, the tilted one is nearest in Kullback-Leibler divergence.
+    """
+    draw = on_device(base)
+    with threadpool_limits(1, "blas"):  # these products are too small to gain from threads
+        return np.array([_tilt(draw(number), proportions) for number in range(base.num_draws)])
+
+
+def _tilt(probs: np.ndarray, proportions: np.ndarray) -> np.ndarray:
+    probs = np.maximum(probs.astype(float), _FLOOR)
+
+    def dual(tilt: np.ndarray) -> tuple[float, np.ndarray]:
+        factors = np.exp(tilt)
+        totals = probs @ factors
+        shares = factors * ((1 / totals) @ probs) / len(probs)
+        return np.log(totals).mean() - proportions @ tilt, shares - proportions
+
+    start, bounds = np.log(proportions / probs.mean(axis=0)), [(-100, 100)] * len(proportions)
+    return minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7).x
+
+
+def tilted(base: Base, tilts: Float[np.ndarray, "S K"] | None) -> Base:
+    if tilts is None:
+        return base
+    if isinstance(base, LinearBase):
+        weights = base.weights.copy()
+        weights[:, -1] += tilts  # the last feature is the constant
+        return base._replace(weights=weights)
+    assert isinstance(base, TabulatedBase)
+    probs = np.maximum(base.probs, _FLOOR) * np.exp(tilts[:, None])
+    return TabulatedBase(probs / probs.sum(axis=2, keepdims=True))
