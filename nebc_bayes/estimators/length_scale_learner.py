@@ -24,7 +24,9 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Pass `length_scales_` to any estimator's `length_scales=`, or put this before it in a Pipeline:
     `transform` divides each column by its scale. A column that does not help gets a large scale.
-    The entropy has local minima, and a decisive answer need not be a right one.
+
+    The entropy has local minima, and a decisive answer need not be a right one. With many columns
+    and few labels the scales can do harm, so check them on held-out labels.
 
     Args:
         smoothing: ε in [0, 1), the chance of a step to a random row. It keeps the scales from
@@ -32,7 +34,7 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         shared: learn one scale for all columns.
         max_rows: larger data are approximated by a random sample of this many rows, in which
             labelled rows come first, up to half. Time grows as its cube.
-        max_iter: the limit on L-BFGS iterations.
+        max_iter: the limit on the iterations of one L-BFGS descent.
         tol: stop when no derivative of the entropy in the logarithm of a scale is above this.
         unlabeled: the label that marks a row as unlabelled. None, NaN, NA and empty text always do.
         random_state: chooses the sample.
@@ -41,7 +43,7 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         length_scales_: (columns,) the learned scales, in the units of X.
         entropy_, initial_entropy_: nats per unlabelled row, at these scales and at the start.
         converged_: whether the derivatives fell below `tol`.
-        n_iter_: the iterations taken.
+        n_iter_: the iterations of the descent that found the scales.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from nebc_bayes._checks import check_count
 from nebc_bayes.graph.neighbors import distinct_rows, neighbors_within
@@ -12,6 +12,10 @@ from nebc_bayes.propagation.entropy import check_smoothing, dense_centered, eval
 from nebc_bayes.propagation.inputs import check_positive, read_one_hot, read_points
 
 _START_NEIGHBORS = 10
+_STRIDE = np.log(2) / 2
+_WIDENING = np.log(3)  # a wider kernel smooths away minima that come from chance gaps
+_SETTING_ASIDE = np.log(10)  # a noise column can look useful until it is nearly gone
+_MAX_SCREENED = 100  # columns; setting each aside in turn costs one entropy apiece
 _LOG_RANGE = np.log(1e3)  # the scale of a useless column would otherwise grow for ever
 
 
@@ -36,18 +40,21 @@ def learn_length_scales(
 ) -> LengthScales:
     """Minimise `label_entropy` over one length scale σ_d per column, by L-BFGS on log σ.
 
-    Every scale starts at the median distance to the tenth neighbour and stays within a factor of
-    1,000 of it. The result is a local minimum, and a decisive answer need not be a right one.
+    One shared scale starts at the median distance to the tenth neighbour and moves to the nearest
+    minimum. Then each column's scale is set free, within a factor of 1,000 of that distance, from
+    three starts: that scale, a wider one, and (up to 100 columns) that scale with the least useful
+    column set aside. The lowest minimum is returned. It is still a local one, and a decisive answer
+    need not be a right one.
 
     Args:
         X: (N, D) features, in comparable units.
         y: (N,) class numbers, -1 where unlabelled.
         smoothing: ε, the chance of a step to a random row. Without it the entropy tends to 0 as
             the scales shrink, whatever the data.
-        shared: learn one scale for all columns.
+        shared: stop at one scale for all columns.
         max_rows: larger data are approximated by a random sample of this many rows, in which
             labelled rows come first, up to half.
-        max_iter: the limit on L-BFGS iterations.
+        max_iter: the limit on the iterations of one descent.
         tol: stop when no derivative of the entropy in a log σ_d is above this.
         seed: chooses the sample.
     """
@@ -61,22 +68,42 @@ def learn_length_scales(
 
     def objective(shift: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient, _ = evaluate(start + shift, points, one_hot, smoothing)
-        return value, gradient.sum(keepdims=True) if shared else gradient
+        return value, gradient.sum(keepdims=True) if len(shift) == 1 else gradient
 
-    zero = np.zeros(1 if shared else len(start))
-    result = minimize(
-        objective,
-        zero,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-_LOG_RANGE, _LOG_RANGE)] * len(zero),
-        options={"maxiter": max_iter, "gtol": tol, "ftol": 0},
-    )
+    def descend(shift: np.ndarray, low: float, high: float) -> OptimizeResult:
+        options = {"maxiter": max_iter, "gtol": tol, "ftol": 0}
+        bounds = [(low, high)] * len(shift)
+        return minimize(
+            objective, shift, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+
+    # From the plateau of wide kernels L-BFGS would leap over the first valley, so walk into it.
+    initial_entropy, slope = objective(np.zeros(1))
+    stride = -_STRIDE * np.sign(slope[0])
+    valley, lowest = 0.0, initial_entropy
+    while abs(valley) + 2 * _STRIDE < _LOG_RANGE:
+        following = objective(np.array([valley + stride]))[0]
+        if following >= lowest:
+            break
+        valley, lowest = valley + stride, following
+    result = descend(np.array([valley]), valley - _STRIDE, valley + _STRIDE)
+    if not shared:
+        common = np.full(len(start), result.x[0])
+        starts = [common, common + _WIDENING]
+        if 1 < len(start) <= _MAX_SCREENED:
+            starts.append(
+                min(
+                    common + _SETTING_ASIDE * np.eye(len(start)),
+                    key=lambda shift: objective(shift)[0],
+                )
+            )
+        descents = [descend(shift, -_LOG_RANGE, _LOG_RANGE) for shift in starts]
+        result = min(descents, key=lambda descent: descent.fun)
     unblocked = np.clip(result.x - result.jac, -_LOG_RANGE, _LOG_RANGE) - result.x
     return LengthScales(
         length_scales=np.exp(start + result.x),
         entropy=float(result.fun),
-        initial_entropy=objective(zero)[0],
+        initial_entropy=initial_entropy,
         converged=bool(np.abs(unblocked).max() <= tol),
         n_iter=max(result.nit, 1),  # finding that the start will do counts as one
     )
