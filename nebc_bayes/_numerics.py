@@ -1,14 +1,16 @@
 """Precision, threads and memory, handled without touching global settings."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 import psutil
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +47,16 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over all cores. For SciPy's sparse products, which release the GIL but use one core."""
     with ThreadPoolExecutor(cpu_count()) as pool:
         return list(pool.map(function, items))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, for matrices too small to gain and beside threads of our own."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding the libraries is slow
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -42,7 +42,9 @@ class LinearBase(NamedTuple):
 
     def draw(self, number: Any) -> Float[Array, "N K"]:
         weights = jnp.asarray(self.weights)[number % self.num_draws]
-        return jax.nn.softmax(jnp.matmul(self.features, weights, precision="highest"))
+        # With classes first, the product and the softmax both run along the long axis.
+        logits = jnp.einsum("dk,nd->kn", weights, self.features, precision="highest")
+        return jax.nn.softmax(logits, axis=0).T
 
 
 @jax.tree_util.register_dataclass

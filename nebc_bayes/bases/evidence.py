@@ -1,4 +1,4 @@
-"""The variances of a Gaussian regression's feature blocks and noise, from its marginal likelihood."""
+"""The variances of a regression's feature blocks and noise, from its marginal likelihood."""
 
 from typing import NamedTuple
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes.bases.draws import Base, TabulatedBase
-from nebc_bayes.bases.held_out import HeldOut, testable_labels
+from nebc_bayes.bases.held_out import HeldOut, checkable_labels
 from nebc_bayes.graph.build import Attachment
 
 _NUM_FOLDS = 5
@@ -34,7 +34,7 @@ def extend_given(base: TabulatedBase, attachment: Attachment) -> TabulatedBase:
 
 def cross_fitted(fit: Callable[[np.ndarray], Any], y: Int[np.ndarray, " N"]) -> HeldOut | None:
     """Hold labels out by refitting in folds. `fit(y)` returns a function from rows to their σ."""
-    rows = testable_labels(y)
+    rows = checkable_labels(y)
     fold = np.full(len(y), -1)
     fold[rows[np.argsort(y[rows], kind="stable")]] = np.arange(len(rows)) % _NUM_FOLDS
     try:

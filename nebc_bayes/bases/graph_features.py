@@ -19,7 +19,7 @@ import scipy.sparse as sp
 from jaxtyping import Float
 from sklearn.decomposition import PCA
 
-from nebc_bayes._numerics import blocks
+from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.neighbors import Points
 from nebc_bayes.graph.spectrum import Spectrum
@@ -74,27 +74,29 @@ def block_columns(widths: dict[str, int]) -> dict[str, slice]:
     return {name: slice(end - n, end) for (name, n), end in zip(widths.items(), ends, strict=True)}
 
 
+@one_blas_thread()
 def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphFeatures:
     size, count = spectrum.vectors.shape
     sample = _sample(np.arange(size))
     # K classes want about K broad eigenvectors, so the K-th eigenvalue sets the length scale.
     tau = max(spectrum.values[min(num_classes, count - 1)], 1e-3)
     has_edges = spectrum.vectors.any(axis=1)
-    center = spectrum.vectors[has_edges].mean(axis=0, dtype=float) if has_edges.any() else 0.0
+    center = spectrum.vectors.sum(axis=0, dtype=float) / max(has_edges.sum(), 1)
     maps = {}
     for name, smoothness in _SMOOTHNESS.items():
         decay = (1 + spectrum.values / tau) ** (-smoothness / 2)
         rotation = _fixed_rotation((spectrum.vectors[sample] - center) * decay)
         maps[name] = (decay[:, None] * rotation).astype(spectrum.vectors.dtype)
 
-    widths = dict.fromkeys(maps, count)
+    widths: dict[str, int] = dict.fromkeys(maps, count)
     geometry, point_map = graph.geometry, None
     if geometry is not None:
         point_map = _fit_point_map(graph, geometry.points, geometry.radius)
         widths |= {"linear": point_map.axes.shape[1], "density": 1}
     widths["constant"] = 1
     values, columns = np.ones((size, sum(widths.values())), np.float32), block_columns(widths)
-    for rows in blocks(size, 4096):
+
+    def fill(rows: slice) -> None:
         centered = (spectrum.vectors[rows] - center).astype(spectrum.vectors.dtype)
         parts = {n: _unit_rows(centered @ m) * has_edges[rows, None] for n, m in maps.items()}
         if geometry is not None and point_map is not None:
@@ -102,6 +104,8 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
             parts |= point_map(geometry.points[points], geometry.radius[points])
         for name, part in parts.items():
             values[rows, columns[name]] = part
+
+    thread_map(fill, blocks(size, 2048))
     return GraphFeatures(values, widths, point_map)
 
 

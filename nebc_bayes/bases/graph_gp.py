@@ -14,14 +14,13 @@ import numpy as np
 import scipy.linalg as la
 from jaxtyping import Float, Int
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
 
-from nebc_bayes._numerics import blocks
+from nebc_bayes._numerics import blocks, one_blas_thread
 from nebc_bayes.bases.draws import LinearBase
 from nebc_bayes.bases.evidence import Variances, fit_variances
 from nebc_bayes.bases.fitted import FittedBase
 from nebc_bayes.bases.graph_features import GRAPH_BLOCKS, GraphFeatures, block_columns
-from nebc_bayes.bases.held_out import HeldOut, log_score, testable_labels
+from nebc_bayes.bases.held_out import HeldOut, checkable_labels, log_score
 
 # Log-normal priors (median, spread of the logarithm) on variances, for targets of variance 1.
 VARIANCE_PRIORS = {
@@ -32,7 +31,7 @@ VARIANCE_PRIORS = {
     "constant": (0.08, 1.5),
     "noise": (0.03, 1.5),
 }
-# A regression is unsure of the 0s and 1s themselves, and so overstates doubt about which is largest.
+# A regression doubts the 0s and 1s themselves, and so overstates the doubt about which is largest.
 SPREAD = 0.5
 _TEMPERATURE_SPREAD = 0.4
 # Offsets, the walk and doubt about the variances all soften σ after the temperature is weighed.
@@ -70,7 +69,7 @@ class _Regression(NamedTuple):
 
 
 def typical_temperature(num_classes: int) -> float:
-    """The factor from one-hot scores to logits. It levels off, as scores compete with few rivals."""
+    """The factor from one-hot scores to logits. It levels off, as a score has few real rivals."""
     return min(3 + 0.7 * num_classes, 5.4 + 2 * np.log(num_classes))
 
 
@@ -89,7 +88,7 @@ def fit_graph_gp(
     names = list(features.widths)
     flat_names = [name for name in names if name not in GRAPH_BLOCKS]
 
-    with threadpool_limits(1, "blas"):  # these matrices are too small to gain from threads
+    with one_blas_thread():
         variances = _weigh_blocks(labels, names)
         best = _regress(labels, names, variances.mode)
         temperatures, weights = _weigh_temperatures(labels, best)
@@ -177,7 +176,7 @@ def _weigh_temperatures(labels: _Labels, fit: _Regression) -> tuple[np.ndarray, 
     center = typical_temperature(labels.num_classes) * np.exp(0.8 - 2 * unevenness)
     z = np.linspace(-3, 4, 15)
     temperatures, log_weights = center * np.exp(_TEMPERATURE_SPREAD * z), -(z**2) / 2
-    rows = testable_labels(labels.y, 10_000 // labels.num_classes)
+    rows = checkable_labels(labels.y, 10_000 // labels.num_classes)
     if len(rows):
         f = _held_out_scores(labels, fit, rows, rows)
         own = labels.y[rows], np.arange(len(rows))

@@ -45,7 +45,7 @@ class LabelCheck(NamedTuple):
         return False if len(self.rows) >= 20 else None
 
 
-def testable_labels(y: Int[np.ndarray, " N"], limit: int | None = None) -> Int[np.ndarray, " L"]:
+def checkable_labels(y: Int[np.ndarray, " N"], limit: int | None = None) -> Int[np.ndarray, " L"]:
     """Return labelled rows whose class has another label. Without its only one, a class is lost."""
     rows = np.flatnonzero(y >= 0)
     rows = rows[np.bincount(y[rows])[y[rows]] > 1]
@@ -95,7 +95,7 @@ def choose_smoothing(
     alpha: float | None,
 ) -> Smoothing:
     """Fill in whichever of γ and α is None, with its mean under prior × held-out likelihood."""
-    rows = testable_labels(y, _MAX_LABELS)
+    rows = checkable_labels(y, _MAX_LABELS)
     if held_out is None or not len(rows) or (gamma is not None and alpha is not None):
         return Smoothing(
             GAMMA_PRIOR[0] if gamma is None else gamma, ALPHA_PRIOR[0] if alpha is None else alpha
@@ -125,7 +125,7 @@ def check_labels(
     gamma: float,
     alpha: float,
 ) -> LabelCheck:
-    rows = testable_labels(y)
+    rows = checkable_labels(y)
     if held_out is None or without_graph is None or not len(rows):
         return LabelCheck(rows[:0], np.zeros(0), None)
     walk = normalize_rows(walk_rows(transition, gamma, rows, _MAX_ATOMS))

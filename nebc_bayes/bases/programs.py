@@ -57,7 +57,7 @@ def check_program(
     features = np.asarray(features, dtype=float)
     if features.shape[:1] != (num_rows,) or not np.isfinite(features).all():
         raise ValueError(
-            f"features must be finite and have {num_rows} rows, as B does; got shape {features.shape}."
+            f"features must be finite and have {num_rows} rows, as B does; got {features.shape}."
         )
     with jax.enable_x64(True):
         traced = handlers.trace(handlers.seed(program, 0))

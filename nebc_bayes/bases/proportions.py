@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
+from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes.bases.draws import Base, LinearBase, TabulatedBase, on_device
 
 _FLOOR = 1e-30  # a class that the base rules out everywhere can then still be raised
@@ -16,7 +16,7 @@ def matching_tilts(base: Base, proportions: Float[np.ndarray, " K"]) -> Float[np
     Of all bases with those proportions, the tilted one is nearest in Kullback-Leibler divergence.
     """
     draw = on_device(base)
-    with threadpool_limits(1, "blas"):  # these products are too small to gain from threads
+    with one_blas_thread():
         return np.array([_tilt(draw(number), proportions) for number in range(base.num_draws)])
 
 

@@ -12,10 +12,9 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from nebc_bayes._checks import check_alpha, check_choice, check_walk
-from nebc_bayes._numerics import require_memory, thread_map
+from nebc_bayes._numerics import one_blas_thread, require_memory, thread_map
 from nebc_bayes.ddd.quadrature import gauss_jacobi, nodes_needed, rho_lambda_by_quadrature
 from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
 
@@ -82,9 +81,9 @@ class Conditionals(NamedTuple):
         start = np.where(free, walk @ base_probs, y[:, None] == np.arange(shape[1]))
         residual = (free * (rho @ base_probs + copied(start) - start)).ravel()
         operator = LinearOperator((residual.size,) * 2, system, dtype=float)
-        with threadpool_limits(1, "blas"):  # idle BLAS threads would spin against ours
+        with one_blas_thread():
             change, failed = cg(
-                operator, residual, rtol=10.0**-self.digits, atol=1e-15, maxiter=500
+                operator, residual, rtol=10.0 ** (1 - self.digits), atol=1e-15, maxiter=500
             )
         if failed:
             warnings.warn(
@@ -101,7 +100,7 @@ def factor_conditionals(walk: sp.csr_array, alpha: float, digits: int = 13) -> C
     """Factor ρ and λ, accurate to that many digits."""
     size = walk.shape[0]
     count = nodes_needed(walk.sum(axis=0).max(), size, digits)
-    count = 4 * -(-count // 4)  # so that similar graphs share a compiled sweep
+    count = 3 if count <= 3 else 4 * -(-count // 4)  # so that similar graphs share a compiled sweep
     require_memory(
         (32 * count + 50) * walk.nnz,
         f"The ρ/λ kernel on a B with {walk.nnz:,} entries",

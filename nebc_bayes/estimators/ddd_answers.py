@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
-from nebc_bayes.bases.held_out import LabelCheck, probability_wrong, testable_labels
+from nebc_bayes.bases.held_out import LabelCheck, checkable_labels, probability_wrong
 from nebc_bayes.graph.build import Attachment
 from nebc_bayes.posterior.beliefs import in_row_blocks, row_uncertainty
 from nebc_bayes.posterior.decisions import prediction_sets
@@ -51,7 +51,7 @@ def of_new_rows(
     onward = sp.diags_array(model.gamma_ * (attachment.twin < 0)) @ attachment.transition + same
 
     def summarize(rows: slice) -> np.ndarray:
-        part = Attachment(*(None if field is None else field[rows] for field in attachment))
+        part = Attachment._make(None if field is None else field[rows] for field in attachment)
         own = model._extension(problem.base, X[rows], part, model.classes_)
         draws = atoms.of_new_rows(onward[rows] @ problem.walk, 1 - onward[rows].sum(axis=1), own)
         return np.column_stack(row_uncertainty(draws, len(atoms.z), probs[rows].argmax(1), level))
@@ -72,7 +72,7 @@ def suspect_labels(model: DDDClassifier) -> pd.DataFrame:
 
 def check_joint_labels(posterior: Posterior) -> LabelCheck:
     """Predict each label from the others by importance sampling, as the base cannot be refitted."""
-    problem, rows = posterior._problem, testable_labels(posterior._problem.y)
+    problem, rows = posterior._problem, checkable_labels(posterior._problem.y)
     log_likelihood = pointwise_log_likelihood(problem.walk, problem.y, posterior._atoms())
     held_out = len(log_likelihood) * np.exp(-logsumexp(-log_likelihood, axis=0))
     return LabelCheck(rows, held_out[np.isin(np.flatnonzero(problem.y >= 0), rows)], None)

@@ -7,9 +7,10 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
-from nebc_bayes._numerics import blocks
+from nebc_bayes._numerics import blocks, thread_map
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
+_CELLS_SEARCHED = 10
 
 Points = Any  # (rows, columns): a float64 ndarray or a CSR array
 
@@ -53,14 +54,23 @@ def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
 
 
 def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
+    """Cut the data into cells by k-means, and search the few cells nearest each point."""
     import faiss
+    from faiss.contrib.inspect_tools import get_invlist
 
-    single = np.ascontiguousarray(points, dtype=np.float32)
-    index = faiss.IndexHNSWFlat(single.shape[1], 16)
-    index.hnsw.efConstruction = 40
-    index.hnsw.efSearch = max(24, 2 * k)
+    size, columns = points.shape
+    single = np.zeros((size, 16 * -(-columns // 16)), np.float32)  # whole vector registers
+    single[:, :columns] = np.clip(points, -1e15, 1e15)  # squares stay finite in float32
+    num_cells = int(min(size / max(128, 4 * k), 4 * np.sqrt(size)))
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(single.shape[1]), single.shape[1], num_cells)
+    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 4, 40, _CELLS_SEARCHED
+    index.train(single)
     index.add(single)
-    found = index.search(single, k + 1)[1]
+    # Searching cell by cell keeps the cells in cache.
+    by_cell = np.concatenate([get_invlist(index.invlists, cell)[0] for cell in range(num_cells)])
+    found = np.empty((size, k + 1), dtype=int)
+    for rows in blocks(size, 65_536):
+        found[by_cell[rows]] = index.search(single[by_cell[rows]], k + 1)[1]
     # A point usually finds itself first. Move it last wherever it is, and drop the last.
     itself = found == np.arange(len(found))[:, None]
     found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
@@ -73,11 +83,14 @@ def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
 def _measure(queries: Points, points: Points, indices: np.ndarray) -> Neighbors:
     """Take distances from differences: the searches expand the square, which loses small ones."""
     squared = np.empty(indices.shape)
-    for rows in blocks(len(indices), 4096):
+
+    def measure(rows: slice) -> None:
         block = queries[rows]
         for column in range(indices.shape[1]):
             gap = block - points[indices[rows, column]]
             squared[rows, column] = (gap * gap).sum(axis=1)
+
+    thread_map(measure, blocks(len(indices), 2048))
     order = np.argsort(squared, axis=1, kind="stable")
     return Neighbors(
         np.take_along_axis(indices, order, axis=1),

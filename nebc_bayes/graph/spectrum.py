@@ -6,10 +6,9 @@ import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
 from jaxtyping import Float
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from threadpoolctl import threadpool_limits
 
-from nebc_bayes._numerics import blocks, thread_map
+from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
+from nebc_bayes.graph.ordering import local_ordering
 
 _DENSE_LIMIT = 600  # nodes
 _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
@@ -39,12 +38,11 @@ def lowest_modes(affinity: sp.csr_array, count: int) -> Spectrum:
         values, vectors = la.eigh(similar.toarray(), driver="evd")
         values, vectors, residual = values[::-1][:count], vectors[:, ::-1][:, :count], 0.0
     else:
-        # Neighbours that are near in memory make every product several times faster.
-        order = reverse_cuthill_mckee(similar, symmetric_mode=True)
-        local = sp.csr_array(similar[order][:, order], dtype=np.float32)
-        with threadpool_limits(1, "blas"):
+        ordering = local_ordering(similar)
+        local = ordering.apply(similar).astype(np.float32)
+        with one_blas_thread():
             values, vectors, residual = _filtered_subspace(local, count)
-        vectors = vectors[np.argsort(order)]
+        vectors = vectors[ordering.new]
     vectors *= inverse_root[:, None].astype(vectors.dtype)
     return Spectrum(np.maximum(1 - values, 0), vectors, residual)
 

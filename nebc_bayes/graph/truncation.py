@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
+from nebc_bayes.graph.ordering import local_ordering, narrow_indices
 
 
 class TruncatedWalk(NamedTuple):
@@ -33,7 +34,8 @@ def truncated_walk(W: Any, gamma: float = 0.4, *, max_atoms: int = 32) -> Trunca
     require_memory(
         36 * size * min(size, max_atoms), f"A B of {size:,} × {max_atoms:,}", "Lower max_atoms."
     )
-    kept = walk_rows(transition, gamma, np.arange(size), max_atoms)
+    ordering = local_ordering(transition)
+    kept = ordering.undo(walk_rows(ordering.apply(transition), gamma, np.arange(size), max_atoms))
     return TruncatedWalk(normalize_rows(kept), np.maximum(1 - kept.sum(axis=1), 0))
 
 
@@ -43,26 +45,26 @@ def walk_rows(
     """Return lower bounds on the largest entries of some rows of B = (1 - γ) Σ γ^t T^t."""
     size = transition.shape[0]
     # A hub would hand its whole neighbourhood to every walk that passes through it.
-    step = gamma * _largest_per_row(transition, 4 * max_atoms)
+    step = gamma * _largest_per_row(narrow_indices(transition), 4 * max_atoms)
     # A walk is followed further only while this much of its mass is on one node.
-    threshold = min(1 - gamma, 0.5) * 0.25 / max_atoms
+    threshold = min(1 - gamma, 0.5) * 0.4 / max_atoms
 
     def follow(block: slice) -> sp.csr_array:
         starts = rows[block]
         count = len(starts)
         origin = sp.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, size))
-        visits, moving = origin, origin
+        followed = moving = origin = narrow_indices(origin)
         while moving.nnz:
             moving = moving @ step
-            visits = visits + moving
             moving.data[moving.data < threshold] = 0
             moving.eliminate_zeros()
+            followed = followed + moving
+        # One product adds up all that was reached, including what was too small to follow.
+        visits = origin + followed @ step
         return (1 - gamma) * _largest_per_row(visits, max_atoms, keep=starts)
 
     parts = thread_map(follow, blocks(len(rows), 65_536 // max_atoms))
-    result = sp.csr_array(sp.vstack(parts, "csr"))
-    result.sort_indices()
-    return result
+    return sp.csr_array(sp.vstack(parts, "csr"))
 
 
 def _largest_per_row(

@@ -16,7 +16,7 @@ class Diagnostics:
 
     Attributes:
         table: rank-normalised split R-hat and bulk effective sample size (ESS) of each watched
-            quantity. One that has the same value in every draw is marked `constant` and has neither.
+            quantity. One that is the same in every draw is marked `constant` and has neither.
         problems: what is wrong and what to do, in plain words. Empty when all is well.
     """
 

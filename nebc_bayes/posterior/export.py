@@ -36,7 +36,7 @@ def to_datatree(
         used = {dim for dims, _ in variables.values() for dim in dims}
         return xr.Dataset(variables, {dim: c for dim, c in coords.items() if dim in used})
 
-    variables = {
+    variables: dict[str, Any] = {
         "class_counts": ((*_SAMPLE, "class"), posterior.class_counts().reshape(chains, draws, -1)),
         "y_missing": ((*_SAMPLE, "unlabelled_row"), posterior.labels[:, :, y < 0]),
     }

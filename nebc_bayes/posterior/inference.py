@@ -11,9 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_label_codes
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.bases.draws import ProgramBase, on_device
+from nebc_bayes.bases.draws import ProgramBase, draw_of
 from nebc_bayes.bases.programs import check_program, logistic_base
-from nebc_bayes.ddd.conditionals import factor_conditionals
 from nebc_bayes.posterior.exact import (
     COLLAPSED_WARMUP,
     Exact,
@@ -55,7 +54,7 @@ def sample_posterior(
 
     Args:
         B: (N, N) p(z_i = j), dense or sparse, or the result of `truncated_walk`.
-        sigma: (N, K) the base's class probabilities, or (draws, N, K) draws of them to cycle through.
+        sigma: (N, K) the base's class probabilities, or (draws, N, K) draws to cycle through.
         y: (N,) class numbers, with -1 for an unlabelled row.
         alpha: how closely g* follows the base, from 0 to inf.
         sampler: "rho_lambda" (approximate), "collapsed" (exact) or "nuts" (exact, slow).
@@ -180,12 +179,19 @@ def _sample_rho_lambda(
 ) -> Posterior:
     walk, base, y = problem.walk, problem.base, problem.y
     # There is no use in computing to 13 digits with a B that is good to two.
-    conditionals = factor_conditionals(walk, alpha, 4 if problem.dropped_mass.mean() > 1e-3 else 13)
+    digits = 4 if problem.dropped_mass.mean() > 1e-3 else 13
+    conditionals, ordering = rho_lambda.factor(walk, alpha, digits)
     schedule = warmed(rho_lambda.sweeps_to_forget(conditionals))
-    data = rho_lambda.prepare(conditionals, base, y)
-    run = run_chains(rho_lambda.SAMPLER, data, schedule, walk.dot, num_segments(problem))
+    run = run_chains(
+        rho_lambda.SAMPLER,
+        rho_lambda.prepare(conditionals, ordering, base, y),
+        schedule,
+        num_segments=num_segments(problem),
+    )
     # The marginals are linear in σ and have a closed form, so only the base's draws add noise.
-    proba = conditionals.marginals(on_device(base)(0) if run.mean is None else run.mean, y)
+    # They average σ over neighbours, and the error of σ itself stands in for theirs.
+    mean = draw_of(base, 0) if run.mean is None else run.mean
+    proba = conditionals.marginals(mean[ordering.old], y[ordering.old])[ordering.new]
     mcse = np.zeros_like(proba) if run.mcse is None else run.mcse * (y < 0)[:, None]
     return Posterior("rho_lambda", alpha, proba, mcse, run.kept["y"], problem, schedule.seed)
 
@@ -195,7 +201,7 @@ def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Posterio
         raise ValueError(
             'NUTS cannot sample alpha=0, where g* is discrete. Use sampler="collapsed".'
         )
-    smallest = alpha * on_device(problem.base)(0).min()
+    smallest = alpha * draw_of(problem.base, 0).min()
     problems = []
     if smallest < nuts.SMALLEST_CONCENTRATION * (1 - 1e-9):
         problems.append(
@@ -216,7 +222,7 @@ def _from_atoms(
     y, free = problem.y[:, None], problem.y[:, None] < 0
     proba = np.where(free, problem.walk @ run.mean, y == np.arange(len(problem.classes)))
     proba /= proba.sum(axis=1, keepdims=True)
-    stats = {name: run.kept[name] for name in ("log_joint", "diverging") if name in run.kept}
+    stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
     exact = Exact(run.kept["z"], run.mean) if "z" in run.kept else None
     labels = run.kept["y"]
     return Posterior(

@@ -121,7 +121,7 @@ def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alph
     return jax.lax.scan(exchange, (z, *terms(z)), uniforms)[0][0]
 
 
-def log_likelihood(z: Array, classes: Array, base_probs: Array, alpha: Any) -> Array:
+def log_likelihood(z: Array, classes: Any, base_probs: Array, alpha: Any) -> Array:
     """Return log p(y_L | z_L, σ, α), which is smooth in σ and α."""
     ranks = _urn_ranks(z, classes, base_probs.shape[1])
     return _log_urns(z, classes, base_probs, alpha, ranks).sum()
@@ -136,7 +136,7 @@ def _pick(weights: Array, uniform: Array) -> Array:
     return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
 
 
-def _urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
+def _urn_ranks(z: Array, classes: Any, num_classes: int) -> tuple[Array, Array]:
     """For each label, count the earlier ones on its atom: of its class, and in all."""
 
     def ranks(groups: Array) -> Array:
@@ -153,8 +153,8 @@ def _log_urns(z: Array, classes: Any, base_probs: Array, alpha: Any, ranks: tupl
 def _log_prior(z: Array, labels: Labels) -> Array:
     """Return log b_{i,z_i} for each label."""
 
-    def weight(atoms: Array, weights: Array, atom: Array) -> Array:
-        slot = jnp.searchsorted(atoms, atom, method="scan_unrolled")
+    def weight(atoms: Any, weights: Any, atom: Array) -> Array:
+        slot = jnp.searchsorted(atoms, atom, method="compare_all" if len(atoms) <= 256 else "scan")
         return jnp.where(atoms[slot] == atom, weights[slot], 0)
 
     return jnp.log(jax.vmap(weight)(labels.atoms, labels.weights, z))

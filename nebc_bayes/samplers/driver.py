@@ -167,7 +167,7 @@ class _BatchMeans:
         for total in totals:
             self.batches += 1
             self.draws += count
-            self.total = self.total + total
+            self.total = self.total + total.astype(float)
             gap = self.project(total / count) - self.center
             self.center = self.center + gap * count / self.draws
             self.squares = self.squares + gap**2 * count * (1 - count / self.draws)

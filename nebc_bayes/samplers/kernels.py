@@ -14,7 +14,6 @@ from numpyro.infer.mcmc import MCMCKernel
 from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.ddd.conditionals import factor_conditionals
 from nebc_bayes.ddd.models import ddd_model
 from nebc_bayes.samplers import collapsed, rho_lambda
 from nebc_bayes.samplers.driver import Sampler
@@ -106,7 +105,7 @@ class RhoLambdaGibbs(_GibbsKernel):
     _sampler = rho_lambda.SAMPLER
 
     def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
-        return rho_lambda.prepare(factor_conditionals(walk, alpha), base, y)
+        return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), base, y)
 
 
 class CollapsedGibbs(_GibbsKernel):

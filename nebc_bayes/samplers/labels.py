@@ -28,7 +28,7 @@ def draw_from_urns(
     base_probs: Float[Array, "N K"],
     alpha: Array,
 ) -> Int[Array, " N"]:
-    """Draw p(y_U | z, y_L). On each atom the given labels fill the urn, and the rest follow (17)."""
+    """Draw p(y_U | z, y_L). On each atom the given labels fill the urn; the rest follow (17)."""
     given_first = jnp.argsort(y < 0, stable=True)
     order, rank = rank_in_group(z[given_first])
     rows = given_first[order]

@@ -1,4 +1,4 @@
-"""NUTS on the relaxed model. It has the same posterior as `collapsed` and shares no code with it."""
+"""NUTS on the relaxed model. It reaches the posterior of `collapsed` by another route."""
 
 from dataclasses import dataclass, field
 from functools import partial

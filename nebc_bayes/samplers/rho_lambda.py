@@ -16,7 +16,8 @@ from jaxtyping import Array, Float, Int
 
 from nebc_bayes._numerics import thread_map
 from nebc_bayes.bases.draws import Base
-from nebc_bayes.ddd.conditionals import Conditionals, QuadratureNode
+from nebc_bayes.ddd.conditionals import Conditionals, QuadratureNode, factor_conditionals
+from nebc_bayes.graph.ordering import Ordering, local_ordering
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.labels import compact
 from nebc_bayes.samplers.tables import (
@@ -41,8 +42,9 @@ class Data(NamedTuple):
     column_starts: Int[np.ndarray, " N+1"]
     column_rows: Int[np.ndarray, " entries"]
     column_cumulative: Float[np.ndarray, " Q*entries"]  # of C_lj over l, node after node
-    base: Base
     y: Int[np.ndarray, " N"]
+    ordering: Ordering  # all of the above is in its new order; the base and the draws are not
+    base: Base
 
 
 class State(NamedTuple):
@@ -52,7 +54,13 @@ class State(NamedTuple):
     uniform: Float[Array, " N"]  # the quantile of σ_j that was drawn
 
 
-def prepare(conditionals: Conditionals, base: Base, y: np.ndarray) -> Data:
+def factor(walk: sp.csr_array, alpha: float, digits: int = 13) -> tuple[Conditionals, Ordering]:
+    """Factor ρ and λ, with the rows renumbered for speed. A sweep still follows the old order."""
+    ordering = local_ordering(walk)
+    return factor_conditionals(ordering.apply(walk), alpha, digits), ordering
+
+
+def prepare(conditionals: Conditionals, ordering: Ordering, base: Base, y: np.ndarray) -> Data:
     walk, nodes = conditionals.walk, conditionals.nodes
     numbers = np.arange(walk.nnz, dtype=np.int32)
     by_column = sp.csr_array((numbers, walk.indices, walk.indptr), walk.shape).tocsc()
@@ -74,8 +82,9 @@ def prepare(conditionals: Conditionals, base: Base, y: np.ndarray) -> Data:
         column_starts=by_column.indptr.astype(np.int32),
         column_rows=padded(by_column.indices.astype(np.int32), walk),
         column_cumulative=np.concatenate(thread_map(column_shares, nodes)),
+        y=y[ordering.old],
+        ordering=ordering,
         base=base,
-        y=y,
     )
 
 
@@ -93,16 +102,17 @@ def sweep(key: Array, state: State, data: Data) -> State:
     entry = draw_entries(data.rows, for_entry)
     atom = take(data.rows.atoms, entry)
     node = (take(data.copy_below, entry) <= for_node[:, None]).sum(axis=1, dtype=jnp.int32)
-    num_nodes = data.copy_below.shape[1]
-    # A row that copies has no use for its last uniform number, so that picks whom it copies.
-    other = _draw_other_row(data, entry, atom, jnp.minimum(node, num_nodes - 1), uniform)
-
     labelled = data.y >= 0
-    copies = (node < num_nodes) & ~labelled
+    copies = (node < data.copy_below.shape[1]) & ~labelled
+    # A row that copies has no use for its last uniform number, so that picks whom it copies.
+    # The other rows all search one column, which stays in cache, and ignore what they find.
+    other = _draw_other_row(data, *(copies * part for part in (entry, atom, node)), uniform)
+
     old = jnp.where(copies, other, row)
     origin = jnp.where(copies | labelled, take(state.origin, old), atom)
     uniform = jnp.where(copies, take(state.uniform, old), uniform)
-    source = follow_copies(jnp.minimum(old, row))
+    earlier = take(data.ordering.old, old) < data.ordering.old
+    source = follow_copies(jnp.where(earlier, old, row))
     return State(take(origin, source), take(uniform, source))
 
 
@@ -119,15 +129,19 @@ def _draw_other_row(data: Data, entry: Array, atom: Array, node: Array, uniform:
     return take(data.column_rows, found)
 
 
-def labels_of(state: State, base_probs: Float[Array, "N K"]) -> Int[Array, " N"]:
-    drawn = quantile_class(take(base_probs, jnp.maximum(state.origin, 0)), state.uniform)
-    return jnp.where(state.origin < 0, -1 - state.origin, drawn)
+def labels_of(
+    state: State, base_probs: Float[Array, "N K"], ordering: Ordering
+) -> Int[Array, " N"]:
+    atom = take(ordering.old, jnp.maximum(state.origin, 0))
+    drawn = quantile_class(take(base_probs, atom), state.uniform)
+    labels = jnp.where(state.origin < 0, -1 - state.origin, drawn)
+    return take(compact(labels, base_probs.shape[1]), jnp.asarray(ordering.new))
 
 
 def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
     state = sweep(key, state, data)
     base_probs = data.base.draw(number)
-    labels = compact(labels_of(state, base_probs), base_probs.shape[1])
+    labels = labels_of(state, base_probs, data.ordering)
     return state, Record({"y": labels}, base_probs if data.base.num_draws > 1 else None)
 
 

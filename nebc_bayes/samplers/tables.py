@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from nebc_bayes._numerics import next_power_of_two
 
@@ -48,13 +48,18 @@ def cumulative_shares(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return running.astype(np.float32)
 
 
-def take(table: Array, index: Array) -> Array:
+def take(table: ArrayLike, index: Array) -> Array:
     """Index without the bounds handling that would slow every gather."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def search(
-    values: Array, first: Array, last: Array, target: Array, longest: Array, offset: Array | int = 0
+    values: ArrayLike,
+    first: Array,
+    last: Array,
+    target: Array,
+    longest: Array,
+    offset: Array | int = 0,
 ) -> Array:
     """Return the first position in [first, last] whose value exceeds the target, or else last.
 
