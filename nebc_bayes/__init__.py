@@ -1,5 +1,6 @@
 """Bayesian neighborhood-based classification: fill in missing labels and say how sure you are."""
 
+from nebc_bayes import plots, propagation
 from nebc_bayes.bases.programs import logistic_base
 from nebc_bayes.ddd.conditionals import rho_lambda
 from nebc_bayes.ddd.models import ddd_model, relaxed_model
@@ -15,6 +16,7 @@ from nebc_bayes.graph.walk import walk_matrix, walk_operator
 from nebc_bayes.posterior.cross_check import cross_check
 from nebc_bayes.posterior.inference import sample_joint_posterior, sample_posterior
 from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.posterior.sweep import sweep_alpha
 from nebc_bayes.samplers.kernels import CollapsedGibbs, RhoLambdaGibbs
 
 __all__ = [
@@ -30,10 +32,13 @@ __all__ = [
     "cross_check",
     "ddd_model",
     "logistic_base",
+    "plots",
+    "propagation",
     "relaxed_model",
     "rho_lambda",
     "sample_joint_posterior",
     "sample_posterior",
+    "sweep_alpha",
     "triangle",
     "truncated_walk",
     "walk_matrix",

@@ -44,7 +44,8 @@ class LinearBase(NamedTuple):
         weights = jnp.asarray(self.weights)[number % self.num_draws]
         # With classes first, the product and the softmax both run along the long axis.
         logits = jnp.einsum("dk,nd->kn", weights, self.features, precision="highest")
-        return jax.nn.softmax(logits, axis=0).T
+        # The barrier stops XLA from computing the softmax again inside each of its uses.
+        return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=0).T)
 
 
 @jax.tree_util.register_dataclass

@@ -61,6 +61,10 @@ class Conditionals(NamedTuple):
     nodes: list[QuadratureNode]
     digits: int
 
+    def copy_probability(self) -> Float[np.ndarray, " N"]:
+        """Return Σ_l λ_nl for each row."""
+        return np.add.reduceat(sum(node.copy_mass for node in self.nodes), self.walk.indptr[:-1])
+
     def marginals(
         self, base_probs: Float[np.ndarray, "N K"], y: Int[np.ndarray, " N"]
     ) -> Float[np.ndarray, "N K"]:

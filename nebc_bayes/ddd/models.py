@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes.ddd.log_dirichlet import sample_log_dirichlet
+from nebc_bayes.ddd.urn import BASE_FLOOR
 
 
 def ddd_model(
@@ -102,7 +103,7 @@ def _sample_atoms(alpha: Any, base_probs: Array) -> Array:
 
 def _concentration(alpha: Any, base_probs: Array) -> Array:
     """A softmax can underflow to exactly 0, which no Dirichlet allows."""
-    return alpha * jnp.maximum(base_probs, 1e-12)
+    return alpha * jnp.maximum(base_probs, BASE_FLOOR)
 
 
 def _checked(B: Any, sigma: Any, y: Any, alpha: Any) -> tuple[Array, Array]:

@@ -5,6 +5,8 @@ These functions use operators only, so they serve NumPy and JAX arrays alike.
 
 from typing import Any
 
+BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
+
 # Beyond these bounds the urn equals its limit to rounding, and the formulas need no special case.
 _SMALLEST_ALPHA, _LARGEST_ALPHA = 1e-150, 1e150
 

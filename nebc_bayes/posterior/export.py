@@ -10,6 +10,7 @@ import xarray as xr
 
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.posterior.likelihood import pointwise_log_likelihood, require_unfitted_base
+from nebc_bayes.posterior.predictive import prior_atoms, replicate_labels
 
 if TYPE_CHECKING:
     from nebc_bayes.posterior.result import Posterior
@@ -18,7 +19,10 @@ _SAMPLE = ("chain", "draw")
 
 
 def to_datatree(
-    posterior: Posterior, probabilities: bool = False, log_likelihood: bool = False
+    posterior: Posterior,
+    probabilities: bool = False,
+    log_likelihood: bool = False,
+    predictive: bool = False,
 ) -> xr.DataTree:
     """Return the groups `posterior`, `observed_data`, and whichever others have content."""
     y, classes = posterior._problem.y, posterior.classes
@@ -80,6 +84,13 @@ def to_datatree(
         groups["log_likelihood"] = group(
             y=((*_SAMPLE, "labelled_row"), values.reshape(chains, draws, -1))
         )
+    if predictive:
+        sources = {"posterior_predictive": posterior._atoms(chains * draws)}
+        if not posterior._base_saw_labels and posterior._problem.base.num_draws == 1:
+            sources["prior_predictive"] = prior_atoms(sources["posterior_predictive"], False)
+        for name, atoms in sources.items():
+            labels = replicate_labels(posterior._problem, atoms).reshape(chains, draws, -1)
+            groups[name] = group(y=((*_SAMPLE, "labelled_row"), labels))
     return xr.DataTree.from_dict(groups)
 
 

@@ -26,6 +26,7 @@ from nebc_bayes.posterior.problem import (
     read_problem,
     read_schedule,
     read_walk,
+    with_given_labels,
 )
 from nebc_bayes.posterior.result import Posterior
 from nebc_bayes.samplers import collapsed, joint, nuts, rho_lambda
@@ -219,9 +220,7 @@ def _from_atoms(
     """Build the posterior from a run that averaged g*: P(y_n = k | y_L) = Σ_j b_nj E[g*_jk]."""
     assert run.mean is not None
     assert run.mcse is not None
-    y, free = problem.y[:, None], problem.y[:, None] < 0
-    proba = np.where(free, problem.walk @ run.mean, y == np.arange(len(problem.classes)))
-    proba /= proba.sum(axis=1, keepdims=True)
+    proba, free = with_given_labels(problem.walk @ run.mean, problem.y), problem.y[:, None] < 0
     stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
     exact = Exact(run.kept["z"], run.mean) if "z" in run.kept else None
     labels = run.kept["y"]

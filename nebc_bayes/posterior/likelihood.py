@@ -5,9 +5,8 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 
 from nebc_bayes.bases.draws import Base, on_device
-from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
 from nebc_bayes.posterior.beliefs import Atoms
-from nebc_bayes.samplers.collapsed import BASE_FLOOR
 
 
 def require_unfitted_base(base: Base, saw_labels: bool, sampler: str = "") -> None:

@@ -21,6 +21,12 @@ class Problem(NamedTuple):
     classes: np.ndarray
 
 
+def with_given_labels(probs: Float[np.ndarray, "N K"], y: np.ndarray) -> Float[np.ndarray, "N K"]:
+    """Make each labelled row its own label, and clear the rounding from the other rows' sums."""
+    probs = np.where(y[:, None] < 0, probs, y[:, None] == np.arange(probs.shape[1]))
+    return probs / probs.sum(axis=1, keepdims=True)
+
+
 def read_walk(B: Any) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
     if isinstance(B, WalkOperator):
         raise TypeError("Sampling needs B's entries. Pass walk_matrix(...) or truncated_walk(...).")

@@ -16,6 +16,7 @@ from nebc_bayes.posterior.beliefs import Atoms, equal_tails, in_row_blocks, row_
 from nebc_bayes.posterior.decisions import choose_queries, prediction_sets
 from nebc_bayes.posterior.diagnostics import Diagnostics, diagnose
 from nebc_bayes.posterior.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
+from nebc_bayes.posterior.predictive import compare_labels, prior_atoms, replicate_labels
 from nebc_bayes.posterior.problem import Problem
 from nebc_bayes.samplers.driver import Schedule
 
@@ -181,16 +182,31 @@ class Posterior:
         exact = self._problem.walk @ self._exact_atoms().atom_mean
         return np.where(self._problem.y < 0, np.abs(self.proba - exact).max(axis=1), 0)
 
-    def to_arviz(self, probabilities: bool = False, log_likelihood: bool = False) -> Any:
+    def predictive_check(self, *, prior: bool = False, level: float = 0.9) -> pd.DataFrame:
+        """Compare the given labels with replicates of them from the posterior, or from the prior.
+
+        For each statistic there is the `observed` value, the replicates' `mean`, `lower` and
+        `upper`, and the share `p_value` of replicates above it. One near 0 or 1 shows a misfit.
+        """
+        atoms = prior_atoms(self._atoms(), self._base_saw_labels) if prior else self._atoms()
+        return compare_labels(
+            self._problem, replicate_labels(self._problem, atoms), check_level(level)
+        )
+
+    def to_arviz(
+        self, *, probabilities: bool = False, log_likelihood: bool = False, predictive: bool = False
+    ) -> Any:
         """Return the draws for ArviZ: a `DataTree`, or an `InferenceData` under ArviZ 0.x.
 
         Args:
             probabilities: add draws of g, which take N × K numbers each.
             log_likelihood: add log p(y_i | the rest) for each label, for `az.loo` and `az.compare`.
+            predictive: add replicates of the given labels, from the posterior and, if the base is
+                fixed, from the prior.
         """
         from nebc_bayes.posterior.export import for_arviz, to_datatree
 
-        return for_arviz(to_datatree(self, probabilities, log_likelihood))
+        return for_arviz(to_datatree(self, probabilities, log_likelihood, predictive))
 
     def __repr__(self) -> str:
         chains, draws, size = self.labels.shape

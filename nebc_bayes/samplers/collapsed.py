@@ -16,12 +16,11 @@ from jaxtyping import Array, Float, Int
 
 from nebc_bayes._numerics import next_power_of_two
 from nebc_bayes.bases.draws import Base
-from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.labels import compact, draw_from_urns, rank_in_group
 from nebc_bayes.samplers.tables import RowTable, draw_entries, row_table, take
 
-BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
 SWEEPS_PER_BASE_DRAW = 3
 _MAX_EXCHANGES = 16
 

@@ -147,9 +147,7 @@ def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Re
 
 def sweeps_to_forget(conditionals: Conditionals) -> int:
     """Return a warm-up after which a label has a chance of about 1e-6 to descend from the start."""
-    walk = conditionals.walk
-    copying = np.add.reduceat(sum(node.copy_mass for node in conditionals.nodes), walk.indptr[:-1])
-    rate = np.clip(np.quantile(copying, 0.99), 0.01, 0.99)
+    rate = np.clip(np.quantile(conditionals.copy_probability(), 0.99), 0.01, 0.99)
     return int(np.ceil(np.log(1e-6) / np.log(rate)))
 
 

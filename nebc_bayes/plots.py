@@ -1,0 +1,196 @@
+"""Plots of a posterior. Each draws on `ax`, or on a new figure, and returns the axes.
+
+Classes differ in marker as well as in colour, and the colours suit colour-blind readers.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
+from nebc_bayes.posterior.result import Posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+    from nebc_bayes.posterior.cross_check import CrossCheck
+
+__all__ = [
+    "plot_alpha_path",
+    "plot_class_counts",
+    "plot_cross_check",
+    "plot_map",
+    "plot_reliability",
+]
+
+# Paul Tol's "muted" colours, reordered so that the first few differ most, and a dark grey.
+_COLORS = (
+    "#332288", "#CC6677", "#117733", "#DDCC77", "#88CCEE",
+    "#882255", "#44AA99", "#999933", "#AA4499", "#555555",
+)  # fmt: skip
+_MARKERS = "os^Dv<>PXph"  # one more than the colours, so that 110 classes all differ
+_MAX_LEGEND = 20
+_MAX_POINTS = 20_000
+
+
+def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = None) -> Axes:
+    """Map the rows by predicted class. Doubtful rows are large and hollow; given labels are ringed.
+
+    Args:
+        X: (N, 2) coordinates. With more columns, their first two principal components are used.
+        posterior: a `Posterior`, or (N, K) probabilities from any classifier.
+    """
+    ax = _axes(ax, (7, 5))
+    points, names = _plane(X)
+    if isinstance(posterior, Posterior):
+        probs, classes, given = posterior.proba, posterior.classes, posterior._problem.y >= 0
+    else:
+        probs = check_base_probs(posterior, len(points))
+        classes, given = np.arange(probs.shape[1]), np.zeros(len(probs), dtype=bool)
+    if len(points) != len(probs):
+        raise ValueError(f"X has {len(points)} rows, but the posterior has {len(probs)}.")
+    shown = given | (np.random.default_rng(0).random(len(probs)) < _MAX_POINTS / len(probs))
+    predicted, doubtful = probs.argmax(axis=1), probs.max(axis=1) < 0.7
+    size = float(np.clip(20_000 / shown.sum(), 3, 22))
+    for k, name in enumerate(classes):
+        color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
+        rows = shown & (predicted == k)
+        sure, unsure = rows & ~doubtful & ~given, rows & doubtful
+        opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
+        ax.scatter(*points[sure].T, size, color, marker=marker, alpha=opacity, linewidths=0)
+        ax.scatter(*points[unsure].T, 1.6 * size, "none", marker=marker, edgecolors=color, lw=0.7)
+        ax.scatter(*points[rows & given].T, 55, color, marker=marker, edgecolors="k", zorder=3)
+        if len(classes) <= _MAX_LEGEND:
+            ax.scatter([], [], 30, color, marker=marker, label=_literal(name))
+    ax.scatter([], [], 30, "none", edgecolors="grey", label="under 70% sure")
+    if given.any():
+        ax.scatter([], [], 55, "lightgrey", edgecolors="k", label="given label")
+    title = "predicted class" + ("" if shown.all() else f"\n({shown.sum():,} rows shown)")
+    ax.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.set(xlabel=names[0], ylabel=names[1])
+    return ax
+
+
+def plot_reliability(
+    proba: Any, y_true: Any, *, label: str = "model", bins: int = 10, ax: Axes | None = None
+) -> Axes:
+    """Plot how often predictions are right against how sure they were. Call again to add a model.
+
+    Args:
+        proba: (n, K) probabilities of rows whose labels were hidden.
+        y_true: (n,) their true classes, as column numbers. Rows marked -1 are skipped.
+        bins: groups of equally many rows.
+    """
+    ax = _axes(ax, (5, 4.5))
+    probs = check_base_probs(proba, len(y_true))
+    truth = check_label_codes(y_true, *probs.shape)
+    probs, truth = probs[truth >= 0], truth[truth >= 0]
+    confidence, right = probs.max(axis=1), probs.argmax(axis=1) == truth
+    groups = np.array_split(np.argsort(confidence), min(check_count(bins, "bins"), len(truth)))
+    if not ax.lines:
+        ax.plot([0, 1], [0, 1], "--", color="grey", lw=1, label="calibrated")
+    style = _style(len(ax.lines) - 1)
+    means = [(confidence[group].mean(), right[group].mean()) for group in groups]
+    ax.plot(*np.transpose(means), label=_literal(label), **style)
+    ax.set(xlabel="confidence", ylabel="share that is right", xlim=(0, 1.02), ylim=(0, 1.02))
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def plot_class_counts(
+    posterior: Posterior, *, level: float = 0.9, truth: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Plot how many unlabelled rows each class has, with intervals, and true counts if known."""
+    table = posterior.class_count_intervals(level)
+    ax = _axes(ax, (6, 1.5 + 0.3 * len(table)))
+    positions = np.arange(len(table))
+    interval = {"color": _COLORS[4], "lw": 6, "label": f"{level:.0%} interval"}
+    ax.hlines(positions, table["lower"], table["upper"], **interval)  # type: ignore[arg-type]
+    ax.plot(table["mean"], positions, "o", color=_COLORS[0], label="expected")
+    if truth is not None:
+        ax.plot(truth, positions, "x", color=_COLORS[5], mew=2, label="true")
+    ax.set_yticks(positions, [_literal(name) for name in table.index])
+    ax.set(xlabel="unlabelled rows", ylabel="class", ylim=(len(table) - 0.5, -0.5))
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def plot_alpha_path(sweep: xr.Dataset, *, row: int | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the result of `sweep_alpha`: its distances, or the class probabilities of one row."""
+    ax = _axes(ax, (6.5, 4))
+    path = sweep.sel(alpha=(sweep["alpha"] > 0) & np.isfinite(sweep["alpha"]))
+    if row is None:
+        curves = {
+            "distance_to_zero": "exact to the limit α = 0",
+            "distance_to_infinity": "exact to the limit α = ∞",
+            "gap": "ρ/λ to exact",
+        }
+        for number, (name, label) in enumerate(curves.items()):
+            ax.plot(path["alpha"], path[name].where(path[name] > 0), label=label, **_style(number))
+        ax.set(yscale="log", ylabel="largest difference in probability")
+    else:
+        probs = path["proba"].sel(row=row)
+        for k, name in enumerate(path["class"].values):
+            exact, approximate = (probs.sel(sampler=s)[:, k] for s in ("collapsed", "rho_lambda"))
+            ax.plot(path["alpha"], exact, label=_literal(name), **_style(k))
+            ax.plot(path["alpha"], approximate, ":", color=_style(k)["color"])
+        ax.plot([], [], ":", color="grey", label="ρ/λ")
+        ax.set(ylabel=f"class probability of row {row}")
+    ax.set(xscale="log", xlabel="α")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def plot_cross_check(check: CrossCheck, *, ax: Axes | None = None) -> Axes:
+    """Plot each sampler's difference from the collapsed one, for every unlabelled row and class."""
+    ax = _axes(ax, (6.5, 4))
+    exact = check.posteriors["collapsed"]
+    rows = exact._unlabelled
+    reference = exact.proba[rows].ravel()
+    ax.axhline(0, color="grey", lw=1)
+    others = [name for name in check.posteriors if name != "collapsed"]
+    for number, name in enumerate(others):
+        pair = f"{name} vs collapsed" if name == "rho_lambda" else f"collapsed vs {name}"
+        gaps = check.posteriors[name].proba[rows].ravel() - reference
+        label = f"{name} ({check.table.loc[pair, 'verdict']})"
+        ax.plot(reference, gaps, ls="", ms=3.5, alpha=0.6, mew=0, label=label, **_style(number))
+    ax.set(xlabel="probability by the collapsed sampler", ylabel="difference from it")
+    ax.legend(frameon=False, markerscale=2)
+    return ax
+
+
+def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _style(number: int) -> dict[str, Any]:
+    return {"color": _COLORS[number % len(_COLORS)], "marker": _MARKERS[number % len(_MARKERS)]}
+
+
+def _literal(name: Any) -> str:
+    """Matplotlib reads $ as mathematics, and hides a label that starts with an underscore."""
+    text = str(name).replace("$", r"\$")
+    return " " + text if text.startswith("_") else text
+
+
+def _plane(X: Any) -> tuple[np.ndarray, list[str]]:
+    if np.ndim(X) != 2 or np.shape(X)[1] == 0:
+        raise ValueError(f"X must have one row per point, got shape {np.shape(X)}.")
+    width = np.shape(X)[1]
+    if width > 2:
+        points = np.asarray(PCA(2, random_state=0).fit_transform(X))
+        return points, ["principal component 1", "principal component 2"]
+    names = [_literal(name) for name in getattr(X, "columns", ["column 0", "column 1"][:width])]
+    points = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)
+    if width == 1:
+        return np.column_stack([points, np.arange(len(points))]), [*names, "row number"]
+    return points, names
