@@ -35,13 +35,14 @@ def run(path):
 def _trials(X, truth):
     W = build_graph(X).affinity
     known = np.bincount(truth) / len(truth)
-    settings = {"no rebalancing": {}}
-    for source, proportions in [("from labels", None), ("known", known)]:
-        for name, balance in BALANCES.items():
-            settings[f"{name}, q {source}"] = {
-                "balance": balance,
-                "class_proportions": proportions,
-            }
+    settings = {
+        "no rebalancing": {},
+        "mass, q from labels": {"balance": "mass"},  # the talk's rule
+        **{
+            f"{name}, q known": {"balance": balance, "class_proportions": known}
+            for name, balance in BALANCES.items()
+        },
+    }
     for labels in LABELS:
         for trial in range(TRIALS):
             order = shuffle_with_all_classes(truth, labels, np.random.default_rng([labels, trial]))
