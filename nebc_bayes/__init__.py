@@ -6,10 +6,12 @@ from nebc_bayes.ddd.conditionals import rho_lambda
 from nebc_bayes.ddd.models import ddd_model, relaxed_model
 from nebc_bayes.ddd.triangle import triangle
 from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.folds import hidden_label_folds
 from nebc_bayes.estimators.harmonic import HarmonicClassifier
 from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
 from nebc_bayes.estimators.parametric import ParametricNeBC
+from nebc_bayes.estimators.storage.file import load, save
 from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.graph.truncation import truncated_walk
 from nebc_bayes.graph.walk import walk_matrix, walk_operator
@@ -31,6 +33,8 @@ __all__ = [
     "RhoLambdaGibbs",
     "cross_check",
     "ddd_model",
+    "hidden_label_folds",
+    "load",
     "logistic_base",
     "plots",
     "propagation",
@@ -38,6 +42,7 @@ __all__ = [
     "rho_lambda",
     "sample_joint_posterior",
     "sample_posterior",
+    "save",
     "sweep_alpha",
     "triangle",
     "truncated_walk",

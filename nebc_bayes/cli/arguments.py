@@ -1,0 +1,171 @@
+"""The flags. Only the standard library is imported, so that mistakes in them show at once."""
+
+import argparse
+import math
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+_EXAMPLES = """examples:
+  nebc-bayes fit wines.csv --label cultivar --dry-run
+  nebc-bayes fit wines.csv --label cultivar --out result.csv --report report.html --save model.nc
+  nebc-bayes predict model.nc new.csv --out new-result.csv"""
+_OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    # An abbreviation would stop working as soon as another flag began the same way.
+    style: dict[str, Any] = {
+        "epilog": _EXAMPLES,
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+    about = "Fill in the missing labels of a table, and say how sure each one is."
+    parser = _Parser(prog="nebc-bayes", description=about, **style)
+    parser.add_argument("--version", action="version", version=version("nebc-bayes"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict}")
+
+    usage = "%(prog)s TABLE --label COLUMN [--out FILE] [--report FILE] [--save FILE] [options]"
+    fit = commands.add_parser(
+        "fit", help="fill in a table's missing labels", description=about, usage=usage, **style
+    )
+    _add_table(fit)
+    add = fit.add_argument
+    add("--label", required=True, metavar="COLUMN", help="the labels; leave unknown ones empty")
+    add("--out", type=Path, metavar="FILE", help=_OUT)
+    add("--report", type=Path, metavar="FILE", help="where to write a self-contained HTML report")
+    add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
+    _add_columns(fit)
+    _add_model(fit)
+    _add_shared(fit)
+
+    about = "Apply a stored model to the rows of a new table."
+    usage = "%(prog)s MODEL TABLE --out FILE [options]"
+    predict = commands.add_parser(
+        "predict", help="apply a stored model to new rows", description=about, usage=usage, **style
+    )
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a file made by fit --save")
+    _add_table(predict)
+    predict.add_argument("--out", type=Path, metavar="FILE", help=_OUT)
+    _add_shared(predict)
+    return parser
+
+
+def _add_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("labels and columns")
+    for flag, metavar, text in (
+        ("--unlabeled", "MARKER", "labels that mean unknown, such as -1 or '?'"),
+        ("--classes", "CLASS", "all classes, if some have no labelled row"),
+        ("--features", "COLUMN", "use only these columns"),
+        ("--ignore", "COLUMN", "leave these columns out"),
+        ("--numeric", "COLUMN", "use these as numbers, even identifiers or ISO dates"),
+        ("--categorical", "COLUMN", "use these as categories, even if they hold numbers"),
+    ):
+        group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    group.add_argument(
+        "--no-standardize",
+        dest="standardize",
+        action="store_false",
+        help="keep the columns' own scales, as suits pixels and embeddings",
+    )
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--sampler",
+        choices=["rho_lambda", "collapsed", "nuts", "joint"],
+        default="rho_lambda",
+        help="rho_lambda (default) is approximate, collapsed is exact, nuts and joint are slow",
+    )
+    add(
+        "--base",
+        choices=["graph_gp", "logistic", "uniform"],
+        default="graph_gp",
+        help="the base classifier (default: graph_gp)",
+    )
+    add(
+        "--alpha",
+        type=_number(float, lambda value: value >= 0, "0, a positive number or inf"),
+        help="trust in the base, from 0 to inf (default: chosen from the labels)",
+    )
+    add(
+        "--gamma",
+        type=_number(float, lambda value: 0 <= value < 1, "at least 0 and below 1"),
+        help="how far labels spread, in [0, 1) (default: chosen from the labels)",
+    )
+    add(
+        "--class-proportions",
+        nargs="+",
+        action="extend",
+        type=_share,
+        metavar="CLASS=SHARE",
+        help="each class's known share of all rows, such as ash=0.7 elm=0.3",
+    )
+    for flag, minimum, default, text in (
+        ("--n-neighbors", 1, 10, "neighbours per row in the graph (default: 10)"),
+        ("--num-samples", 4, None, "draws per chain (default: 250, fewer above 10,000 rows)"),
+        ("--num-chains", 1, 4, "chains (default: 4)"),
+        ("--num-warmup", 0, None, "sweeps discarded first (default: what suits the sampler)"),
+        ("--seed", 0, 0, "the same seed gives the same result (default: 0)"),
+    ):
+        add(flag, type=_count(minimum), default=default, metavar="N", help=text)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the table (each is detected by default)").add_argument
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; tab for a tab")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
+    add("--encoding", metavar="NAME", help="needed unless UTF-8, UTF-16 or Windows-1252")
+    add = parser.add_argument_group("running").add_argument
+    add(
+        "--level",
+        type=_number(float, lambda value: 0 < value < 1, "between 0 and 1, such as 0.9"),
+        default=0.9,
+        help="the probability of intervals and prediction sets (default: 0.9)",
+    )
+    add("--dry-run", action="store_true", help="say how the table is understood, and stop")
+    add("--quiet", action="store_true", help="print only warnings and errors")
+    add("--traceback", action="store_true", help="show where an error arose, for a bug report")
+
+
+def _number(kind: type, valid: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not valid(value):
+            raise argparse.ArgumentTypeError(f"must be {wanted}; got {text!r}")
+        return value
+
+    return parse
+
+
+def _count(minimum: int) -> Callable[[str], float]:
+    wanted = f"a whole number from {minimum} to {2**31 - 1:,}"
+    return _number(int, lambda value: minimum <= value < 2**31, wanted)
+
+
+def _share(text: str) -> tuple[str, float]:
+    name, _, share = text.rpartition("=")
+    valid = _number(float, lambda value: bool(name) and 0 < value < 1, "like ash=0.7")
+    return name.strip(), valid(share)
+
+
+def _delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1:
+        raise argparse.ArgumentTypeError(f"must be one character, or tab; got {text!r}")
+    return character

@@ -1,0 +1,117 @@
+"""`save` and `load`: the file as a whole, its version and its checksum."""
+
+import hashlib
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._files import replacing
+from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.storage import ddd, estimator
+from nebc_bayes.estimators.storage.record import Record
+from nebc_bayes.posterior.export import to_datatree
+
+FORMAT_VERSION = 1
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SEAL = b"nebc-bayes sha256 "
+_SEAL_LENGTH = len(_SEAL) + 64
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Store a fitted estimator of this library, replacing the file only once all is written.
+
+    The file is NetCDF and holds no code. For a `DDDClassifier`, `arviz.from_netcdf(path)` opens
+    its draws. It contains the fitted rows' features, so share it only as you would the data.
+    """
+    with replacing(Path(path)) as draft:
+        write_model(model, draft)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the estimator that `save` or `nebc-bayes fit --save` stored."""
+    return read_model(Path(path))[0]
+
+
+def write_model(model: Any, path: Path, column_rules: list[dict[str, Any]] | None = None) -> None:
+    """Write a model, with the command line's rules for turning a table into its features."""
+    name = type(model).__name__
+    if estimator.ESTIMATORS.get(name) is not type(model):
+        raise TypeError(
+            f"save takes one of {', '.join(estimator.ESTIMATORS)}; got {name}. Of a Pipeline, save "
+            f"the last step; of a search, best_estimator_. For anything else use joblib.dump."
+        )
+    check_is_fitted(model)
+    record, tree = Record(), xr.DataTree()
+    if isinstance(model, DDDClassifier):
+        ddd.write(model, record)
+        tree = to_datatree(model.posterior_)
+    estimator.write(model, record)
+    record["column_rules"] = column_rules
+    tree["model"] = record.to_dataset()
+    tree.attrs = {
+        "format": "nebc-bayes",
+        "format_version": FORMAT_VERSION,
+        "library_version": version("nebc-bayes"),
+        "estimator": name,
+    }
+    # Draws of labels shrink severalfold. Floats do not, and are slow to try.
+    packed = {"zlib": True, "complevel": 1}
+    encoding = {
+        node.path: {n: packed for n, v in node.data_vars.items() if v.dtype.kind == "i" and v.size}
+        for node in tree.children.values()
+    }
+    tree.to_netcdf(path, engine="h5netcdf", encoding=encoding)
+    seal = _SEAL + _digest(path, path.stat().st_size)
+    with path.open("ab") as file:
+        file.write(seal)
+
+
+def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
+    """Return a stored model and its column rules, if the command line made it."""
+    _check_seal(path)
+    with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
+        if tree.attrs["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"{path} is in format {tree.attrs['format_version']}, from nebc-bayes "
+                f"{tree.attrs['library_version']}, and this version reads up to format "
+                f"{FORMAT_VERSION}. Upgrade nebc-bayes."
+            )
+        try:
+            record = Record.from_dataset(tree["model"].to_dataset())
+            model = estimator.read(tree.attrs["estimator"], record)
+            if isinstance(model, DDDClassifier):
+                ddd.read(model, record, tree)
+            return model, record["column_rules"]
+        except KeyError as error:
+            raise ValueError(
+                f"{path} lacks {error} or uses it in a way that this version does not know. It "
+                f"is from nebc-bayes {tree.attrs['library_version']}: load it with that version."
+            ) from error
+
+
+def _check_seal(path: Path) -> None:
+    """Check the bytes before HDF5 sees them: it has no checksum on data, and trusts the rest."""
+    length = max(path.stat().st_size - _SEAL_LENGTH, 0)
+    with path.open("rb") as file:
+        signature = file.read(len(_HDF5_SIGNATURE))
+        file.seek(length)
+        seal = file.read()
+    if signature != _HDF5_SIGNATURE and not seal.startswith(_SEAL):
+        raise ValueError(f"{path} is not a stored model. Make one with save or with fit --save.")
+    if seal != _SEAL + _digest(path, length):
+        raise ValueError(
+            f"{path} is damaged, cut short or written by another program: its checksum does not "
+            f"match. Restore it from a copy, or fit and save again."
+        )
+
+
+def _digest(path: Path, length: int) -> bytes:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(min(2**20, length - file.tell())):
+            digest.update(block)
+    return digest.hexdigest().encode()

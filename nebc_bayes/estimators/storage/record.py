@@ -1,0 +1,143 @@
+"""Named arrays and plain values, held as one NetCDF group."""
+
+import datetime
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+
+
+@dataclass
+class Record:
+    """An array becomes a variable, a sparse matrix three, and all else goes into one JSON text."""
+
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.values[name] = self._encode(value, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._decode(self.values[name])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.values
+
+    def to_dataset(self) -> xr.Dataset:
+        variables = {
+            name: ([f"{name}_dim_{i}" for i in range(array.ndim)], array)
+            for name, array in self.arrays.items()
+        }
+        return xr.Dataset(variables, attrs={"entries": json.dumps(self.values, allow_nan=False)})
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        arrays = {str(name): variable.to_numpy() for name, variable in dataset.items()}
+        return cls(arrays, json.loads(dataset.attrs["entries"]))
+
+    def _variable(self, array: np.ndarray, name: str) -> str:
+        """Return the name of the variable that holds this array. A shared array is held once."""
+        for known, held in self.arrays.items():
+            if held is array:
+                return known
+        self.arrays[name] = array
+        return name
+
+    def _encode(self, value: Any, name: str) -> Any:
+        def each(items: Any) -> list[Any]:
+            return [self._encode(item, f"{name}_{i}") for i, item in enumerate(items)]
+
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        match value:
+            case float() if not math.isfinite(value):
+                return {"float": str(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case list() | range():
+                return each(value)
+            case tuple():
+                return {"tuple": each(value)}
+            case Mapping():
+                return {"mapping": each([key, item] for key, item in value.items())}
+            case pd.Series():
+                return {"series": each([value.to_numpy(), value.index])}
+            case pd.RangeIndex():
+                return {"range_index": each([value.start, value.stop, value.step, value.name])}
+            case pd.MultiIndex():
+                return {"multi_index": each(map(value.get_level_values, range(value.nlevels)))}
+            case pd.DatetimeIndex():
+                zone = value.tz and str(value.tz)
+                return {"time_index": each([value.asi8, value.unit, zone, value.name])}
+            case pd.Index():
+                return {"index": each([value.to_numpy(), value.name])}
+            case datetime.datetime() | np.datetime64():
+                return {"timestamp": pd.Timestamp(value).isoformat()}
+            case datetime.date():
+                return {"date": value.isoformat()}
+            case pd.Interval():
+                return {"interval": each([value.left, value.right, value.closed])}
+            case _ if value is pd.NA:
+                return {"na": None}
+            case _ if sp.issparse(value):
+                matrix = sp.csr_array(value)
+                parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+                names = [self._variable(array, f"{name}_{part}") for part, array in parts.items()]
+                return {"csr": [*names, *map(int, matrix.shape)]}
+            case _ if hasattr(value, "__array__"):
+                array = np.asarray(value)
+                if array.dtype.kind in "biuf":
+                    return {"array": self._variable(array, name)}
+                return {"objects": each(array)}
+        raise ValueError(
+            f"The model's {name} holds a {type(value).__name__}, which cannot be stored without "
+            f"pickle. Fit with plain numbers or text there, or use joblib.dump."
+        )
+
+    def _decode(self, stored: Any) -> Any:
+        if isinstance(stored, list):
+            return [self._decode(item) for item in stored]
+        if not isinstance(stored, dict):
+            return stored
+        ((kind, content),) = stored.items()
+        match kind, self._decode(content):
+            case "array", name:
+                return self.arrays[name]
+            case "csr", [*names, rows, columns]:
+                matrix = sp.csr_array(tuple(self.arrays[n] for n in names), (rows, columns))
+                matrix.check_format()  # SciPy would follow a wild index out of its memory
+                return matrix
+            case "objects", items:
+                return np.fromiter(items, object, len(items))
+            case "float", text:
+                return float(text)
+            case "tuple", items:
+                return tuple(items)
+            case "mapping", pairs:
+                return dict(pairs)
+            case "series", [values, index]:
+                return pd.Series(values, index)
+            case "range_index", [start, stop, step, name]:
+                return pd.RangeIndex(start, stop, step, name=name)
+            case "multi_index", levels:
+                return pd.MultiIndex.from_arrays(levels)
+            case "time_index", [ticks, unit, zone, name]:
+                index = pd.DatetimeIndex(ticks.view(f"M8[{unit}]"), name=name)
+                return index.tz_localize("UTC").tz_convert(zone) if zone else index
+            case "index", [values, name]:
+                return pd.Index(values, name=name, tupleize_cols=False)
+            case "timestamp", text:
+                return pd.Timestamp(text)
+            case "date", text:
+                return datetime.date.fromisoformat(text)
+            case "interval", [left, right, closed]:
+                return pd.Interval(left, right, closed)
+            case "na", _:
+                return pd.NA
+        raise KeyError(kind)
