@@ -57,9 +57,11 @@ def _one_run(
         if not weights.any():
             return -np.inf
         total += np.log(weights.sum() / _NUM_PARTICLES)
-        # Systematic resampling picks the surviving particles and their new atoms at once.
+        # One resampling picks the surviving particles and their new atoms. It is stratified:
+        # a single shared offset would give equal particles the same atom.
         cumulative = np.cumsum(weights)
-        targets = (rng.random() + np.arange(_NUM_PARTICLES)) / _NUM_PARTICLES * cumulative[-1]
+        strata = np.arange(_NUM_PARTICLES) + rng.random(_NUM_PARTICLES)
+        targets = strata / _NUM_PARTICLES * cumulative[-1]
         parents, slots = np.divmod(np.searchsorted(cumulative, targets), len(atoms))
         z = z[parents]
         z[:, i] = atoms[slots]

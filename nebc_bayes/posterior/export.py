@@ -9,7 +9,11 @@ import numpy as np
 import xarray as xr
 
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.posterior.likelihood import pointwise_log_likelihood, require_unfitted_base
+from nebc_bayes.posterior.likelihood import (
+    pointwise_log_likelihood,
+    require_unfitted_base,
+    without_ties,
+)
 from nebc_bayes.posterior.predictive import prior_atoms, replicate_labels
 
 if TYPE_CHECKING:
@@ -81,9 +85,8 @@ def to_datatree(
         values = pointwise_log_likelihood(
             posterior._problem.walk, y, posterior._atoms(chains * draws)
         )
-        groups["log_likelihood"] = group(
-            y=((*_SAMPLE, "labelled_row"), values.reshape(chains, draws, -1))
-        )
+        values = without_ties(values, posterior._seed).reshape(chains, draws, -1)
+        groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
     if predictive:
         sources = {"posterior_predictive": posterior._atoms(chains * draws)}
         if not posterior._base_saw_labels and posterior._problem.base.num_draws == 1:

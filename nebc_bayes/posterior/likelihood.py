@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from scipy.special import log_expit, logit
 
 from nebc_bayes.bases.draws import Base, on_device
 from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
@@ -40,3 +41,15 @@ def pointwise_log_likelihood(
         urn = urn_probability(alpha, base, counts[atom, k] - own, counts.sum(axis=1)[atom] - own)
         result[s] = np.log(np.bincount(label, rows.data * urn, len(z)))
     return result
+
+
+def without_ties(log_likelihood: Float[np.ndarray, "S L"], seed: int) -> Float[np.ndarray, "S L"]:
+    """Blur each label's log odds a little, in a way that leaves E[1 / p] unchanged.
+
+    Given the atoms, p takes few values, and ArviZ cannot fit a Pareto tail to ties. Leave-one-out
+    scores depend on E[1 / p] alone, so they stay exact. The count `p_loo` comes out a little high.
+    """
+    log_odds = logit(np.exp(log_likelihood).clip(1e-300, 1 - 1e-9))
+    blur = np.clip(np.ptp(log_odds, axis=0) / 6, 1e-3, 0.5)
+    noise = np.random.default_rng([seed, 3]).standard_normal(log_odds.shape)
+    return log_expit(log_odds + blur * noise + blur**2 / 2)

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import scipy.linalg as la
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from nebc_bayes.graph import neighbors
+from nebc_bayes.graph.build import build_graph
+from nebc_bayes.graph.spectrum import lowest_modes
+from tests.oracles import blobs
+
+X = blobs(60)[0]
+
+
+def distances(X):
+    return cdist(X, X) + np.diag(np.full(len(X), np.inf))
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array, lambda X: X * 1e9, lambda X: X + 1e6])
+def test_knn_graph_follows_its_formula(form):
+    d = distances(X)
+    radius = np.sort(d, axis=1)[:, 4]
+    W = np.exp(-5 * np.minimum(d**2 / np.outer(radius, radius), 2)) * (d <= radius[:, None])
+    np.testing.assert_allclose(
+        build_graph(form(X), "knn", 5).affinity.toarray(), (W + W.T) / 2, atol=1e-7
+    )
+
+
+def test_dense_kernel_takes_its_step_size_from_distinct_points():
+    points = np.vstack([X, X[:1]])
+    d = distances(points)
+    step = np.where(d > 0, d, np.inf).min(axis=1, keepdims=True) / 3
+    W = build_graph(points, "dense").affinity.toarray()
+    np.testing.assert_allclose(W, np.exp(-(d**2) / (2 * step**2)), atol=1e-12)
+
+
+def test_many_copies_stay_sparse_and_attached():
+    W = build_graph(np.vstack([X, np.tile(X[0], (2000, 1))])).affinity
+    assert W.nnz < 45 * 2060
+    assert not W.diagonal().any()
+    assert connected_components(W)[0] == connected_components(build_graph(X).affinity)[0]
+
+
+def test_approximate_neighbours_are_nearly_exact_and_repeatable(monkeypatch):
+    points = np.random.default_rng(0).standard_normal((6000, 5))
+    exact = neighbors.neighbors_within(points, 10).indices
+    monkeypatch.setattr(neighbors, "EXACT_SEARCH_LIMIT", 1000)
+    found = neighbors.neighbors_within(points, 10).indices
+    assert (found[:, :, None] == exact[:, None]).any(axis=2).mean() > 0.97
+    assert (found != np.arange(6000)[:, None]).all()
+    np.testing.assert_array_equal(found, neighbors.neighbors_within(points, 10).indices)
+
+
+@pytest.mark.parametrize("size", [90, 900])
+def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size):
+    W = build_graph(blobs(size, spread=0.05)[0]).affinity
+    degree = np.diag(W.sum(axis=1))
+    values, vectors = la.eigh(degree - W.toarray(), degree)
+    spectrum = lowest_modes(W, 20)
+    assert (spectrum.values < 1e-4).sum() == 3
+    np.testing.assert_allclose(spectrum.values, values[:20], atol=1e-3)
+    assert la.subspace_angles(spectrum.vectors, vectors[:, :10]).max() < 0.05
