@@ -1,0 +1,32 @@
+"""Writing a benchmark's tables into the docs."""
+
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import psutil
+
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+
+
+def publish(name, text, write):
+    """Print a table and, if asked, put it between the markers of that name in the docs."""
+    print(f"\n{name}\n{text}", flush=True)
+    if write:
+        opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
+        pattern = re.compile(f"{re.escape(opening)}.*?{re.escape(closing)}", re.DOTALL)
+        page, found = pattern.subn(lambda _: f"{opening}\n{text}\n{closing}", PAGE.read_text())
+        if not found:
+            raise SystemExit(f"{PAGE} has no {opening} marker to put the table in.")
+        PAGE.write_text(page)
+
+
+def machine():
+    packages = ", ".join(f"{p} {version(p)}" for p in ("jax", "scikit-learn", "graphlearning"))
+    memory = psutil.virtual_memory().total / 2**30
+    return (
+        f"Measured on {joblib.cpu_count()} {platform.machine()} cores with {memory:.0f} GiB, "
+        f"Python {platform.python_version()}, {packages}."
+    )
