@@ -1,6 +1,5 @@
-"""Accuracy and calibration beside the peers: `python -m benchmarks.quality [--write] [PART ...]`."""
+"""Accuracy and calibration: `python -m benchmarks.quality [--write] [PART ...]`."""
 
-import argparse
 import warnings
 
 import graphlearning as gl
@@ -13,7 +12,7 @@ import nebc_bayes as nb
 from benchmarks.data import SSL_BOOK, keep_labels, label_sets, load
 from benchmarks.metrics import accuracy, coverage, scores
 from benchmarks.peers import peer_predictions
-from benchmarks.report import machine, publish
+from benchmarks.report import choose_parts, machine, publish
 from nebc_bayes.bases.draws import mean_probs
 
 SUITE = ["digits", "mnist5k", "wdbc", "pima", "ionosphere", "digit1", "usps", "coil"]
@@ -198,14 +197,7 @@ def wrong_labels(write):
 PARTS = {"suite": suite, "unseen": unseen, "queries": queries, "wrong-labels": wrong_labels}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all"
-    )
-    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"unknown part: {', '.join(unknown)}")
+    chosen, write = choose_parts(PARTS, __doc__)
     warnings.simplefilter("ignore", nb.DataWarning)
-    for part in arguments.parts or PARTS:
-        PARTS[part](arguments.write)
+    for part in chosen:
+        part(write)

@@ -1,5 +1,6 @@
 """Writing a benchmark's tables into the docs."""
 
+import argparse
 import platform
 import re
 from importlib.metadata import version
@@ -9,6 +10,17 @@ import joblib
 import psutil
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+
+
+def choose_parts(parts, description):
+    """Read the command line. Return the parts to run, and whether to update the docs."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; or all")
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    return [parts[name] for name in arguments.parts or parts], arguments.write
 
 
 def publish(name, text, write):

@@ -75,7 +75,7 @@ def graphs(draw, sizes=(2, 7, 24)):
 
 
 def blobs(size, num_classes=3, per_class=3, seed=0, spread=0.35):
-    """Return points around the corners of a polygon, their classes, and a few of those as labels."""
+    """Return points around the corners of a polygon, their classes, and a few as labels."""
     rng, truth = np.random.default_rng(seed), np.arange(size) % num_classes
     angle = 2 * np.pi * truth / num_classes
     X = np.column_stack([np.cos(angle), np.sin(angle)]) + spread * rng.standard_normal((size, 2))

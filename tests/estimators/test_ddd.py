@@ -253,7 +253,8 @@ def test_importing_and_using_the_library_changes_no_global_state():
 import os, sys, warnings
 import jax, numpy, numpyro, pandas, sklearn.ensemble, scipy.stats
 def state():
-    return dict(jax.config.values), dict(os.environ), numpy.geterr(), numpy.random.get_state()[1].tolist()
+    random = numpy.random.get_state()[1].tolist()
+    return dict(jax.config.values), dict(os.environ), numpy.geterr(), random
 before = state()
 import nebc_bayes
 nebc_bayes.walk_matrix(numpy.ones((2, 2)))

@@ -32,7 +32,7 @@ def statistics(z, y):
 
 
 def geweke_z(kernel):
-    """Alternate the kernel with fresh labels. If it is right, draws stay distributed as the prior."""
+    """Alternate the kernel with fresh labels. If it is right, draws keep the law of the prior."""
     prior = Predictive(nb.ddd_model, num_samples=20_000, parallel=True)
     start, reference = (prior(jax.random.key(seed), B, SIGMA, alpha=ALPHA) for seed in (0, 1))
     labels = jax.tree.map(jnp.asarray, collapsed.labelled_rows(sp.csr_array(B), np.zeros(5, int)))
