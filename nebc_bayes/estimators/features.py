@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
@@ -12,6 +13,7 @@ from nebc_bayes.exceptions import DataWarning
 
 MAX_ROWS = 10_000_000
 MAX_DENSE_COLUMNS = 100_000
+_NOT_NUMBERS = ("string", "date", "datetime")
 _DOMINANT_SHARE = 0.9
 _DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the typical other one
 
@@ -19,6 +21,8 @@ _DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the ty
 def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Return X as finite float64, a dense array or CSR, and record or check its columns."""
     _refuse_oversized(X)
+    if isinstance(X, pd.DataFrame):
+        _refuse_other_than_numbers(X)
     X = validate_data(
         estimator,
         X,
@@ -85,6 +89,15 @@ def _refuse_oversized(X: Any) -> None:
             f"X has {shape[1]:,} columns; the limit for a dense array is {MAX_DENSE_COLUMNS:,}. "
             f"Pass a sparse matrix, or reduce the columns first."
         )
+
+
+def _refuse_other_than_numbers(X: pd.DataFrame) -> None:
+    for name, column in X.select_dtypes(exclude=["number", "bool"]).items():
+        if column.dtype.kind == "M" or pd.api.types.infer_dtype(column.to_numpy()) in _NOT_NUMBERS:
+            raise ValueError(
+                f"Column {name!r} holds text or dates, not numbers. Drop it, or encode it, for "
+                f"example with sklearn.preprocessing.OneHotEncoder."
+            )
 
 
 def _column_name(estimator: BaseEstimator, column: int) -> str:

@@ -198,10 +198,17 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
                 DataWarning,
                 stacklevel=3,
             )
-        winners = np.unique(probs.argmax(axis=1))
-        if len(probs) >= 10 * len(self.classes_) and len(winners) < len(self.classes_):
+        size = len(self.classes_)
+        won = np.bincount(probs.argmax(axis=1), minlength=size)
+        starved = won == 0
+        if getattr(self, "class_proportions", None) is None:
+            # Next to none is a twentieth of an even share, unless the labels are as rare.
+            labels = np.bincount(self._codes[self._codes >= 0], minlength=size)
+            starved |= won < len(probs) * np.minimum(0.05 / size, 0.5 * labels / labels.sum())
+        if len(probs) >= 10 * size and starved.any():
+            amount = "Hardly any" if won[starved].any() else "No"
             warnings.warn(
-                f"No unlabelled row was assigned to {np.delete(self.classes_, winners).tolist()}. "
+                f"{amount} unlabelled row was assigned to {self.classes_[starved].tolist()}. "
                 f"If such rows should exist, label more of them or give the class proportions.",
                 DataWarning,
                 stacklevel=3,
