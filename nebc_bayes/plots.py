@@ -55,15 +55,16 @@ def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = Non
         raise ValueError(f"X has {len(points)} rows, but the posterior has {len(probs)}.")
     shown = given | (np.random.default_rng(0).random(len(probs)) < _MAX_POINTS / len(probs))
     predicted, doubtful = probs.argmax(axis=1), probs.max(axis=1) < 0.7
+    x, y = points.T
     size = float(np.clip(20_000 / shown.sum(), 3, 22))
     for k, name in enumerate(classes):
         color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
         rows = shown & (predicted == k)
-        sure, unsure = rows & ~doubtful & ~given, rows & doubtful
+        sure, unsure, known = rows & ~doubtful & ~given, rows & doubtful, rows & given
         opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
-        ax.scatter(*points[sure].T, size, color, marker=marker, alpha=opacity, linewidths=0)
-        ax.scatter(*points[unsure].T, 1.6 * size, "none", marker=marker, edgecolors=color, lw=0.7)
-        ax.scatter(*points[rows & given].T, 55, color, marker=marker, edgecolors="k", zorder=3)
+        ax.scatter(x[sure], y[sure], size, color, marker=marker, alpha=opacity, linewidths=0)
+        ax.scatter(x[unsure], y[unsure], 1.6 * size, "none", marker=marker, ec=color, lw=0.7)
+        ax.scatter(x[known], y[known], 55, color, marker=marker, edgecolors="k", zorder=3)
         if len(classes) <= _MAX_LEGEND:
             ax.scatter([], [], 30, color, marker=marker, label=_literal(name))
     ax.scatter([], [], 30, "none", edgecolors="grey", label="under 70% sure")

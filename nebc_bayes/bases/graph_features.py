@@ -88,7 +88,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
         rotation = _fixed_rotation((spectrum.vectors[sample] - center) * decay)
         maps[name] = (decay[:, None] * rotation).astype(spectrum.vectors.dtype)
 
-    widths: dict[str, int] = dict.fromkeys(maps, count)
+    widths: dict[str, int] = dict.fromkeys(maps, int(count))
     geometry, point_map = graph.geometry, None
     if geometry is not None:
         point_map = _fit_point_map(graph, geometry.points, geometry.radius)

@@ -60,6 +60,7 @@ def sweep_alpha(
         watched = {"the log joint density": run.kept["log_joint"]} if (codes >= 0).any() else {}
         for text in diagnose(watched, frozen_atoms(problem, alpha, run.kept["z"])).problems:
             warnings.warn(f"At alpha={alpha:g}: {text}", ConvergenceWarning, stacklevel=3)
+        assert run.mcse is not None
         return with_given_labels(walk @ run.mean, codes), run.mcse * (codes < 0)[:, None]
 
     at_infinity = with_given_labels(walk @ base_probs, codes)

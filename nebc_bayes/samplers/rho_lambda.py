@@ -106,7 +106,7 @@ def sweep(key: Array, state: State, data: Data) -> State:
     copies = (node < data.copy_below.shape[1]) & ~labelled
     # A row that copies has no use for its last uniform number, so that picks whom it copies.
     # The other rows all search one column, which stays in cache, and ignore what they find.
-    other = _draw_other_row(data, *(copies * part for part in (entry, atom, node)), uniform)
+    other = _draw_other_row(data, copies * entry, copies * atom, copies * node, uniform)
 
     old = jnp.where(copies, other, row)
     origin = jnp.where(copies | labelled, take(state.origin, old), atom)

@@ -1,0 +1,18 @@
+"""Each program of models/ recovers what it hid."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+PROGRAMS = sorted((Path(__file__).parent.parent / "models").glob("*.py"))
+
+
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+def test_the_truth_lies_within_a_posterior_that_has_narrowed(path):
+    estimates = runpy.run_path(str(path))["main"]()
+    assert estimates
+    for true, draws in estimates.values():
+        assert abs(draws.mean() - true) < 4 * draws.std()
+        assert draws.std() < 0.45 * np.abs(true)  # every prior here is wider than that
