@@ -5,6 +5,7 @@ import warnings
 import graphlearning as gl
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
@@ -46,11 +47,10 @@ def one_trial(models, X, W, y, rows):
     hidden = given < 0
     truth = y[hidden]
     for peer, probs in peer_predictions(X, W, given).items():
-        hard = peer == "poisson"
-        result = (
-            {"accuracy": accuracy(probs[hidden], truth)} if hard else scores(probs[hidden], truth)
-        )
-        yield {"method": NAMES[peer], **result}
+        if peer == "poisson":
+            yield {"method": NAMES[peer], "accuracy": accuracy(probs[hidden], truth)}
+        else:
+            yield {"method": NAMES[peer], **scores(probs[hidden], truth)}
     model = models[0].fit(X, given)
     posterior = model.posterior_
     ours = scores(model.label_distributions_[hidden], truth)
@@ -62,7 +62,8 @@ def one_trial(models, X, W, y, rows):
     # What sampler="collapsed" averages, on the same base draws and without drawing y.
     exact = problem.walk @ posterior._exact_atoms().atom_mean
     gaps = posterior.gap_to_exact()[hidden]
-    uniform = models[1].fit(X, given).label_distributions_
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        uniform = models[1].fit(X, given).label_distributions_  # a closed form: no draw matters
     yield {"method": "base alone", **scores(base[hidden], truth)}
     yield {"method": "base and walk (α = ∞)", **scores((problem.walk @ base)[hidden], truth)}
     yield {
@@ -81,9 +82,9 @@ def run_cells(names, trials, ablate):
         X, y = load(name)
         W = gl.weightmatrix.knn(X, 10)
         # One estimator for all trials keeps the graph and its spectrum.
-        models = [nb.DDDClassifier(), nb.DDDClassifier(base="uniform", num_samples=20)][
-            : 1 + ablate
-        ]
+        models = [nb.DDDClassifier()]
+        if ablate:
+            models.append(nb.DDDClassifier(base="uniform", num_samples=4))
         for cell in ["10", "100"] if name in SSL_BOOK else ["1pc", "5pc", "100r"]:
             for rows in list(label_sets(name, cell))[:trials]:
                 results = one_trial(models, X, W, y, rows)
@@ -92,11 +93,8 @@ def run_cells(names, trials, ablate):
 
 
 def markdown(table, formats):
-    return (
-        table.astype(object)
-        .where(table.notna(), None)
-        .to_markdown(floatfmt=("", *formats), missingval="none")
-    )
+    cells = table.astype(object).where(table.notna(), None)
+    return cells.to_markdown(floatfmt=("", *formats), missingval="none")
 
 
 def overall(results):

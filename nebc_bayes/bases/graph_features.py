@@ -34,6 +34,11 @@ def num_modes(num_classes: int) -> int:
     return min(max(112, 4 * num_classes), 1_024)
 
 
+def class_gap(spectrum: Spectrum, num_classes: int) -> float:
+    """Return τ, the first eigenvalue beyond the K broad ones that K classes would account for."""
+    return max(float(spectrum.values[min(num_classes, len(spectrum.values) - 1)]), 1e-3)
+
+
 class PointMap(NamedTuple):
     """Turns a point and its radius into the `linear` and `density` blocks."""
 
@@ -78,8 +83,7 @@ def block_columns(widths: dict[str, int]) -> dict[str, slice]:
 def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphFeatures:
     size, count = spectrum.vectors.shape
     sample = _sample(np.arange(size))
-    # K classes want about K broad eigenvectors, so the K-th eigenvalue sets the length scale.
-    tau = max(spectrum.values[min(num_classes, count - 1)], 1e-3)
+    tau = class_gap(spectrum, num_classes)
     has_edges = spectrum.vectors.any(axis=1)
     center = spectrum.vectors.sum(axis=0, dtype=float) / max(has_edges.sum(), 1)
     maps = {}

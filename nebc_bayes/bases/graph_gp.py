@@ -74,16 +74,20 @@ def typical_temperature(num_classes: int) -> float:
 
 
 def fit_graph_gp(
-    features: GraphFeatures, y: Int[np.ndarray, " N"], num_classes: int, num_draws: int, seed: int
+    features: GraphFeatures,
+    gap: float,
+    y: Int[np.ndarray, " N"],
+    num_classes: int,
+    num_draws: int,
+    seed: int,
 ) -> GraphGP:
+    """Fit the base, and draw from it. `gap` is the graph's `class_gap`."""
     rows = np.flatnonzero(y >= 0)
     gram, moments = np.zeros((features.values.shape[1],) * 2), np.zeros((1, num_classes))
     for block in blocks(len(rows), 8192):
         part = features.values[rows[block]].astype(float)
-        gram, moments = (
-            gram + part.T @ part,
-            moments + part.T @ _targets(y[rows[block]], num_classes),
-        )
+        gram += part.T @ part
+        moments = moments + part.T @ _targets(y[rows[block]], num_classes)
     labels = _Labels(features, y, num_classes, gram, moments)
     names = list(features.widths)
     flat_names = [name for name in names if name not in GRAPH_BLOCKS]
@@ -91,9 +95,9 @@ def fit_graph_gp(
     with one_blas_thread():
         variances = _weigh_blocks(labels, names)
         best = _regress(labels, names, variances.mode)
-        temperatures, weights = _weigh_temperatures(labels, best)
+        temperatures, weights = _weigh_temperatures(labels, best, gap)
         flat = _regress(labels, flat_names, _weigh_blocks(labels, flat_names).mode)
-        flat_temperature = np.dot(*_weigh_temperatures(labels, flat))
+        flat_temperature = np.dot(*_weigh_temperatures(labels, flat, gap))
         rng = np.random.default_rng(seed)
         draws = _draw_weights(labels, variances, temperatures, weights, num_draws, rng)
 
@@ -162,18 +166,23 @@ def _held_out(labels: _Labels, fit: _Regression, temperature: float) -> HeldOut:
     return held_out
 
 
-def _weigh_temperatures(labels: _Labels, fit: _Regression) -> tuple[np.ndarray, np.ndarray]:
+def _weigh_temperatures(
+    labels: _Labels, fit: _Regression, gap: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a grid of temperatures and its posterior weights.
 
     Few labels say little, so the prior also reads the unlabelled rows. If the margins between the
     two best classes are even, the labels have claimed whole clusters and it is sharp. If they
-    vary widely, the classes fade into one another and it is soft.
+    vary widely, the classes fade into one another and it is soft. It is softer too if the gap is
+    small, as the graph then has more groups than classes, and sharper with more classes, as a
+    wrong one is then less likely to lead by chance.
     """
     values = labels.features.values
     scores = np.sort(values[:: max(len(values) // 5_000, 1)] @ fit.mean, axis=1)
     margins = scores[:, -1] - scores[:, -2]
     unevenness = min(margins.std() / max(margins.mean(), 1e-12), 1)
-    center = typical_temperature(labels.num_classes) * np.exp(0.8 - 2 * unevenness)
+    center = typical_temperature(labels.num_classes) * np.exp(0.5 - 1.8 * unevenness)
+    center *= (min(gap, 0.03) / 0.01) ** 0.2 * (min(labels.num_classes, 10) / 2) ** 0.35
     z = np.linspace(-3, 4, 15)
     temperatures, log_weights = center * np.exp(_TEMPERATURE_SPREAD * z), -(z**2) / 2
     rows = checkable_labels(labels.y, 10_000 // labels.num_classes)

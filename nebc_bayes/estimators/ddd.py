@@ -22,7 +22,7 @@ from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases import held_out
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.fitted import FittedBase, given_base
-from nebc_bayes.bases.graph_features import GraphFeatures, graph_features, num_modes
+from nebc_bayes.bases.graph_features import GraphFeatures, class_gap, graph_features, num_modes
 from nebc_bayes.bases.graph_gp import fit_graph_gp
 from nebc_bayes.bases.programs import BlockProgram, logistic_base
 from nebc_bayes.bases.proportions import matching_tilts, tilted
@@ -214,8 +214,8 @@ class DDDClassifier(GraphClassifier):
         num_classes, base = len(self.classes_), self.base
         name = base if isinstance(base, str) else None
         if name == "graph_gp":
-            features = self._graph_features()
-            gp = fit_graph_gp(features, y, num_classes, num_draws, seed)
+            features, gap = self._graph_features()
+            gp = fit_graph_gp(features, gap, y, num_classes, num_draws, seed)
             self._extension, self.base_settings_ = BaseExtension(features), gp.settings
             return gp.base, gp.held_out_without_graph, True
         if name == "logistic" or hasattr(base, "predict_proba"):
@@ -244,7 +244,7 @@ class DDDClassifier(GraphClassifier):
         name = self.base if isinstance(self.base, str) else None
         program: Any
         if name == "graph_gp":
-            blocks = self._graph_features()
+            blocks, _ = self._graph_features()
             program, features = BlockProgram(tuple(blocks.widths.items())), blocks.values
             self._extension = BaseExtension(blocks)
         elif name == "logistic":
@@ -281,14 +281,15 @@ class DDDClassifier(GraphClassifier):
             self._spectrum: Spectrum | None = None
         return graph
 
-    def _graph_features(self) -> GraphFeatures:
+    def _graph_features(self) -> tuple[GraphFeatures, float]:
         size, count = len(self._codes), num_modes(len(self.classes_))
         require_memory(
             24.0 * size * count, "The graph_gp base", 'Use base="logistic", or fewer rows.'
         )
         if self._spectrum is None or len(self._spectrum.values) != min(count, size):
             self._spectrum = lowest_modes(self._graph.affinity, count)
-        return graph_features(self._graph, self._spectrum, len(self.classes_))
+        spectrum, num_classes = self._spectrum, len(self.classes_)
+        return graph_features(self._graph, spectrum, num_classes), class_gap(spectrum, num_classes)
 
     def _walk(self) -> TruncatedWalk:
         affinity, limit = self._graph.affinity, self.max_atoms

@@ -102,7 +102,6 @@ def classifier_probs(model: Any, X: Any, classes: np.ndarray) -> Float[np.ndarra
         )
     probs = np.zeros((X.shape[0], len(classes)))
     # ParametricNeBC offers its σ before the walk, which the DDD would otherwise take twice.
-    probs[:, [column[name] for name in known]] = getattr(model, "base_proba", model.predict_proba)(
-        X
-    )
+    predict = getattr(model, "base_proba", model.predict_proba)
+    probs[:, [column[name] for name in known]] = predict(X)
     return check_base_probs(probs, len(probs))
