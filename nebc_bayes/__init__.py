@@ -13,8 +13,9 @@ from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
 from nebc_bayes.estimators.parametric import ParametricNeBC
 from nebc_bayes.estimators.storage.file import load, save
 from nebc_bayes.exceptions import DataWarning
+from nebc_bayes.graph.dense_walk import walk_matrix
 from nebc_bayes.graph.truncation import truncated_walk
-from nebc_bayes.graph.walk import walk_matrix, walk_operator
+from nebc_bayes.graph.walk import walk_operator
 from nebc_bayes.posterior.cross_check import cross_check
 from nebc_bayes.posterior.inference import sample_joint_posterior, sample_posterior
 from nebc_bayes.posterior.result import Posterior

@@ -38,9 +38,9 @@ from nebc_bayes.estimators.ddd_base import (
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Attachment, Graph
+from nebc_bayes.graph.dense_walk import walk_matrix
 from nebc_bayes.graph.spectrum import Spectrum, lowest_modes
 from nebc_bayes.graph.truncation import TruncatedWalk, truncated_walk
-from nebc_bayes.graph.walk import walk_matrix
 from nebc_bayes.posterior.inference import (
     NUTS_WARMUP,
     SAMPLERS,

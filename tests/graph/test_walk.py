@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nebc_bayes as nb
-from nebc_bayes.graph import walk as walk_module
+from nebc_bayes.graph import dense_walk
 from nebc_bayes.graph.build import build_graph
 from tests.oracles import SMALL, blobs, graphs, plain_walk
 
@@ -37,13 +37,20 @@ def test_rows_are_the_distributions_that_numpy_finds(W, gamma):
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.4, 0.95])
-def test_operator_and_iterated_matrix_equal_the_inverse(large, gamma, monkeypatch):
+def test_the_operator_and_every_route_to_the_matrix_equal_the_inverse(large, gamma, monkeypatch):
     expected, walk = plain_walk(large, gamma), nb.walk_operator(sp.csr_array(large), gamma)
     V = np.random.default_rng(0).random((400, 3))
     np.testing.assert_allclose(walk @ V, expected @ V, rtol=0, atol=1e-10)
     np.testing.assert_allclose(walk.rows([7, 0, -1]), expected[[7, 0, -1]], rtol=0, atol=1e-10)
-    monkeypatch.setattr(walk_module, "_iterating_is_cheaper", lambda _: True)
-    np.testing.assert_allclose(nb.walk_matrix(large, gamma), expected, rtol=0, atol=1e-10)
+    for iterate in True, False:
+        monkeypatch.setattr(dense_walk, "_iterating_is_cheaper", lambda _, choice=iterate: choice)
+        np.testing.assert_allclose(nb.walk_matrix(large, gamma), expected, rtol=0, atol=1e-10)
+
+
+def test_degrees_of_very_different_size_cost_no_accuracy(large):
+    sizes = 10.0 ** np.random.default_rng(0).uniform(-60, 60, 400)
+    W = large * np.outer(sizes, sizes)
+    np.testing.assert_allclose(nb.walk_matrix(W, 0.9), plain_walk(W, 0.9), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("steps", [0, 3])
