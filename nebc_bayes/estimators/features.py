@@ -79,7 +79,7 @@ def warn_of_dominant_column(estimator: BaseEstimator, X: Any) -> None:
 
 
 def _refuse_oversized(X: Any) -> None:
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2:
         return
     if shape[0] > MAX_ROWS:

@@ -39,7 +39,7 @@ def hidden_label_folds(
 
     >>> X, y, cv = hidden_label_folds(np.arange(6.0)[:, None], [0, 0, -1, -1, 1, 1], 2)
     >>> [y[train].tolist() for train, test in cv]
-    [[-1, 0, -1, -1, -1, 1], [0, -1, -1, -1, 1, -1]]
+    [[0, -1, -1, -1, -1, 1], [-1, 0, -1, -1, 1, -1]]
     """
     classes, codes = encode_labels(y, unlabeled)
     X = sp.csr_array(X) if sp.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)

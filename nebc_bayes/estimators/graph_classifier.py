@@ -53,7 +53,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to all rows of X, labelled or not."""
-        vars(self).pop("transduction_", None)  # a fit that fails must not look like the last one
+        self.__dict__.pop("transduction_", None)  # a failed fit must not look like the last one
         index = X.index if isinstance(X, pd.DataFrame) else None
         X = read_features(self, X, reset=True)
         self._check_settings(X.shape[0])
@@ -202,9 +202,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         won = np.bincount(probs.argmax(axis=1), minlength=size)
         starved = won == 0
         if getattr(self, "class_proportions", None) is None:
-            # Next to none is a twentieth of an even share, unless the labels are as rare.
+            # Next to none is under 4% of an even share, unless the labels are as rare.
             labels = np.bincount(self._codes[self._codes >= 0], minlength=size)
-            starved |= won < len(probs) * np.minimum(0.05 / size, 0.5 * labels / labels.sum())
+            starved |= won < len(probs) * np.minimum(0.04 / size, 0.5 * labels / labels.sum())
         if len(probs) >= 10 * size and starved.any():
             amount = "Hardly any" if won[starved].any() else "No"
             warnings.warn(

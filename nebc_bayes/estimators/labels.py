@@ -34,7 +34,7 @@ def encode_labels(
     found = pd.unique(values[labelled])
     classes = _sorted_classes(found if declared is None else pd.unique(_objects(declared)))
     if len(classes) < 2:
-        raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, marked.any()))
+        raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, bool(marked.any())))
     if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
         warnings.warn(
             f"Both missing values and the marker {unlabeled!r} were read as unlabelled. If "

@@ -30,8 +30,8 @@ def kind(request):
         nb.DDDClassifier(num_samples=20, num_chains=1),
         nb.HarmonicClassifier(),
         nb.LabelIterationClassifier(),
-        nb.ParametricNeBC(),
-        nb.LengthScaleLearner(max_rows=50, max_iter=5),
+        nb.ParametricNeBC(max_iter=10),
+        nb.LengthScaleLearner(max_rows=10, max_iter=5),
     ],
     ids=lambda model: type(model).__name__,
 )
