@@ -13,6 +13,7 @@ from nebc_bayes.exceptions import DataWarning
 
 USUAL_CATEGORIES = 50
 MAX_CATEGORIES = 1_000
+_TOO_MANY_FOR_CHANCE = 6  # fewer whole numbers may well all differ, or be consecutive
 _IDENTIFIER_NAME = re.compile(r"(^| )(id|uuid|guid|identifier)( |$)")
 _COUNTER_NAME = re.compile(r"^unnamed|#|(^| )(index|key|row|no|nr|num|number|code|serial)$")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -115,10 +116,10 @@ def _numeric_kind(text: pd.Series, values: pd.Series, words: str) -> str:
         return "constant"
     if (values % 1 != 0).any() or distinct < 0.95 * len(values):
         return "number"
-    consecutive = distinct >= 10 and values.max() - values.min() == distinct - 1
+    consecutive = distinct >= _TOO_MANY_FOR_CHANCE and values.max() - values.min() == distinct - 1
     if consecutive or _COUNTER_NAME.search(words) or text.str.match(r"0\d").any():
         return "identifier"
-    if distinct >= 10:
+    if distinct >= _TOO_MANY_FOR_CHANCE:
         warnings.warn(
             f"Column {text.name!r} has another whole number in nearly every row, and is used as a "
             f"feature. Put it under --ignore if it is an identifier, or under --numeric if not.",

@@ -75,7 +75,8 @@ def predict(args: Namespace, warned: list[str]) -> None:
         _write_result(draft, data, answers)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := answers[flag].sum():
-            print(f"warning: {count:,} rows {meaning}; see the column {flag}.", file=sys.stderr)
+            rows = f"{count:,} of {len(answers):,} rows"
+            print(f"warning: {rows} {meaning}; see the column {flag}.", file=sys.stderr)
     _say(args, f"Wrote {args.out}")
 
 

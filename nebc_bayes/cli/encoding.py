@@ -25,7 +25,8 @@ def encode(table: Table, numerals: Numerals, rules: list[Rule]) -> pd.DataFrame:
             f"Row {listed(table.text.index[~usable].tolist())} has no value in any feature. It is "
             f"kept in the output, with no answer."
         )
-    features, gaps = {}, {}
+    features: dict[str, pd.Series] = {}
+    gaps = {}
     for rule, column in zip(rules, columns, strict=True):
         column = column[usable]
         if rule.kind == "category":
@@ -41,8 +42,8 @@ def encode(table: Table, numerals: Numerals, rules: list[Rule]) -> pd.DataFrame:
         features[rule.column] = column.fillna(rule.fill or 0.0)
     if gaps:
         _warn(
-            f"{sum(gaps.values()):,} missing values in {listed(gaps)} were taken to be the "
-            f"column's median. The answers do not allow for the doubt that this adds."
+            f"Missing values in {listed(gaps)} ({sum(gaps.values()):,} in all) were taken to be "
+            f"the column's median. The answers do not allow for the doubt that this adds."
         )
     return pd.DataFrame(features)
 

@@ -27,6 +27,7 @@ class Grid(NamedTuple):
     source: str  # how it was read, in words
     delimiter: str | None = None
     has_header: bool = False  # whether the columns are named already
+    widths: pd.Series | None = None  # how many cells each row of a text file has
 
 
 def read_grids(
@@ -63,16 +64,16 @@ def _read_workbook(path: Path, sheet: str | None) -> list[Grid]:
         with pd.ExcelFile(path, engine="calamine") as book:
             names = [str(name) for name in book.sheet_names]
             chosen = [n for n in names if sheet is None or n.casefold() == sheet.casefold()]
-            sheets = (
-                book.parse(chosen, header=None, dtype=object, na_filter=False) if chosen else {}
+            if not chosen:
+                raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
+            sheets = pd.read_excel(
+                book, sheet_name=chosen, header=None, dtype=object, na_filter=False
             )
     except CalamineError as error:
         raise ValueError(
             f"{path} cannot be read as a workbook ({error}). Save it again without a password, "
             f"or name it .csv if it is text."
         ) from error
-    if not sheets:
-        raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
     for cells in sheets.values():
         _check_size(path, *cells.shape)
         cells.index += 1
@@ -99,8 +100,10 @@ def _read_parquet(path: Path) -> Grid:
 def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> Grid:
     match = charset_normalizer.from_bytes(
         path.read_bytes(),
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=10,  # tables look like noise to a test made for prose
+        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else _ENCODINGS,
+        # Score no text: a test made for prose takes a table's valid UTF-8 for Windows-1252.
+        steps=1,
+        chunk_size=0,
         preemptive_behaviour=False,
     ).best()
     if match is None or "\0" in str(match):
@@ -118,7 +121,7 @@ def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> 
     text = str(match).lstrip("\ufeff").rstrip("\x1a")  # DOS ends a file with Ctrl-Z
     _check_size(path, text.count("\n") - 1, 0)
     try:
-        widths = {mark: _widths(text, mark) for mark in delimiter or _DELIMITERS}
+        widths = {mark: _widths(text[:5_000_000], mark, HEAD) for mark in delimiter or _DELIMITERS}
         delimiter = max(widths, key=lambda mark: _regularity(widths[mark]))
         width = max(widths[delimiter], default=0)
         _check_size(path, 0, width)
@@ -144,15 +147,17 @@ def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> 
     cells.index += 1
     if '"' in text:
         _refuse_swallowed_rows(cells, delimiter)
-    return Grid(cells, f"{match.encoding.replace('_', '-')}, delimiter {delimiter!r}", delimiter)
+    source = f"{match.encoding.replace('_', '-')}, delimiter {delimiter!r}"
+    counts = pd.Series(_widths(text, delimiter))
+    counts.index += 1
+    return Grid(cells, source, delimiter, widths=counts)
 
 
-def _widths(text: str, delimiter: str) -> list[int]:
-    head = io.StringIO(text[:5_000_000], newline=None)
-    rows = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+def _widths(text: str, delimiter: str, limit: int | None = None) -> list[int]:
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     widths = []
     try:
-        for row in islice(rows, HEAD):
+        for row in islice(rows, limit):
             widths.append(len(row))
     except csv.Error:  # under the wrong delimiter a wide row is one cell, too long for the module
         widths.append(1)

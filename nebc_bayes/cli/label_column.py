@@ -12,23 +12,8 @@ from nebc_bayes.exceptions import DataWarning
 MAX_CLASSES = 1_000
 _MANY_CLASSES = 20
 _MARKERS = {
-    *(
-        "-1",
-        "-1.0",
-        "-99",
-        "-999",
-        "?",
-        "??",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-    ),
+    *("-1", "-1.0", "-99", "-999", "?", "??", "-", "--", "–", "—", "."),
+    *("na", "n/a", "n.a.", "#n/a"),
     *("<na>", "nan", "null", "none", "missing", "unknown", "unlabeled", "unlabelled", "tbd", r"\n"),
 }
 
@@ -84,7 +69,8 @@ def _refuse_measurements(counts: pd.Series, num_rows: int, column: str) -> None:
 
 def _doubts(counts: pd.Series) -> Iterator[str]:
     numbers = _as_numbers(counts.index)
-    if numbers.count() > 2 * _MANY_CLASSES and numbers.max() - numbers.min() > numbers.count():
+    numbered = numbers.min() >= 0 and numbers.max() <= numbers.count()  # classes 0, 1, 2, …
+    if numbers.count() > 2 * _MANY_CLASSES and not numbered:
         yield (
             f"The labels are {len(counts):,} different numbers, and each is taken as a class. If "
             f"they are a measurement, bin them first."
@@ -93,8 +79,8 @@ def _doubts(counts: pd.Series) -> Iterator[str]:
     for name, count in counts.items():
         if name.casefold() in _MARKERS:
             yield (
-                f"{name!r} is taken as a class, with {count:,} rows. If it means that the label is "
-                f"unknown, add --unlabeled={name!r}."
+                f"{name!r} is taken as a class ({count:,} labelled). If it means that the label "
+                f"is unknown, add --unlabeled={name!r}."
             )
         forms = _spellings(name) if pd.isna(numbers[name]) else {repr(numbers[name])}
         for other in sorted({first_with[form] for form in forms if form in first_with}):

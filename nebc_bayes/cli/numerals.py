@@ -19,6 +19,8 @@ class Numerals:
 
     def __init__(self, table: Table, columns: list[str], decimal: str | None) -> None:
         self._table, self._given = table, decimal
+        self._missing = {name: table.text[name].str.lower().isin(_MISSING) for name in columns}
+        self._values: dict[str, pd.Series] = {}
         self._readings = {name: self._read_both_ways(name) for name in columns}
         shown = {self._own_mark(name) for name in columns} - {None}
         self.decimal = decimal or (shown.pop() if len(shown) == 1 else None)
@@ -29,10 +31,15 @@ class Numerals:
         return (point.notna() | comma.notna()).sum() / max((~self.missing(name)).sum(), 1)
 
     def missing(self, name: str) -> pd.Series:
-        return self._table.text[name].str.lower().isin(_MISSING)
+        return self._missing[name]
 
     def read(self, name: str) -> pd.Series:
         """Return the column as floats, with NaN where a value is missing."""
+        if name not in self._values:
+            self._values[name] = self._settle(name)
+        return self._values[name]
+
+    def _settle(self, name: str) -> pd.Series:
         text, (point, comma) = self._table.text[name], self._readings[name]
         mark = self._given or self._own_mark(name) or self.decimal
         differ = point.notna() & comma.notna() & (point != comma)
@@ -73,6 +80,8 @@ class Numerals:
         cells = self._table.cells[name].loc[text.index]
         if cells.dtype.kind in "iuf":
             return (cells.astype(float),) * 2
+        if text.str.fullmatch("-?[0-9]+").all():  # no mark to doubt, as in a table of pixels
+            return (pd.Series(text.to_numpy(object).astype(float), text.index),) * 2
         if not text.str.fullmatch(f"(?:{_PLAIN})?").all():
             text = _without_ornaments(text)
         point, comma = _parse(text, ".", ","), _parse(text, ",", ".")

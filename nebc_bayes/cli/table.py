@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -68,14 +68,16 @@ def read_table(
     names = _unique_names(titles[columns])
     cells, text = (frame.iloc[rows, columns].set_axis(names, axis=1) for frame in (cells, text))
     if grid.delimiter and not titles[columns].iloc[-1]:
-        row = (text.iloc[:, -1] != "").idxmax()
-        raise ValueError(
-            f"Row {row} has more cells than the header has names. Name every column, and quote "
-            f"cells that contain {grid.delimiter!r}."
+        _refuse_long_row((text.iloc[:, -1] != "").idxmax(), grid.delimiter)
+    text = _without_notes(text)
+    if grid.widths is not None and start is not None:
+        widths = grid.widths.reindex(text.index).dropna()
+        _check_widths(
+            widths, grid.widths.get(start, 0), columns.nonzero()[0][-1] + 1, grid.delimiter
         )
     source = grid.source + (f", header in row {start}" if start and start > 1 else "")
     written = [cell if isinstance(cell, str) else _as_text(cell) for cell in header[columns]]
-    return Table(written, cells, _without_notes(text), source, grid.delimiter)
+    return Table(written, cells, text, source, grid.delimiter)
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -121,6 +123,27 @@ def _find_header(grid: Grid, keys: set[str]) -> tuple[int | None, int]:
     widest = max(map(len, head.values()))
     hits = {n: len(keys.intersection(row)) for n, row in head.items() if 2 * len(row) > widest}
     return max(hits.items(), key=lambda entry: entry[1], default=(grid.cells.index[0], 0))
+
+
+def _check_widths(widths: pd.Series, header: int, named: int, delimiter: str | None) -> None:
+    """A delimiter too many or too few moves every later cell of its row to another column."""
+    if len(long := widths[widths > max(header, widths.median())]):
+        _refuse_long_row(long.index[0], delimiter)
+    # A row of one cell has nothing to move.
+    if len(short := widths[widths.between(2, named - 1)]):
+        warnings.warn(
+            f"Row {listed(short.index.tolist())} has fewer cells than the header, so its last "
+            f"columns are taken as empty. If the gap is elsewhere, add a {delimiter!r} there.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _refuse_long_row(row: Any, delimiter: str | None) -> NoReturn:
+    raise ValueError(
+        f"Row {row} has more cells than the header has names. Name every column, and quote "
+        f"cells that contain {delimiter!r}."
+    )
 
 
 def _unique_names(titles: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ _ANSWERS = {
     *("predicted", "confidence", "unreached", "far", "prediction_set", "lower", "upper"),
     *("entropy_evidence", "entropy_overlap", "label_doubt", "query_rank"),
 }
-_HARMLESS = r"\s*[-+](?:[-.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
+_HARMLESS = r"\s*[-+](?:-|[.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 
 
@@ -113,6 +113,8 @@ def _write_delimited(
 ) -> None:
     names, all_ascii = _inert(pd.Series(header, dtype="string")), "".join(header).isascii()
     for name, column in result.items():
+        if column.dtype == object:
+            column = column.map(str, na_action="ignore")  # astype would try to decode bytes
         if column.dtype.kind == "O":
             result[name] = text = _inert(column.astype("string"))
             all_ascii &= not text.str.contains(r"[^\x00-\x7f]").any()
@@ -143,7 +145,9 @@ def _write_workbook(path: Path, header: list[str], result: pd.DataFrame) -> None
         def write(row: int, column: int, cell: Any) -> None:
             if isinstance(cell, bool | np.bool_):
                 sheet.write_boolean(row, column, bool(cell))
-            elif isinstance(cell, Real) and abs(cell) < (10**15 if cell % 1 == 0 else np.inf):
+            elif isinstance(cell, Real) and abs(float(cell)) < (
+                10**15 if cell % 1 == 0 else np.inf
+            ):
                 sheet.write_number(row, column, cell)  # Excel would round a longer whole number
             elif isinstance(cell, datetime.date):
                 timed = isinstance(cell, datetime.datetime) and cell.time() != datetime.time()

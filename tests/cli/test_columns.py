@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nebc_bayes import DataWarning
+from nebc_bayes.cli.encoding import length_scales
+
+N = np.arange(12)
+SCATTERED = 100 + N * 37 % 101
+
+
+def table(**columns):
+    base = {"height": N * 0.37, "species": ["ash", "elm", *[""] * 10]}
+    return pd.DataFrame(base | columns).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "why"),
+    [
+        ("Tree ID", N // 2, "identifier"),
+        ("treeId", SCATTERED, "identifier"),
+        ("n", N + 1, "identifier"),
+        ("serial no", SCATTERED, "identifier"),
+        ("tag", [f"{n:05}" for n in SCATTERED], "identifier"),
+        ("tag", [f"T{n}" for n in N], "identifier"),
+        ("", N, "identifier"),
+        ("remark", [f"leans {n} degrees" for n in N], "free text"),
+        ("seen", [f"2024-01-{n + 1:02}" for n in N], "date or time"),
+        ("seen", [f"{n % 2 + 1}/3/2024" for n in N], "date or time"),
+        ("year", 2024, "constant"),
+        ("site", "north", "constant"),
+        ("spare", "", "empty"),
+    ],
+)
+def test_what_is_no_measurement_is_left_out_and_said_to_be(read, name, values, why):
+    head, rest = table(**{name: values}).split("\n", 1)
+    data = read(f"{head},end\n" + rest.replace("\n", ",\n"), "--ignore", "end")
+    assert list(data.features) == ["height"]
+    assert f"Left out ({why}): {name or 'unnamed 3'!r}" in data.account()
+
+
+def test_a_possible_identifier_is_not_used_silently(read):
+    with pytest.warns(DataWarning, match="'patient' has another whole number in nearly every row"):
+        assert list(read(table(patient=SCATTERED)).features) == ["height", "patient"]
+    assert list(read(table(patient=SCATTERED), "--ignore", "patient").features) == ["height"]
+
+
+def test_categories_become_indicators_whatever_their_case(read):
+    data = read(table(site=["North", "north ", "south", ""] * 3))
+    assert data.features.iloc[:4, 1:].to_dict("list") == {
+        "site=": [0, 0, 0, 1],
+        "site=north": [1, 1, 0, 0],
+        "site=south": [0, 0, 1, 0],
+    }
+    assert "Used as categories: 'site'" in data.account()
+
+
+@pytest.mark.parametrize(
+    ("flags", "used"),
+    [
+        ([], ["height", "soil"]),
+        (["--features", "SOIL", "id"], ["id", "soil"]),
+        (["--ignore", "height"], ["soil"]),
+        (["--numeric", "id", "seen"], ["height", "id", "soil", "seen"]),
+        (["--categorical", "soil"], ["height", "soil=0", "soil=1"]),
+    ],
+)
+def test_flags_override_the_rules(read, flags, used):
+    assert list(read(table(id=N, soil=N % 2, seen="1970-01-03"), *flags).features) == used
+
+
+def test_only_iso_dates_become_days(read):
+    dates = ["1970-01-03", "1970-01-04T13:00+01:00"] * 6
+    assert set(read(table(seen=dates), "--numeric", "seen").features["seen"]) == {2, 3.5}
+    with pytest.raises(ValueError, match="day and month can be confused"):
+        read(table(seen="01/02/2024"), "--numeric", "seen")
+
+
+def test_a_missing_number_becomes_the_median(read):
+    with pytest.warns(DataWarning, match=r"Missing values in 'mass' \(3 in all"):
+        data = read(table(mass=["", "NA", "#DIV/0!", *[1.5, 2.5, 90.5] * 3]))
+    assert data.features["mass"].tolist()[:4] == [2.5, 2.5, 2.5, 1.5]
+
+
+def test_a_wild_value_does_not_flatten_its_column(read):
+    data = read(table(mass=[*N[:-1] + 0.5, 1e9], site=["a", "b"] * 6))
+    expected = [np.std(N * 0.37), np.std(N[:-1]), 1, 1]
+    assert length_scales(data.features, data.rules) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--features", "species"], "cannot also be a feature"),
+        (["--numeric", "height", "--ignore", "height"], "flags that disagree"),
+        (["--ignore", "height"], "No column can be used"),
+        (["--ignore", "hieght"], "Did you mean 'height'"),
+    ],
+)
+def test_impossible_choices_are_refused(read, flags, message):
+    with pytest.raises(ValueError, match=message):
+        read(table(), *flags)
+
+
+def test_too_many_categories_are_refused(read):
+    content = "tag,species\n" + "".join(f"T{n},{n % 2}\n" for n in range(1001))
+    with pytest.raises(ValueError, match="1,001 categories; the limit is 1,000"):
+        read(content, "--categorical", "tag")
