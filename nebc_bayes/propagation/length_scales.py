@@ -42,9 +42,9 @@ def learn_length_scales(
 
     One shared scale starts at the median distance to the tenth neighbour and moves to the nearest
     minimum. Then each column's scale is set free, within a factor of 1,000 of that distance, from
-    three starts: that scale, a wider one, and (up to 100 columns) that scale with the least useful
-    column set aside. The lowest minimum is returned. It is still a local one, and a decisive answer
-    need not be a right one.
+    four starts: that scale, a wider one, (up to 100 columns) that scale with the least useful
+    column set aside, and scales that favour the columns in which the labelled classes differ. The
+    lowest minimum is returned. It is still a local one, and a decisive answer need not be right.
 
     Args:
         X: (N, D) features, in comparable units.
@@ -91,12 +91,9 @@ def learn_length_scales(
         common = np.full(len(start), result.x[0])
         starts = [common, common + _WIDENING]
         if 1 < len(start) <= _MAX_SCREENED:
-            starts.append(
-                min(
-                    common + _SETTING_ASIDE * np.eye(len(start)),
-                    key=lambda shift: objective(shift)[0],
-                )
-            )
+            one_aside = common + _SETTING_ASIDE * np.eye(len(start))
+            starts.append(min(one_aside, key=lambda shift: objective(shift)[0]))
+        starts.append(_scales_from_labels(points, one_hot) - start)
         descents = [descend(shift, -_LOG_RANGE, _LOG_RANGE) for shift in starts]
         result = min(descents, key=lambda descent: descent.fun)
     unblocked = np.clip(result.x - result.jac, -_LOG_RANGE, _LOG_RANGE) - result.x
@@ -107,6 +104,21 @@ def learn_length_scales(
         converged=bool(np.abs(unblocked).max() <= tol),
         n_iter=max(result.nit, 1),  # finding that the start will do counts as one
     )
+
+
+def _scales_from_labels(points: np.ndarray, one_hot: np.ndarray) -> Float[np.ndarray, " D"]:
+    """Return log scales that weigh each column by its share of variance between the classes.
+
+    With several noise columns the entropy is flat in each, and gives a descent no direction.
+    """
+    labelled = one_hot.any(axis=1)
+    size = np.abs(points).max()
+    rows, members = points[labelled] / size, one_hot[labelled]
+    rows -= rows.mean(axis=0)
+    between = ((members.T @ rows) ** 2 / np.maximum(members.sum(axis=0), 1)[:, None]).sum(axis=0)
+    share = between / np.maximum((rows**2).sum(axis=0), 1e-30)
+    scales = np.maximum((points / size).std(axis=0), 1e-6) / np.maximum(share, 1e-2)
+    return np.log(scales * _neighborhood_radius(points / scales))
 
 
 def _sample_rows(one_hot: np.ndarray, max_rows: int, seed: int) -> Int[np.ndarray, " n"]:

@@ -109,3 +109,10 @@ def test_a_noise_column_that_looks_useful_at_first_is_still_set_aside():
     noisy = np.column_stack([moons, np.random.default_rng(1).uniform(-3, 3, 200)])
     scales = learn_length_scales(noisy, y).length_scales
     assert scales[2] > 10 * scales[:2].max()
+
+
+def test_several_noise_columns_are_set_aside_together():
+    moons, truth = make_moons(200, noise=0.08, random_state=1)
+    noisy = np.column_stack([moons, np.random.default_rng(1).uniform(-3, 3, (200, 2))])
+    scales = learn_length_scales(noisy, np.where(np.arange(200) < 16, truth, -1)).length_scales
+    assert scales[2:].min() > 10 * scales[:2].max()
