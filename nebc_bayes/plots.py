@@ -57,6 +57,7 @@ def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = Non
     predicted, doubtful = probs.argmax(axis=1), probs.max(axis=1) < 0.7
     x, y = points.T
     size = float(np.clip(20_000 / shown.sum(), 3, 22))
+    ring = 55 if given.sum() <= 60 else 1.3 * size
     for k, name in enumerate(classes):
         color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
         rows = shown & (predicted == k)
@@ -64,7 +65,7 @@ def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = Non
         opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
         ax.scatter(x[sure], y[sure], size, color, marker=marker, alpha=opacity, linewidths=0)
         ax.scatter(x[unsure], y[unsure], 1.6 * size, "none", marker=marker, ec=color, lw=0.7)
-        ax.scatter(x[known], y[known], 55, color, marker=marker, edgecolors="k", zorder=3)
+        ax.scatter(x[known], y[known], ring, color, marker=marker, edgecolors="k", zorder=3)
         if len(classes) <= _MAX_LEGEND:
             ax.scatter([], [], 30, color, marker=marker, label=_literal(name))
     ax.scatter([], [], 30, "none", edgecolors="grey", label="under 70% sure")
@@ -137,9 +138,9 @@ def plot_alpha_path(sweep: xr.Dataset, *, row: int | None = None, ax: Axes | Non
         probs = path["proba"].sel(row=row)
         for k, name in enumerate(path["class"].values):
             exact, approximate = (probs.sel(sampler=s)[:, k] for s in ("collapsed", "rho_lambda"))
-            ax.plot(path["alpha"], exact, label=_literal(name), **_style(k))
+            ax.plot(path["alpha"], exact, label=f"class {_literal(name)}", **_style(k))
             ax.plot(path["alpha"], approximate, ":", color=_style(k)["color"])
-        ax.plot([], [], ":", color="grey", label="ρ/λ")
+        ax.plot([], [], ":", color="grey", label="the same by ρ/λ")
         ax.set(ylabel=f"class probability of row {row}")
     ax.set(xscale="log", xlabel="α")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

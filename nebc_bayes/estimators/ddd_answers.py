@@ -113,7 +113,7 @@ def _graph_verdict(check: LabelCheck) -> str:
         return "Whether the graph helped was not measured."
     verdict = {
         True: "The graph helped",
-        False: "The graph did not help",
+        False: "The graph made no clear improvement",
         None: "The labels are too few to tell whether the graph helped",
     }[check.graph_helped]
     return f"{verdict}: it changed the held-out log score by {check.graph_gain:+.2f} per label."

@@ -1,5 +1,6 @@
 """Runs the chains of any sampler, in segments, from one cached compilation."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -69,7 +70,7 @@ def run_chains(
         total=num_warmup + num_samples,
         desc="sampling",
         unit="sweep",
-        disable=None if progress is None else not progress,
+        disable=not (_someone_is_watching() if progress is None else progress),
         delay=0 if progress else _PROGRESS_DELAY,
         leave=False,
     )
@@ -100,6 +101,10 @@ def run_chains(
                 batches.add(total, count)
             bar.update(count)
     return Run(kept, *batches.result())
+
+
+def _someone_is_watching() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _room_for(num_samples: int, part: np.ndarray) -> np.ndarray:
