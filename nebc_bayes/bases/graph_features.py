@@ -84,7 +84,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
     size, count = spectrum.vectors.shape
     sample = _sample(np.arange(size))
     tau = class_gap(spectrum, num_classes)
-    has_edges = spectrum.vectors.any(axis=1)
+    has_edges = np.asarray(spectrum.vectors.any(axis=1))
     center = spectrum.vectors.sum(axis=0, dtype=float) / max(has_edges.sum(), 1)
     maps = {}
     for name, smoothness in _SMOOTHNESS.items():

@@ -53,7 +53,7 @@ def harmonic_function(
         check_choice(balance, "balance", BALANCES)
     prior = harmonic_prior(one_hot.sum(axis=0), balance, class_proportions)
 
-    labelled = one_hot.any(axis=1)
+    labelled = one_hot.sum(axis=1) > 0
     # Rows that reach no label would make the system singular. They join the boundary instead.
     free = reaches(affinity, labelled) & ~labelled
     proba = np.where(labelled[:, None], one_hot, prior)

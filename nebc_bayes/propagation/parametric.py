@@ -75,7 +75,7 @@ def parametric_em(
     if abs(X).max() > 1e50:
         raise ValueError("X has values above 1e50, on which Newton's step overflows. Rescale it.")
     one_hot = read_one_hot(y, X.shape[0], num_classes)
-    labelled = one_hot.any(axis=1)
+    labelled = one_hot.sum(axis=1) > 0
     labels = one_hot[labelled] * label_weights(one_hot, class_proportions)
 
     zero, no_walk = np.zeros((X.shape[1] + 1, labels.shape[1])), _LabelledRows(np.copy, np.copy)

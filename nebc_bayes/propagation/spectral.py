@@ -77,7 +77,7 @@ def greens_function(W: Any, y: Any) -> Float[np.ndarray, "u u"]:
            [1., 2.]])
     """
     affinity = read_affinity(W)
-    labelled = read_one_hot(y, affinity.shape[0]).any(axis=1)
+    labelled = read_one_hot(y, affinity.shape[0]).sum(axis=1) > 0
     size = int((~labelled).sum())
     require_memory(
         48 * size**2,
