@@ -15,7 +15,8 @@ from tqdm.auto import tqdm
 from nebc_bayes._numerics import blocks
 
 _PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
-_GENERATOR = "philox4x32"  # on a CPU it compiles and runs faster than the default, threefry
+# On a CPU Philox compiles and runs faster, but older JAX cannot spread it over devices.
+_GENERATOR = "philox4x32" if jax.__version_info__ >= (0, 12) else "threefry2x32"
 
 
 class Record(NamedTuple):

@@ -36,7 +36,10 @@ class _GibbsKernel(MCMCKernel):
                 f"{type(self).__name__} samples ddd_model only. To learn a base of your own, "
                 f"pass it to sample_joint_posterior."
             )
-        self.model = model
+
+    @staticmethod
+    def model(*args: Any, **kwargs: Any) -> None:
+        """What `az.from_numpyro` traces. It has no site, as a likelihood would need draws of g*."""
 
     @property
     def sample_field(self) -> str:

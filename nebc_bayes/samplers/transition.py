@@ -36,5 +36,8 @@ def step(state: HMCState, model: Model, num_warmup: int) -> HMCState:
 
 def _kernel(key: Array, model: Model, position: dict, num_warmup: int) -> tuple[HMCState, Callable]:
     init_kernel, sample_kernel = hmc(lambda z: potential_energy(model, (), {}, z), algo="NUTS")
-    state = init_kernel(position, num_warmup, trajectory_length=None, rng_key=key)
+    # At NumPyro's usual 0.8, a few steps in 10,000 diverge when α is small.
+    state = init_kernel(
+        position, num_warmup, target_accept_prob=0.9, trajectory_length=None, rng_key=key
+    )
     return state, sample_kernel
