@@ -1,6 +1,7 @@
 """Precision, threads and memory, handled without touching global settings."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -63,6 +64,14 @@ def blocks(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into consecutive slices of at most `size`."""
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Return zeros that start on a 64-byte boundary. JAX on a CPU uses such an array uncopied."""
+    num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(num_bytes + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + num_bytes].view(dtype).reshape(shape)
 
 
 def next_power_of_two(number: float) -> int:

@@ -19,7 +19,7 @@ import scipy.sparse as sp
 from jaxtyping import Float
 from sklearn.decomposition import PCA
 
-from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
+from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread, thread_map
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.neighbors import Points
 from nebc_bayes.graph.spectrum import Spectrum
@@ -98,7 +98,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
         point_map = _fit_point_map(graph, geometry.points, geometry.radius)
         widths |= {"linear": point_map.axes.shape[1], "density": 1}
     widths["constant"] = 1
-    values, columns = np.ones((size, sum(widths.values())), np.float32), block_columns(widths)
+    values, columns = aligned_zeros((size, sum(widths.values())), np.float32), block_columns(widths)
 
     def fill(rows: slice) -> None:
         centered = (spectrum.vectors[rows] - center).astype(spectrum.vectors.dtype)
@@ -106,7 +106,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
         if geometry is not None and point_map is not None:
             points = graph.point_of_row[rows]
             parts |= point_map(geometry.points[points], geometry.radius[points])
-        for name, part in parts.items():
+        for name, part in {**parts, "constant": 1}.items():
             values[rows, columns[name]] = part
 
     thread_map(fill, blocks(size, 2048))

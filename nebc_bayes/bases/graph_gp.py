@@ -209,18 +209,20 @@ def _draw_weights(
     below = np.cumsum(temperature_weights) - temperature_weights / 2
     temperature = _RESHARPEN * np.interp(quantiles, below, temperatures)[:, None, None]
 
-    mean, deviation = np.empty((2, half, width, num_classes))
+    mean, deviation = np.empty((2, half, width, num_classes), np.float32)
     for number, log_variances in enumerate(variances.mode + SPREAD * shifts @ variances.root.T):
         fit = _regress(labels, list(labels.features.widths), log_variances)
         chosen = setting == number
-        noise = rng.standard_normal((chosen.sum(), width, num_classes))
-        mean[chosen], deviation[chosen] = fit.mean, SPREAD * fit.root @ noise
-    mean *= temperature / np.sqrt(num_classes)
-    deviation *= temperature / np.sqrt(num_classes)
+        noise = rng.standard_normal((width, chosen.sum(), num_classes), np.float32)
+        spread = np.tensordot((SPREAD * fit.root).astype(np.float32), noise, 1)
+        mean[chosen], deviation[chosen] = fit.mean, spread.swapaxes(0, 1)
+    to_logits = (temperature / np.sqrt(num_classes)).astype(np.float32)
+    mean *= to_logits
+    deviation *= to_logits
     # The regression knows too well where boundaries lie. An offset per class moves them all at
     # once, which widens the intervals for class counts and hardly changes a row's probabilities.
     deviation[:, -1] += (0.3 + 0.06 * temperature[:, 0]) * rng.standard_normal((half, num_classes))
-    return np.concatenate([mean + deviation, mean - deviation])[:num_draws].astype(np.float32)
+    return np.concatenate([mean + deviation, mean - deviation])[:num_draws]
 
 
 def _mirrored(draws: np.ndarray) -> np.ndarray:

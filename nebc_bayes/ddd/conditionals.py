@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_walk
-from nebc_bayes._numerics import one_blas_thread, require_memory, thread_map
+from nebc_bayes._numerics import blocks, one_blas_thread, require_memory, thread_map
 from nebc_bayes.ddd.quadrature import gauss_jacobi, nodes_needed, rho_lambda_by_quadrature
 from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
 
@@ -51,19 +51,25 @@ class QuadratureNode(NamedTuple):
 
     C: sp.csr_array
     weight: Float[np.ndarray, " N"]  # w P_j
-    copy_mass: Float[np.ndarray, " entries"]  # w C_nj P_j (S_j - C_nj), for each entry of B
+    column_sum: Float[np.ndarray, " N"]  # S_j
+
+    def copy_mass(self, entries: slice) -> Float[np.ndarray, " entries"]:
+        """Return w C_nj P_j (S_j - C_nj): the part of each b_nj that this node turns to copies."""
+        atom, C = self.C.indices[entries], self.C.data[entries]
+        return C * self.weight[atom] * (self.column_sum[atom] - C)
 
 
 class Conditionals(NamedTuple):
     """ρ and λ in factors as sparse as B. λ itself, which is far denser, is never formed."""
 
     walk: sp.csr_array
+    rho: sp.csr_array
     nodes: list[QuadratureNode]
     digits: int
 
     def copy_probability(self) -> Float[np.ndarray, " N"]:
         """Return Σ_l λ_nl for each row."""
-        return np.add.reduceat(sum(node.copy_mass for node in self.nodes), self.walk.indptr[:-1])
+        return np.add.reduceat(self.walk.data - self.rho.data, self.walk.indptr[:-1])
 
     def marginals(
         self, base_probs: Float[np.ndarray, "N K"], y: Int[np.ndarray, " N"]
@@ -71,10 +77,10 @@ class Conditionals(NamedTuple):
         """Return the chain's stationary marginals, m_U = (I - λ_UU)^-1 ((ρσ)_U + λ_UL Y_L)."""
         walk, shape = self.walk, base_probs.shape
         free = (y < 0)[:, None]
-        rho = _like(walk, np.maximum(walk.data - sum(n.copy_mass for n in self.nodes), 0))
         diagonal = sum(thread_map(lambda n: _like(walk, n.C.data**2) @ n.weight, self.nodes))
 
         def copied(values: np.ndarray) -> np.ndarray:
+            values = values.astype(self.nodes[0].C.dtype)
             terms = thread_map(lambda n: n.C @ (n.weight[:, None] * (n.C.T @ values)), self.nodes)
             return sum(terms) - np.reshape(diagonal, (-1, 1)) * values
 
@@ -83,7 +89,7 @@ class Conditionals(NamedTuple):
 
         # Solve for the change from Bσ, the answer at α = ∞. λ is symmetric, so CG applies.
         start = np.where(free, walk @ base_probs, y[:, None] == np.arange(shape[1]))
-        residual = (free * (rho @ base_probs + copied(start) - start)).ravel()
+        residual = (free * (self.rho @ base_probs + copied(start) - start)).ravel()
         operator = LinearOperator((residual.size,) * 2, system, dtype=float)
         with one_blas_thread():
             change, failed = cg(
@@ -106,21 +112,27 @@ def factor_conditionals(walk: sp.csr_array, alpha: float, digits: int = 13) -> C
     count = nodes_needed(walk.sum(axis=0).max(), size, digits)
     count = 3 if count <= 3 else 4 * -(-count // 4)  # so that similar graphs share a compiled sweep
     require_memory(
-        (32 * count + 50) * walk.nnz,
+        (20 * count + 60) * walk.nnz,
         f"The ρ/λ kernel on a B with {walk.nnz:,} entries",
         "Pass truncated_walk(W, gamma) in place of B.",
     )
-    b, atom = walk.data, walk.indices
+    dtype = np.float32 if digits <= 4 else np.float64
+    b, ones = walk.data.astype(dtype, copy=False), np.ones(size, dtype)
 
     def node(rule: tuple[float, float]) -> QuadratureNode:
-        u, w = rule
+        u, w = map(dtype, rule)
         F = 1 - b * u
-        C = b / F
-        weight = w * np.exp(np.bincount(atom, np.log(F), size))
-        others = np.bincount(atom, C, size)[atom] - C
-        return QuadratureNode(_like(walk, C), weight, C * weight[atom] * others)
+        C = _like(walk, b / F)
+        return QuadratureNode(C, w * np.exp(ones @ _like(walk, np.log(F, out=F))), ones @ C)
 
-    return Conditionals(walk, thread_map(node, np.column_stack(gauss_jacobi(alpha, count))), digits)
+    nodes = thread_map(node, np.column_stack(gauss_jacobi(alpha, count)))
+    rho = walk.data.copy()
+
+    def remove_copies(span: slice) -> None:
+        rho[span] = np.maximum(rho[span] - sum(node.copy_mass(span) for node in nodes), 0)
+
+    thread_map(remove_copies, blocks(walk.nnz, 65_536))
+    return Conditionals(walk, _like(walk, rho), nodes, digits)
 
 
 def _like(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:

@@ -70,7 +70,8 @@ def link_copies(
 
 
 def without_diagonal(matrix: sp.csr_array) -> sp.csr_array:
-    return sp.csr_array(matrix - sp.diags_array(matrix.diagonal()))
+    diagonal = matrix.diagonal()
+    return sp.csr_array(matrix - sp.diags_array(diagonal)) if diagonal.any() else matrix
 
 
 def normalize_rows(matrix: sp.csr_array) -> sp.csr_array:
@@ -84,6 +85,8 @@ def transition_matrix(affinity: sp.csr_array) -> sp.csr_array:
     """Return T of equation (2). A node with no edges stays where it is."""
     transition = normalize_rows(without_diagonal(affinity))
     isolated = np.diff(transition.indptr) == 0
+    if not isolated.any():
+        return transition
     return sp.csr_array(transition + sp.diags_array(isolated.astype(float)))
 
 

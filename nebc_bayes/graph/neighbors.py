@@ -11,6 +11,7 @@ from nebc_bayes._numerics import blocks, thread_map
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
 _CELLS_SEARCHED = 10
+_HALF_RANGE = 3e4  # differences within it are finite in float16; points beyond are searched exactly
 
 Points = Any  # (rows, columns): a float64 ndarray or a CSR array
 
@@ -56,25 +57,29 @@ def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
 def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
     """Cut the data into cells by k-means, and search the few cells nearest each point."""
     import faiss
-    from faiss.contrib.inspect_tools import get_invlist
+    from faiss.contrib.ivf_tools import add_preassigned
 
     size, columns = points.shape
     single = np.zeros((size, 16 * -(-columns // 16)), np.float32)  # whole vector registers
-    single[:, :columns] = np.clip(points, -1e15, 1e15)  # squares stay finite in float32
+    single[:, :columns] = np.clip(points, -_HALF_RANGE, _HALF_RANGE)
     num_cells = int(min(size / max(128, 4 * k), 4 * np.sqrt(size)))
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(single.shape[1]), single.shape[1], num_cells)
+    # Memory bounds the search, so a point is held in float16, as its offset from its cell's centre.
+    width, half = single.shape[1], faiss.ScalarQuantizer.QT_fp16
+    index: Any = faiss.IndexIVFScalarQuantizer(faiss.IndexFlatL2(width), width, num_cells, half)
     index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 4, 40, _CELLS_SEARCHED
     index.train(single)
-    index.add(single)
+    gaps, cells = index.quantizer.search(single, _CELLS_SEARCHED)
+    add_preassigned(index, single, cells[:, 0].copy())
     # Searching cell by cell keeps the cells in cache.
-    by_cell = np.concatenate([get_invlist(index.invlists, cell)[0] for cell in range(num_cells)])
+    by_cell = np.argsort(cells[:, 0], kind="stable")
     found = np.empty((size, k + 1), dtype=int)
-    for rows in blocks(size, 65_536):
-        found[by_cell[rows]] = index.search(single[by_cell[rows]], k + 1)[1]
+    for rows in (by_cell[span] for span in blocks(size, 65_536)):
+        found[rows] = index.search_preassigned(single[rows], k + 1, cells[rows], gaps[rows])[1]
     # A point usually finds itself first. Move it last wherever it is, and drop the last.
     itself = found == np.arange(len(found))[:, None]
     found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
-    incomplete = np.flatnonzero((found < 0).any(axis=1))
+    clipped = np.maximum(single.max(axis=1), -single.min(axis=1)) == _HALF_RANGE
+    incomplete = np.flatnonzero((found < 0).any(axis=1) | clipped)
     if incomplete.size:
         found[incomplete] = neighbors_of(points[incomplete], points, k + 1).indices[:, 1:]
     return found

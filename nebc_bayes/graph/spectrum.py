@@ -8,12 +8,14 @@ import scipy.sparse as sp
 from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
+from nebc_bayes.graph.coarsening import membership, nested_groups
 from nebc_bayes.graph.ordering import local_ordering
 
 _DENSE_LIMIT = 600  # nodes
 _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
 _MAX_PRODUCTS = 90
 _MAX_DEGREE = 30
+_RANDOM_START_LIMIT = 150_000  # nodes; a coarse start is slow to find very small clusters
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 
@@ -40,49 +42,73 @@ def lowest_modes(affinity: sp.csr_array, count: int) -> Spectrum:
     else:
         ordering = local_ordering(similar)
         local = ordering.apply(similar).astype(np.float32)
+        root_degree = (degree * inverse_root)[ordering.old]
         with one_blas_thread():
-            values, vectors, residual = _filtered_subspace(local, count)
-        vectors = vectors[ordering.new]
+            values, vectors, residual = _filtered_subspace(local, root_degree, count)
+        values, vectors = values[:count], vectors[ordering.new, :count]
     vectors *= inverse_root[:, None].astype(vectors.dtype)
     return Spectrum(np.maximum(1 - values, 0), vectors, residual)
 
 
-def _filtered_subspace(matrix: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """Find the top eigenpairs by subspace iteration with Chebyshev filters.
+def _filtered_subspace(
+    matrix: sp.csr_array, root_degree: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Find the top eigenpairs, and some spare ones, by subspace iteration with Chebyshev filters.
 
     Unlike Lanczos it finds a repeated eigenvalue, as a disconnected graph has, in full. The
-    number of products is bounded, so the time is linear in the size of the graph.
+    number of products is bounded, so the work is linear in the size of the graph.
     """
-    size = matrix.shape[0]
-    basis = np.random.default_rng(0).random((size, count + _SPARE), np.float32) - np.float32(0.5)
-    cutoff, products = 0.5, 0
+    basis, cutoff = _start(matrix, root_degree, count)
+    products = 0
     while True:
+        cutoff = float(np.clip(cutoff, -0.5, 0.995))
         growth = np.arccosh(2 * 2 / (1 + cutoff) - 1)
         degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, _MAX_DEGREE))
-        _filter(matrix, basis, cutoff, degree)
+        basis = _filter(matrix, basis, cutoff, degree)
         values, residuals = _rayleigh_ritz(matrix, basis)
         products += degree + 1
         residual = float(np.sqrt(np.mean(residuals[:count] ** 2)))
         if residual < _TOLERANCE or products >= _MAX_PRODUCTS:
-            return values[:count], basis[:, :count], residual
-        cutoff = float(np.clip(values[-1], -0.5, 0.995))
+            return values, basis, residual
+        cutoff = values[-1]
 
 
-def _filter(matrix: sp.csr_array, basis: np.ndarray, cutoff: float, degree: int) -> None:
-    """Apply in place the polynomial that is small on [-1, cutoff] and grows fastest above it."""
-    shift = sp.eye_array(matrix.shape[0]) * (1 - cutoff) / 2
-    doubled = sp.csr_array((matrix + shift) * (4 / (1 + cutoff)), dtype=np.float32)
+def _start(matrix: sp.csr_array, root_degree: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """Start a large graph from the eigenvectors of a coarser one, and any other at random."""
+    size, width = matrix.shape[0], count + _SPARE
+    levels = nested_groups(matrix, max_levels=2) if size > _RANDOM_START_LIMIT else []
+    if len(levels) < 2 or not 4 * width < levels[1].max() < size / 2:
+        basis = np.random.default_rng(0).random((size, width), np.float32) - np.float32(0.5)
+        return basis, 0.5
+    groups = levels[1][levels[0]]
+    coarse_root = np.sqrt(np.bincount(groups, root_degree**2))
+    weights = root_degree / np.where(coarse_root > 0, coarse_root, 1)[groups]
+    spread = membership(groups, weights.astype(np.float32))  # its columns are orthonormal
+    values, basis, _ = _filtered_subspace(spread.T.tocsr() @ (matrix @ spread), coarse_root, count)
+    return spread @ basis, values[-1]
 
-    def filter_columns(columns: slice) -> None:
-        previous = np.ascontiguousarray(basis[:, columns])
-        current = doubled @ previous / 2
-        for _ in range(degree - 1):
-            following = doubled @ current
-            following -= previous
-            previous, current = current, following
-        basis[:, columns] = current
 
-    thread_map(filter_columns, blocks(basis.shape[1], 32))
+def _filter(matrix: sp.csr_array, basis: np.ndarray, cutoff: float, degree: int) -> np.ndarray:
+    """Apply the polynomial that is small on [-1, cutoff] and grows fastest above it.
+
+    Each term of the recurrence overwrites the one before last, so `basis` is lost.
+    """
+    size = matrix.shape[0]
+    shift = sp.eye_array(size, dtype=np.float32) * ((1 - cutoff) / 2)
+    doubled = sp.csr_array((matrix + shift) * (4 / (1 + cutoff)))
+    parts = [(rows, doubled[rows]) for rows in blocks(size, min(-(-size // 2), 4096))]
+    previous, current = np.zeros_like(basis), basis
+
+    def advance(part: tuple[slice, sp.csr_array]) -> None:
+        rows, block = part
+        np.subtract(block @ current, previous[rows], out=previous[rows])
+
+    for term in range(degree):
+        thread_map(advance, parts)
+        previous, current = current, previous
+        if term == 0:
+            current /= 2
+    return current
 
 
 def _rayleigh_ritz(matrix: sp.csr_array, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,9 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
-from nebc_bayes._numerics import thread_map
+from nebc_bayes._numerics import aligned_zeros, blocks, thread_map
 from nebc_bayes.bases.draws import Base
-from nebc_bayes.ddd.conditionals import Conditionals, QuadratureNode, factor_conditionals
+from nebc_bayes.ddd.conditionals import Conditionals, factor_conditionals
 from nebc_bayes.graph.ordering import Ordering, local_ordering
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.labels import compact
@@ -26,6 +26,7 @@ from nebc_bayes.samplers.tables import (
     draw_entries,
     follow_copies,
     padded,
+    padded_length,
     quantile_class,
     row_table,
     search,
@@ -67,21 +68,28 @@ def prepare(conditionals: Conditionals, ordering: Ordering, base: Base, y: np.nd
     place = np.empty_like(numbers)
     place[by_column.data] = numbers
 
-    def column_shares(node: QuadratureNode) -> np.ndarray:
-        return padded(cumulative_shares(node.C.data[by_column.data], by_column.indptr), walk)
+    copy_below = aligned_zeros((padded_length(walk), len(nodes)), np.float32)
+    column_cumulative = aligned_zeros((len(nodes), padded_length(walk)), np.float32)
 
-    copy_below = np.empty((walk.nnz, len(nodes)), np.float32)
-    mass = np.zeros(walk.nnz)
-    for q, node in enumerate(nodes):
-        mass += node.copy_mass
-        copy_below[:, q] = mass / walk.data
+    def fill_columns(columns: slice) -> None:
+        starts = by_column.indptr[columns.start : columns.stop + 1]
+        span = slice(starts[0], starts[-1])
+        for table, node in zip(column_cumulative, nodes, strict=True):
+            table[span] = cumulative_shares(node.C.data[by_column.data[span]], starts - starts[0])
+
+    def fill_entries(span: slice) -> None:
+        below = np.cumsum([node.copy_mass(span) for node in nodes], axis=0)
+        copy_below[span] = (below / walk.data[span]).T
+
+    thread_map(fill_columns, blocks(len(y), 8192))
+    thread_map(fill_entries, blocks(walk.nnz, 65_536))
     return Data(
         rows=row_table(walk),
-        copy_below=padded(copy_below, walk),
+        copy_below=copy_below,
         place=padded(place, walk),
         column_starts=by_column.indptr.astype(np.int32),
-        column_rows=padded(by_column.indices.astype(np.int32), walk),
-        column_cumulative=np.concatenate(thread_map(column_shares, nodes)),
+        column_rows=padded(by_column.indices.astype(np.int32, copy=False), walk),
+        column_cumulative=column_cumulative.ravel(),
         y=y[ordering.old],
         ordering=ordering,
         base=base,

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from nebc_bayes._numerics import next_power_of_two
+from nebc_bayes._numerics import aligned_zeros, next_power_of_two
 
 
 class RowTable(NamedTuple):
@@ -26,16 +26,21 @@ class RowTable(NamedTuple):
 def row_table(walk: sp.csr_array) -> RowTable:
     return RowTable(
         walk.indptr.astype(np.int32),
-        padded(walk.indices.astype(np.int32), walk),
+        padded(walk.indices.astype(np.int32, copy=False), walk),
         padded(cumulative_shares(walk.data, walk.indptr), walk),
     )
 
 
-def padded(per_entry: np.ndarray, walk: sp.csr_array) -> np.ndarray:
-    """Lengthen an array over B's entries, so that problems of one size share compiled code."""
+def padded_length(walk: sp.csr_array) -> int:
+    """Round up the number of B's entries, so that problems of one size share compiled code."""
     size = walk.shape[0]
-    width = size if size <= 512 else min(size, next_power_of_two(max(walk.nnz / size, 32)))
-    return np.pad(per_entry, [(0, size * width - walk.nnz)] + [(0, 0)] * (per_entry.ndim - 1))
+    return size * (size if size <= 512 else min(size, next_power_of_two(max(walk.nnz / size, 32))))
+
+
+def padded(per_entry: np.ndarray, walk: sp.csr_array) -> np.ndarray:
+    table = aligned_zeros((padded_length(walk),), per_entry.dtype)
+    table[: walk.nnz] = per_entry
+    return table
 
 
 def cumulative_shares(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -43,7 +48,8 @@ def cumulative_shares(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
     lengths = np.diff(starts)
     filled = starts[:-1][lengths > 0]
     lengths = lengths[lengths > 0]
-    running = np.cumsum(weights / np.repeat(np.add.reduceat(weights, filled), lengths))
+    running = np.repeat(np.add.reduceat(weights, filled, dtype=float), lengths)
+    np.cumsum(np.divide(weights, running, out=running), out=running)
     running -= np.repeat(np.append(0, running[filled[1:] - 1]), lengths)
     return running.astype(np.float32)
 

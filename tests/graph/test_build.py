@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from nebc_bayes.graph import neighbors
+from nebc_bayes.graph import neighbors, ordering
 from nebc_bayes.graph.build import build_graph
 from nebc_bayes.graph.spectrum import lowest_modes
 from tests.oracles import blobs
@@ -52,8 +52,28 @@ def test_approximate_neighbours_are_nearly_exact_and_repeatable(monkeypatch):
     np.testing.assert_array_equal(found, neighbors.neighbors_within(points, 10).indices)
 
 
-@pytest.mark.parametrize("size", [90, 900])
-def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size):
+def test_a_distant_group_keeps_its_own_neighbours(monkeypatch):
+    points = np.random.default_rng(0).standard_normal((2000, 5))
+    points[:100] += 1e5
+    exact = neighbors.neighbors_within(points, 10).indices
+    monkeypatch.setattr(neighbors, "EXACT_SEARCH_LIMIT", 1000)
+    np.testing.assert_array_equal(neighbors.neighbors_within(points, 10).indices[:100], exact[:100])
+
+
+@pytest.mark.parametrize("limit", [10**6, 0], ids=["breadth first", "nested groups"])
+def test_renumbering_brings_neighbours_together_and_can_be_undone(limit, monkeypatch):
+    monkeypatch.setattr(ordering, "_BREADTH_FIRST_LIMIT", limit)
+    W = build_graph(np.random.default_rng(0).random((3000, 2))).affinity
+    order = ordering.local_ordering(W)
+    edges = order.apply(W).tocoo()
+    assert np.median(np.abs(edges.row - edges.col)) < 100  # about 900 in the given order
+    assert (order.undo(edges.tocsr()) != W).nnz == 0
+    assert sorted(ordering.local_ordering(0 * W[:9, :9]).old) == list(range(9))
+
+
+@pytest.mark.parametrize("size", [90, 900, 2700])
+def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size, monkeypatch):
+    monkeypatch.setattr("nebc_bayes.graph.spectrum._RANDOM_START_LIMIT", 1000)
     W = build_graph(blobs(size, spread=0.05)[0]).affinity
     degree = np.diag(W.sum(axis=1))
     values, vectors = la.eigh(degree - W.toarray(), degree)
