@@ -40,7 +40,7 @@ from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.dense_walk import walk_matrix
 from nebc_bayes.graph.spectrum import Spectrum, lowest_modes
-from nebc_bayes.graph.truncation import TruncatedWalk, truncated_walk
+from nebc_bayes.graph.truncation import TruncatedWalk, truncate
 from nebc_bayes.posterior.inference import (
     NUTS_WARMUP,
     SAMPLERS,
@@ -202,7 +202,7 @@ class DDDClassifier(GraphClassifier):
         if self.class_proportions is not None:
             self._extension.tilts = matching_tilts(draws, self._proportions(self.class_proportions))
             draws = tilted(draws, self._extension.tilts)
-        problem = Problem(*self._walk(), draws, y, self.classes_)
+        problem = Problem(*self._walk(), draws, y, self.classes_, self._graph.ordering)
         options = num_samples, self.num_chains, self.num_warmup, seed, self.progress
         posterior = sample_problem(problem, alpha, self.sampler, *options)
         return announce(replace(posterior, _base_saw_labels=saw_labels))
@@ -287,7 +287,7 @@ class DDDClassifier(GraphClassifier):
             24.0 * size * count, "The graph_gp base", 'Use base="logistic", or fewer rows.'
         )
         if self._spectrum is None or len(self._spectrum.values) != min(count, size):
-            self._spectrum = lowest_modes(self._graph.affinity, count)
+            self._spectrum = lowest_modes(self._graph.affinity, count, self._graph.ordering)
         spectrum, num_classes = self._spectrum, len(self.classes_)
         return graph_features(self._graph, spectrum, num_classes), class_gap(spectrum, num_classes)
 
@@ -297,7 +297,7 @@ class DDDClassifier(GraphClassifier):
         if limit is None or (limit == "auto" and size <= WHOLE_WALK_LIMIT):
             return TruncatedWalk(sp.csr_array(walk_matrix(affinity, self.gamma_)), np.zeros(size))
         atoms = DEFAULT_ATOMS if limit == "auto" else int(limit)
-        return truncated_walk(affinity, self.gamma_, max_atoms=atoms)
+        return truncate(affinity, self.gamma_, atoms, self._graph.ordering)
 
     def _extend(self, X: Any, attachment: Attachment) -> Float[np.ndarray, "n K"]:
         """A new row stays on an empty atom of its own, or steps into the graph and walks on."""

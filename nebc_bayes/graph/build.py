@@ -1,6 +1,7 @@
 """A graph built from data, which new points can be attached to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from nebc_bayes.graph.neighbors import (
     neighbors_of,
     neighbors_within,
 )
+from nebc_bayes.graph.ordering import Ordering, local_ordering
 
 GRAPH_KINDS = ("knn", "dense", "precomputed")
 
@@ -69,6 +71,11 @@ class Graph:
     point_of_row: Int[np.ndarray, " N"]  # equal rows share a number
     far: Bool[np.ndarray, " N"]
     geometry: Geometry | None  # None on a precomputed graph
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        """One numbering of the rows, for every sparse product on this graph."""
+        return local_ordering(self.affinity)
 
     @property
     def approximate(self) -> bool:

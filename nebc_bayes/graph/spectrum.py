@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
 from nebc_bayes.graph.coarsening import membership, nested_groups
-from nebc_bayes.graph.ordering import local_ordering
+from nebc_bayes.graph.ordering import Ordering
 
 _DENSE_LIMIT = 600  # nodes
 _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
@@ -28,7 +28,7 @@ class Spectrum(NamedTuple):
     residual: float  # root mean square of |Lv - μv|, for the symmetric Laplacian
 
 
-def lowest_modes(affinity: sp.csr_array, count: int) -> Spectrum:
+def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spectrum:
     """Return `count` eigenpairs, or all of a smaller graph. Edge directions are ignored."""
     weights = sp.csr_array(affinity + affinity.T)
     weights.data /= weights.data.max(initial=0) or 1
@@ -40,7 +40,6 @@ def lowest_modes(affinity: sp.csr_array, count: int) -> Spectrum:
         values, vectors = la.eigh(similar.toarray(), driver="evd")
         values, vectors, residual = values[::-1][:count], vectors[:, ::-1][:, :count], 0.0
     else:
-        ordering = local_ordering(similar)
         local = ordering.apply(similar).astype(np.float32)
         root_degree = (degree * inverse_root)[ordering.old]
         with one_blas_thread():

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
-from nebc_bayes.graph.ordering import local_ordering, narrow_indices
+from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
 
 class TruncatedWalk(NamedTuple):
@@ -29,13 +29,19 @@ def truncated_walk(W: Any, gamma: float = 0.4, *, max_atoms: int = 32) -> Trunca
     """
     gamma = check_gamma(gamma)
     max_atoms = check_count(max_atoms, "max_atoms")
-    transition = transition_matrix(check_nonnegative(W, "W"))
+    affinity = check_nonnegative(W, "W")
+    return truncate(affinity, gamma, max_atoms, local_ordering(affinity))
+
+
+def truncate(
+    affinity: sp.csr_array, gamma: float, max_atoms: int, ordering: Ordering
+) -> TruncatedWalk:
+    transition = transition_matrix(ordering.apply(affinity))
     size = transition.shape[0]
     require_memory(
         36 * size * min(size, max_atoms), f"A B of {size:,} × {max_atoms:,}", "Lower max_atoms."
     )
-    ordering = local_ordering(transition)
-    kept = ordering.undo(walk_rows(ordering.apply(transition), gamma, np.arange(size), max_atoms))
+    kept = ordering.undo(walk_rows(transition, gamma, np.arange(size), max_atoms))
     return TruncatedWalk(normalize_rows(kept), np.maximum(1 - kept.sum(axis=1), 0))
 
 

@@ -181,7 +181,7 @@ def _sample_rho_lambda(
     walk, base, y = problem.walk, problem.base, problem.y
     # There is no use in computing to 13 digits with a B that is good to two.
     digits = 4 if problem.dropped_mass.mean() > 1e-3 else 13
-    conditionals, ordering = rho_lambda.factor(walk, alpha, digits)
+    conditionals, ordering = rho_lambda.factor(walk, alpha, digits, problem.ordering)
     schedule = warmed(rho_lambda.sweeps_to_forget(conditionals))
     run = run_chains(
         rho_lambda.SAMPLER,

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes, check_walk
 from nebc_bayes.bases.draws import Base, TabulatedBase
+from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.graph.walk import WalkOperator
 from nebc_bayes.samplers.driver import Schedule
@@ -19,6 +20,7 @@ class Problem(NamedTuple):
     base: Base
     y: Int[np.ndarray, " N"]
     classes: np.ndarray
+    ordering: Ordering | None = None  # a fast numbering of the rows, if one is at hand
 
 
 def with_given_labels(probs: Float[np.ndarray, "N K"], y: np.ndarray) -> Float[np.ndarray, "N K"]:

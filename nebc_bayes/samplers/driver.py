@@ -173,10 +173,16 @@ class _BatchMeans:
         for total in totals:
             self.batches += 1
             self.draws += count
-            self.total = self.total + total.astype(float)
-            gap = self.project(total / count) - self.center
-            self.center = self.center + gap * count / self.draws
-            self.squares = self.squares + gap**2 * count * (1 - count / self.draws)
+            batch = total.astype(float)
+            self.total += batch
+            batch /= count
+            gap = self.project(batch)
+            gap -= self.center
+            gap *= count / self.draws
+            self.center += gap
+            gap *= gap
+            gap *= self.draws * (self.draws - count) / count
+            self.squares += gap
 
     def result(self) -> tuple[np.ndarray | None, np.ndarray | None, int]:
         if not self.batches:

@@ -55,9 +55,11 @@ class State(NamedTuple):
     uniform: Float[Array, " N"]  # the quantile of σ_j that was drawn
 
 
-def factor(walk: sp.csr_array, alpha: float, digits: int = 13) -> tuple[Conditionals, Ordering]:
+def factor(
+    walk: sp.csr_array, alpha: float, digits: int = 13, ordering: Ordering | None = None
+) -> tuple[Conditionals, Ordering]:
     """Factor ρ and λ, with the rows renumbered for speed. A sweep still follows the old order."""
-    ordering = local_ordering(walk)
+    ordering = ordering or local_ordering(walk)
     return factor_conditionals(ordering.apply(walk), alpha, digits), ordering
 
 

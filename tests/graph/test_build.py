@@ -77,7 +77,7 @@ def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size, monkeypat
     W = build_graph(blobs(size, spread=0.05)[0]).affinity
     degree = np.diag(W.sum(axis=1))
     values, vectors = la.eigh(degree - W.toarray(), degree)
-    spectrum = lowest_modes(W, 20)
+    spectrum = lowest_modes(W, 20, ordering.local_ordering(W))
     assert (spectrum.values < 1e-4).sum() == 3
     np.testing.assert_allclose(spectrum.values, values[:20], atol=1e-3)
     assert la.subspace_angles(spectrum.vectors, vectors[:, :10]).max() < 0.05
