@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import digamma, entr
+from scipy.special import digamma, entr, softmax
 
 import nebc_bayes as nb
 from nebc_bayes.posterior.decisions import choose_queries, prediction_sets
@@ -76,6 +76,24 @@ def test_queries_cover_each_open_question_once():
     p = np.hstack([unknown, np.full((500, 40), 0.5)])  # the last rows are known to be a coin toss
     chosen = choose_queries(np.stack([p, 1 - p], axis=2), 3)
     assert group[chosen].tolist() == [0, 1, 2]
+
+
+def test_queries_match_conditioning_the_whole_covariance():
+    rng = np.random.default_rng(1)
+    logits = rng.standard_normal((60, 6)) @ rng.standard_normal((6, 75))
+    probs = softmax(logits.reshape(60, 25, 3), axis=2)
+    covariance = np.cov(probs.reshape(60, -1).T, bias=True)
+    noise = (probs * (1 - probs)).mean(axis=0).ravel() + 1e-2 / 3
+    expected = []
+    for _ in range(12):
+        gain = (covariance**2).sum(axis=0) / (np.diag(covariance) + noise)
+        gain = gain.reshape(25, 3).sum(axis=1)
+        gain[expected] = -np.inf
+        expected.append(gain.argmax())
+        seen = 3 * expected[-1] + np.arange(3)
+        block = covariance[np.ix_(seen, seen)] + np.diag(noise[seen])
+        covariance -= covariance[:, seen] @ np.linalg.solve(block, covariance[seen])
+    assert choose_queries(probs, 12).tolist() == expected
 
 
 def test_diagnostics_agree_with_arviz():
