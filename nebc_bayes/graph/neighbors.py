@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from nebc_bayes._numerics import blocks, thread_map
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
-_CELLS_SEARCHED = 10
+_CELLS_SEARCHED = 16
 _HALF_RANGE = 3e4  # differences within it are finite in float16; points beyond are searched exactly
 
 Points = Any  # (rows, columns): a float64 ndarray or a CSR array

@@ -18,6 +18,7 @@ _MAX_DEGREE = 30
 _RANDOM_START_LIMIT = 150_000  # nodes; a coarse start is slow to find very small clusters
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
+_RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
 
 
 class Spectrum(NamedTuple):
@@ -67,7 +68,8 @@ def _filtered_subspace(
         values, residuals = _rayleigh_ritz(matrix, basis)
         products += degree + 1
         residual = float(np.sqrt(np.mean(residuals[:count] ** 2)))
-        if residual < _TOLERANCE or products >= _MAX_PRODUCTS:
+        tolerance = min(_TOLERANCE, _RELATIVE_TOLERANCE * (1 - values[count - 1]))
+        if residual < tolerance or products >= _MAX_PRODUCTS:
             return values, basis, residual
         cutoff = values[-1]
 
