@@ -14,6 +14,14 @@ def _normalized(scores):
     return scores / scores.sum(axis=1, keepdims=True)
 
 
+def peer_graph(X):
+    """Build graphlearning's graph. Among many copies of a row its weights are 0/0, and become 1."""
+    with np.errstate(invalid="ignore"):
+        W = gl.weightmatrix.knn(X, 10)
+    W.data = np.nan_to_num(W.data, nan=1.0)
+    return W
+
+
 def poisson_scores(W, y):
     rows = np.flatnonzero(y >= 0)
     return gl.ssl.poisson(W, solver="gradient_descent").fit(rows, y[rows])

@@ -2,7 +2,6 @@
 
 import warnings
 
-import graphlearning as gl
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +11,7 @@ from tqdm import tqdm
 import nebc_bayes as nb
 from benchmarks.data import SSL_BOOK, keep_labels, label_sets, load
 from benchmarks.metrics import accuracy, coverage, scores
-from benchmarks.peers import peer_predictions
+from benchmarks.peers import peer_graph, peer_predictions
 from benchmarks.report import choose_parts, machine, publish
 from nebc_bayes.bases.draws import mean_probs
 
@@ -80,7 +79,7 @@ def run_cells(names, trials, ablate):
     records = []
     for name in tqdm(names, disable=None):
         X, y = load(name)
-        W = gl.weightmatrix.knn(X, 10)
+        W = peer_graph(X)
         # One estimator for all trials keeps the graph and its spectrum.
         models = [nb.DDDClassifier()]
         if ablate:

@@ -42,12 +42,19 @@ def _error(ours, theirs, limit):
 
 def _fits(work, name, peers):
     X, truth = load(name)
-    y = keep_labels(truth, next(label_sets(name, "5pc")))
-    ours = measure(fits.default_fit, X, y)
+    trials = [keep_labels(truth, rows) for rows in label_sets(name, "5pc", trials=2)]
+
+    def run(fit):
+        """Time the first trial, and score both."""
+        timing = measure(fit, X, trials[0])
+        results = zip([timing.result, isolated(fit, X, trials[1])], trials, strict=True)
+        right = [100 * np.mean((labels == truth)[y < 0]) for labels, y in results]
+        return timing, "{:.1f} and {:.1f}%".format(*right)
+
+    ours, our_score = run(fits.default_fit)
     for against, fit in peers.items():
-        theirs = measure(fit, X, y)
-        right = [np.mean((timing.result == truth)[y < 0]) for timing in (ours, theirs)]
-        yield compared(work, against, ours, theirs, "{:.1%} right / {:.1%}".format(*right))
+        theirs, their_score = run(fit)
+        yield compared(work, against, ours, theirs, f"{our_score} right / {their_score}")
 
 
 def fashion():

@@ -2,12 +2,11 @@
 
 import annoy  # noqa: F401  (imported here so that no timing includes an import)
 import faiss  # noqa: F401
-import graphlearning as gl
 import numpy as np
 from sklearn.semi_supervised import LabelSpreading
 
 import nebc_bayes as nb
-from benchmarks.peers import poisson_scores
+from benchmarks.peers import peer_graph, poisson_scores
 
 
 def default_fit(X, y):
@@ -15,7 +14,7 @@ def default_fit(X, y):
 
 
 def graph_and_poisson(X, y):
-    return poisson_scores(gl.weightmatrix.knn(X, 10), y).argmax(axis=1)
+    return poisson_scores(peer_graph(X), y).argmax(axis=1)
 
 
 def label_spreading(X, y):
