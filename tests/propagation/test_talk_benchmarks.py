@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
@@ -13,7 +14,7 @@ from tests.propagation.graphs import blobs, connected_graph
 
 
 def test_the_benchmarks_finite_walk_is_the_librarys():
-    W = connected_graph(15, directed=True)
+    W = csr_array(connected_graph(15, directed=True))
     assert_allclose(finite_walks(W, [0.9], 7)[0], walk_matrix(W, 0.9, steps=7), atol=1e-12)
 
 
