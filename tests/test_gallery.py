@@ -9,7 +9,6 @@ import pytest
 PROGRAMS = sorted((Path(__file__).parent.parent / "models").glob("*.py"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_the_truth_lies_within_a_posterior_that_has_narrowed(path):
     estimates = runpy.run_path(str(path))["main"]()

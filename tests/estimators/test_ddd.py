@@ -167,7 +167,6 @@ def plane(features, num_classes):
 
 @pytest.mark.filterwarnings("ignore:.*diverged")
 @pytest.mark.parametrize("base", ["graph_gp", plane])
-@pytest.mark.slow
 def test_joint_sampling_learns_the_base(base):
     model = nb.DDDClassifier(base=base, sampler="joint", num_chains=2).fit(X, Y)
     assert model.score(NEW, NEW_TRUTH) > 0.85

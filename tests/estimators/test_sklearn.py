@@ -27,7 +27,7 @@ def kind(request):
 @pytest.mark.parametrize(
     "model",
     [
-        pytest.param(nb.DDDClassifier(num_samples=20, num_chains=1), marks=pytest.mark.slow),
+        nb.DDDClassifier(num_samples=20, num_chains=1),
         nb.HarmonicClassifier(),
         nb.LabelIterationClassifier(),
         nb.ParametricNeBC(max_iter=10),

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 
@@ -9,7 +8,6 @@ from nebc_bayes.posterior import cross_check as module
 from tests.oracles import DRAWS, SIGMA, B, Y
 
 
-@pytest.mark.slow
 def test_tells_the_approximation_from_noise():
     rough, close = (nb.cross_check(B, SIGMA, Y, alpha, num_samples=DRAWS) for alpha in (0.01, 1e6))
     assert rough.ok
@@ -38,7 +36,6 @@ def test_says_what_it_changed_for_nuts():
     assert "left out" in at_zero.notes[0]
 
 
-@pytest.mark.slow
 def test_collapsed_and_nuts_agree_on_300_tumours():
     X, truth = (part[100:400] for part in load_breast_cancer(return_X_y=True))
     y = np.where(np.arange(300) % 5 == 0, truth, -1)

@@ -82,7 +82,6 @@ def slope_base(features, num_classes):
     return jax.nn.softmax(slope * features * jnp.arange(num_classes))
 
 
-@pytest.mark.slow
 def test_joint_sampler_ranks_the_true_parameters_uniformly():
     size, replicates, warmup, kept, thinning = 24, 300, 60, 19, 6
     x = np.linspace(-1, 1, size)[:, None]
