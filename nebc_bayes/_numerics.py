@@ -57,6 +57,16 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def openmp_threads_only() -> Iterator[None]:
+    """Keep BLAS from starting threads of its own inside an OpenMP loop.
+
+    scikit-learn sees to this itself, except when faiss, whose BLAS uses OpenMP, is also loaded.
+    """
+    with _thread_pools().select(threading_layer="pthreads").limit(limits=1):
+        yield
+
+
 _thread_pools = functools.cache(ThreadpoolController)  # finding the libraries is slow
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, label_sets, load
 from benchmarks.report import choose_parts, machine, publish
-from benchmarks.speed import fits, matrices, mixing
+from benchmarks.speed import fits, matrices, mixing, peer_fits
 from benchmarks.speed.timing import isolated, measure
 
 POISSON = "graphlearning's graph and Poisson"
@@ -58,12 +58,13 @@ def _fits(work, name, peers):
 
 
 def fashion():
-    peers = {POISSON: fits.graph_and_poisson, "`LabelSpreading`": fits.label_spreading}
+    peers = {POISSON: peer_fits.graph_and_poisson, "`LabelSpreading`": peer_fits.label_spreading}
     return _fits("Fashion-MNIST, 70,000 × 50, 200 draws", "fashion", peers)
 
 
 def digits():
-    return _fits("digits, 1,797 × 64, 1,000 draws", "digits", {POISSON: fits.graph_and_poisson})
+    peers = {POISSON: peer_fits.graph_and_poisson}
+    return _fits("digits, 1,797 × 64, 1,000 draws", "digits", peers)
 
 
 def walk():

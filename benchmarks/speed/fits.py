@@ -1,24 +1,13 @@
 """Whole fits, from features to labels. Each call starts from a new estimator, with no graph."""
 
-import annoy  # noqa: F401  (imported here so that no timing includes an import)
-import faiss  # noqa: F401
+import faiss  # noqa: F401  (imported here so that no timing includes an import)
 import numpy as np
-from sklearn.semi_supervised import LabelSpreading
 
 import nebc_bayes as nb
-from benchmarks.peers import peer_graph, poisson_scores
 
 
 def default_fit(X, y):
     return nb.DDDClassifier().fit(X, y).transduction_
-
-
-def graph_and_poisson(X, y):
-    return poisson_scores(peer_graph(X), y).argmax(axis=1)
-
-
-def label_spreading(X, y):
-    return LabelSpreading(kernel="knn").fit(X, y).transduction_
 
 
 def curved_clusters(size):

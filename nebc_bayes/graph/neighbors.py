@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
-from nebc_bayes._numerics import blocks, thread_map
+from nebc_bayes._numerics import blocks, openmp_threads_only, thread_map
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
 _CELLS_SEARCHED = 16
@@ -44,14 +44,17 @@ def neighbors_within(points: Points, k: int) -> Neighbors:
     """Find each point's k nearest other points."""
     if is_approximate(points):
         return _measure(points, points, _approximate_indices(points, k))
-    search = NearestNeighbors(n_neighbors=k).fit(points)
-    return _measure(points, points, search.kneighbors(return_distance=False))
+    with openmp_threads_only():
+        found = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
+    return _measure(points, points, found)
 
 
 def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
     """Find each query's k nearest points, exactly."""
     search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points)
-    return _measure(queries, points, search.kneighbors(queries, return_distance=False))
+    with openmp_threads_only():
+        found = search.kneighbors(queries, return_distance=False)
+    return _measure(queries, points, found)
 
 
 def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
