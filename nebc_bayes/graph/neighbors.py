@@ -73,11 +73,14 @@ def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
     index.train(single)
     gaps, cells = index.quantizer.search(single, _CELLS_SEARCHED)
     add_preassigned(index, single, cells[:, 0].copy())
-    # Searching cell by cell keeps the cells in cache.
     by_cell = np.argsort(cells[:, 0], kind="stable")
     found = np.empty((size, k + 1), dtype=int)
-    for rows in (by_cell[span] for span in blocks(size, 65_536)):
+
+    def search(span: slice) -> None:
+        rows = by_cell[span]  # going cell by cell keeps the cells in cache
         found[rows] = index.search_preassigned(single[rows], k + 1, cells[rows], gaps[rows])[1]
+
+    thread_map(search, blocks(size, 4096))  # faiss gives each such call one thread
     # A point usually finds itself first. Move it last wherever it is, and drop the last.
     itself = found == np.arange(len(found))[:, None]
     found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
