@@ -94,12 +94,11 @@ def quantile_class(probs: Float[Array, "N K"], uniform: Float[Array, " N"]) -> I
     """Turn uniform numbers into classes, by each row's inverse distribution function."""
     num_classes = probs.shape[-1]
     if num_classes > 32:
-        return (jnp.cumsum(probs[:, :-1], axis=1) <= uniform[:, None]).sum(axis=1, dtype=jnp.int32)
-    below, label = jnp.zeros_like(probs[:, 0]), jnp.zeros(len(probs), jnp.int32)
-    for k in range(num_classes - 1):  # unrolled, this is one pass and several times faster
-        below += probs[:, k]
-        label += below <= uniform
-    return label
+        below = jnp.cumsum(probs[:, :-1], axis=1)
+    else:  # for few classes a product is several times faster
+        triangle = jnp.triu(jnp.ones((num_classes, num_classes - 1), probs.dtype))
+        below = jnp.matmul(probs, triangle, precision="highest")
+    return (below <= uniform[:, None]).sum(axis=1, dtype=jnp.int32)
 
 
 def follow_copies(source: Int[Array, " N"]) -> Int[Array, " N"]:
