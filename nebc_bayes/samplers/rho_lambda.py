@@ -143,9 +143,10 @@ def labels_of(
     state: State, base_probs: Float[Array, "N K"], ordering: Ordering
 ) -> Int[Array, " N"]:
     atom = take(ordering.old, jnp.maximum(state.origin, 0))
-    drawn = quantile_class(take(base_probs, atom), state.uniform)
-    labels = jnp.where(state.origin < 0, -1 - state.origin, drawn)
-    return take(compact(labels, base_probs.shape[1]), jnp.asarray(ordering.new))
+    # Most rows draw from their own atom, so in the old order σ is read almost in sequence.
+    atom, origin, uniform = (take(x, jnp.asarray(ordering.new)) for x in (atom, *state))
+    drawn = quantile_class(take(base_probs, atom), uniform)
+    return compact(jnp.where(origin < 0, -1 - origin, drawn), base_probs.shape[1])
 
 
 def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
