@@ -7,7 +7,7 @@ import nebc_bayes as nb
 from benchmarks.data import keep_labels, label_sets, load
 from benchmarks.report import choose_parts, machine, publish
 from benchmarks.speed import fits, matrices, mixing, peer_fits
-from benchmarks.speed.timing import isolated, measure
+from benchmarks.speed.timing import in_turns, isolated, measure, typical
 
 POISSON = "graphlearning's graph and Poisson"
 
@@ -44,17 +44,19 @@ def _fits(work, name, peers):
     X, truth = load(name)
     trials = [keep_labels(truth, rows) for rows in label_sets(name, "5pc", trials=2)]
 
-    def run(fit):
-        """Time the first trial, and score both."""
-        timing = measure(fit, X, trials[0])
-        results = zip([timing.result, isolated(fit, X, trials[1])], trials, strict=True)
+    def score(fit, timings):
+        results = zip([timings[0].result, isolated(fit, X, trials[1])], trials, strict=True)
         right = [100 * np.mean((labels == truth)[y < 0]) for labels, y in results]
-        return timing, "{:.1f} and {:.1f}%".format(*right)
+        return "{:.1f} and {:.1f}%".format(*right)
 
-    ours, our_score = run(fits.default_fit)
-    for against, fit in peers.items():
-        theirs, their_score = run(fit)
-        yield compared(work, against, ours, theirs, f"{our_score} right / {their_score}")
+    ours, *others = in_turns([fits.default_fit, *peers.values()], X, trials[0])
+    our_score = score(fits.default_fit, ours)
+    for (against, fit), theirs in zip(peers.items(), others, strict=True):
+        check = f"{our_score} right / {score(fit, theirs)}"
+        row = compared(work, against, typical(ours), typical(theirs), check)
+        shares = [one.warm / other.warm for one, other in zip(ours, theirs, strict=True)]
+        row["Warm"] += f" ({min(shares):.2f} to {max(shares):.2f})"
+        yield row
 
 
 def fashion():
@@ -102,7 +104,9 @@ def draws():
 
 
 def growth():
-    small, large = (measure(fits.synthetic_fit, size) for size in (100_000, 1_000_000))
+    sizes = 100_000, 1_000_000, 100_000
+    before, large, after = (measure(fits.synthetic_fit, size) for size in sizes)
+    small = typical([before, after])
     check = f"{large.result:.1%} right / {small.result:.1%}"
     yield compared("1,000,000 synthetic rows × 50", "100,000 of them", large, small, check)
 
