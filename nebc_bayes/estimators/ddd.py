@@ -205,7 +205,7 @@ class DDDClassifier(GraphClassifier):
         problem = Problem(*self._walk(), draws, y, self.classes_, self._graph.ordering)
         options = num_samples, self.num_chains, self.num_warmup, seed, self.progress
         posterior = sample_problem(problem, alpha, self.sampler, *options)
-        return announce(replace(posterior, _base_saw_labels=saw_labels))
+        return announce(replace(posterior, _base_saw_labels=saw_labels), stacklevel=5)
 
     def _fit_base(
         self, X: Any, y: np.ndarray, num_draws: int, seed: int

@@ -163,10 +163,10 @@ def sample_joint_posterior(
     return announce(posterior)
 
 
-def announce(posterior: Posterior) -> Posterior:
+def announce(posterior: Posterior, stacklevel: int = 3) -> Posterior:
     """Raise the posterior's problems as warnings."""
     for problem in posterior.diagnostics.problems:
-        warnings.warn(problem, ConvergenceWarning, stacklevel=3)
+        warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
     return posterior
 
 

@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
@@ -180,6 +181,12 @@ def test_a_fitted_base_has_no_log_likelihood():
     posterior = nb.DDDClassifier(sampler="collapsed").fit(X, Y).posterior_
     with pytest.raises(ValueError, match="already seen them"):
         posterior.to_arviz(log_likelihood=True)
+
+
+def test_a_convergence_warning_points_at_the_call_of_fit():
+    with pytest.warns(ConvergenceWarning) as caught:
+        nb.DDDClassifier(num_samples=8).fit(X, Y)
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
