@@ -17,7 +17,7 @@ def _seconds(value):
 
 
 def _ratio(ours, theirs):
-    if ours > theirs:
+    if 2 * ours > theirs:
         return f"{ours / theirs:.2f}× the time"
     return f"{float(f'{theirs / ours:.3g}'):,g}× faster"
 
