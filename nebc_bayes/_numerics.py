@@ -58,12 +58,9 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @contextmanager
-def openmp_threads_only() -> Iterator[None]:
-    """Keep BLAS from starting threads of its own inside an OpenMP loop.
-
-    scikit-learn sees to this itself, except when faiss, whose BLAS uses OpenMP, is also loaded.
-    """
-    with _thread_pools().select(threading_layer="pthreads").limit(limits=1):
+def one_thread() -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread. OpenMP's limit binds the calling thread alone."""
+    with _thread_pools().limit(limits=1):
         yield
 
 

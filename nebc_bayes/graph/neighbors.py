@@ -7,10 +7,11 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
-from nebc_bayes._numerics import blocks, openmp_threads_only, thread_map
+from nebc_bayes._numerics import blocks, one_thread, thread_map
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
 _CELLS_SEARCHED = 16
+_MAX_TIED = 1_000  # points at one distance from a query; beyond it rounding chooses among them
 _HALF_RANGE = 3e4  # differences within it are finite in float16; points beyond are searched exactly
 
 Points = Any  # (rows, columns): a float64 ndarray or a CSR array
@@ -43,18 +44,51 @@ def is_approximate(points: Points) -> bool:
 def neighbors_within(points: Points, k: int) -> Neighbors:
     """Find each point's k nearest other points."""
     if is_approximate(points):
-        return _measure(points, points, _approximate_indices(points, k))
-    with openmp_threads_only():
-        found = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
+        found = _approximate_indices(points, k + 1)
+    else:
+        found = _exact_indices(points, points, k + 1, "auto")
+    # A point usually finds itself first. Move it last wherever it is, and drop the last.
+    itself = found == np.arange(len(found))[:, None]
+    found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
     return _measure(points, points, found)
 
 
 def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
-    """Find each query's k nearest points, exactly."""
-    search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points)
-    with openmp_threads_only():
-        found = search.kneighbors(queries, return_distance=False)
-    return _measure(queries, points, found)
+    """Find each query's k nearest points, exactly. Of equally near points the first are taken."""
+    return _settle_ties(queries, points, k, k + 1)
+
+
+def _settle_ties(queries: Points, points: Points, k: int, count: int) -> Neighbors:
+    """Choose among `count` candidates, and among more where a tie may go on beyond them.
+
+    The search cannot be left to choose: its rounding depends on the size of the batch.
+    """
+    limit = min(points.shape[0], k + _MAX_TIED)
+    count = min(count, limit)
+    candidates = np.sort(_exact_indices(queries, points, count), axis=1)
+    indices, distances = _measure(queries, points, candidates)
+    near = Neighbors(indices[:, :k], distances[:, :k])
+    if count < limit:
+        tied = np.flatnonzero(distances[:, -1] <= distances[:, k - 1] * (1 + 1e-6))
+        for span in blocks(len(tied), 4096):
+            rows = tied[span]
+            wider = _settle_ties(queries[rows], points, k, 6 * count)
+            near.indices[rows], near.distances[rows] = wider
+    return near
+
+
+def _exact_indices(
+    queries: Points, points: Points, k: int, algorithm: str = "brute"
+) -> Int[np.ndarray, "queries k"]:
+    """Search on our own threads: on scikit-learn's, ties fall by the number of cores."""
+    index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
+
+    def search(rows: slice) -> np.ndarray:
+        with one_thread():
+            return index.kneighbors(queries[rows], return_distance=False)
+
+    with one_thread():
+        return np.vstack(thread_map(search, blocks(queries.shape[0], 512)))
 
 
 def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
@@ -74,20 +108,17 @@ def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
     gaps, cells = index.quantizer.search(single, _CELLS_SEARCHED)
     add_preassigned(index, single, cells[:, 0].copy())
     by_cell = np.argsort(cells[:, 0], kind="stable")
-    found = np.empty((size, k + 1), dtype=int)
+    found = np.empty((size, k), dtype=int)
 
     def search(span: slice) -> None:
         rows = by_cell[span]  # going cell by cell keeps the cells in cache
-        found[rows] = index.search_preassigned(single[rows], k + 1, cells[rows], gaps[rows])[1]
+        found[rows] = index.search_preassigned(single[rows], k, cells[rows], gaps[rows])[1]
 
     thread_map(search, blocks(size, 4096))  # faiss gives each such call one thread
-    # A point usually finds itself first. Move it last wherever it is, and drop the last.
-    itself = found == np.arange(len(found))[:, None]
-    found = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)[:, :k]
     clipped = np.maximum(single.max(axis=1), -single.min(axis=1)) == _HALF_RANGE
     incomplete = np.flatnonzero((found < 0).any(axis=1) | clipped)
     if incomplete.size:
-        found[incomplete] = neighbors_of(points[incomplete], points, k + 1).indices[:, 1:]
+        found[incomplete] = _exact_indices(points[incomplete], points, k)
     return found
 
 

@@ -4,6 +4,7 @@ import scipy.linalg as la
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 from nebc_bayes.graph import neighbors, ordering
 from nebc_bayes.graph.build import build_graph
@@ -40,6 +41,34 @@ def test_many_copies_stay_sparse_and_attached():
     assert W.nnz < 45 * 2060
     assert not W.diagonal().any()
     assert connected_components(W)[0] == connected_components(build_graph(X).affinity)[0]
+
+
+def survey_answers(size):
+    """Return rows of whole numbers, between which many distances are equal."""
+    return np.random.default_rng(size).integers(0, 3, (size, 20)).astype(float)
+
+
+def test_tied_neighbours_do_not_depend_on_the_number_of_threads():
+    answers = survey_answers(1500)
+    with threadpool_limits(1):
+        alone = build_graph(answers).affinity
+    assert (alone != build_graph(answers).affinity).nnz == 0
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_of_equally_near_points_the_first_are_taken(form):
+    points, queries = survey_answers(1100), survey_answers(50)
+    expected = np.argsort(cdist(queries, points), axis=1, kind="stable")[:, :10]
+    found = neighbors.neighbors_of(form(queries), form(points), 10).indices
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sp.csr_array])
+def test_a_new_row_with_tied_neighbours_joins_alike_in_any_batch(form):
+    graph, new = build_graph(form(survey_answers(1100) / 1.37)), survey_answers(2500) / 1.37
+    alone = sp.vstack([graph.attach(form(row[None])).transition for row in new[:30]])
+    together = graph.attach(form(new)).transition[:30]
+    np.testing.assert_allclose(alone.toarray(), together.toarray(), atol=1e-12)
 
 
 def test_approximate_neighbours_are_nearly_exact_and_repeatable(monkeypatch):
