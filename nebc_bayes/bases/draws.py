@@ -67,7 +67,8 @@ class ProgramBase:
         return handlers.substitute(self.program, values)(self.features, self.num_classes)
 
 
-Base = TabulatedBase | LinearBase | ProgramBase
+BaseDraws = TabulatedBase | LinearBase | ProgramBase
+Base = BaseDraws
 
 
 @in_float64
