@@ -3,9 +3,10 @@
 import argparse
 import math
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
+
+from nebc_bayes._version import __version__
 
 _EXAMPLES = """examples:
   nebc-bayes fit wines.csv --label cultivar --dry-run
@@ -15,25 +16,24 @@ _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, usage: str | None = None, **_: object) -> None:
+        # An abbreviation would stop working as soon as another flag began the same way.
+        style = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, usage, description, _EXAMPLES, [], style, allow_abbrev=False)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    # An abbreviation would stop working as soon as another flag began the same way.
-    style: dict[str, Any] = {
-        "epilog": _EXAMPLES,
-        "formatter_class": argparse.RawDescriptionHelpFormatter,
-        "allow_abbrev": False,
-    }
     about = "Fill in the missing labels of a table, and say how sure each one is."
-    parser = _Parser(prog="nebc-bayes", description=about, **style)
-    parser.add_argument("--version", action="version", version=version("nebc-bayes"))
+    parser = _Parser(prog="nebc-bayes", description=about)
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict}")
 
     usage = "%(prog)s TABLE --label COLUMN [--out FILE] [--report FILE] [--save FILE] [options]"
     fit = commands.add_parser(
-        "fit", help="fill in a table's missing labels", description=about, usage=usage, **style
+        "fit", help="fill in a table's missing labels", description=about, usage=usage
     )
     _add_table(fit)
     add = fit.add_argument
@@ -48,7 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
     about = "Apply a stored model to the rows of a new table."
     usage = "%(prog)s MODEL TABLE --out FILE [options]"
     predict = commands.add_parser(
-        "predict", help="apply a stored model to new rows", description=about, usage=usage, **style
+        "predict", help="apply a stored model to new rows", description=about, usage=usage
     )
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file made by fit --save")
     _add_table(predict)

@@ -1,15 +1,14 @@
 """Deciding what each column is, and so whether and how it becomes a feature."""
 
 import re
-import warnings
 from collections.abc import Collection
 from typing import NamedTuple
 
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.numerals import Numerals
 from nebc_bayes.cli.table import Table, listed
-from nebc_bayes.exceptions import DataWarning
 
 USUAL_CATEGORIES = 50
 MAX_CATEGORIES = 1_000
@@ -120,11 +119,9 @@ def _numeric_kind(text: pd.Series, values: pd.Series, words: str) -> str:
     if consecutive or _COUNTER_NAME.search(words) or text.str.match(r"0\d").any():
         return "identifier"
     if distinct >= _TOO_MANY_FOR_CHANCE:
-        warnings.warn(
+        warn(
             f"Column {text.name!r} has another whole number in nearly every row, and is used as a "
-            f"feature. Put it under --ignore if it is an identifier, or under --numeric if not.",
-            DataWarning,
-            stacklevel=2,
+            f"feature. Put it under --ignore if it is an identifier, or under --numeric if not."
         )
     return "number"
 

@@ -5,8 +5,9 @@ import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import pandas as pd
 from platformdirs import user_cache_path
 
 from nebc_bayes._files import check_writable, replacing
@@ -18,6 +19,8 @@ from nebc_bayes.cli.table import tidy
 from nebc_bayes.cli.wording import as_flags
 
 if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
     from nebc_bayes.estimators.ddd import DDDClassifier
 
 
@@ -103,7 +106,7 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     )
 
 
-def _rules(model: Any, stored: list[dict[str, Any]] | None, path: Path) -> list[Rule]:
+def _rules(model: "BaseEstimator", stored: list[dict] | None, path: Path) -> list[Rule]:
     if stored is not None:
         return [Rule(**rule) for rule in stored]
     usable = hasattr(model, "results") and model.graph != "precomputed"
@@ -133,7 +136,7 @@ def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> Non
         taken[path] = flag
 
 
-def _write_result(path: Path, data: intake.Intake, answers: Any) -> None:
+def _write_result(path: Path, data: intake.Intake, answers: pd.DataFrame) -> None:
     writing.write_result(path, data.table, answers, data.numbers(), data.numerals.decimal)
 
 

@@ -1,14 +1,12 @@
 """Applying the columns' rules to a table, which gives the features and their scales."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.columns import Rule, days
 from nebc_bayes.cli.numerals import Numerals
 from nebc_bayes.cli.table import Table, listed
-from nebc_bayes.exceptions import DataWarning
 
 _WILD = 10  # a value this many 10%-to-90% ranges from the median does not count towards the scale
 
@@ -21,7 +19,7 @@ def encode(table: Table, numerals: Numerals, rules: list[Rule]) -> pd.DataFrame:
     if not usable.any():
         raise ValueError(f"No row has a value in {listed(names)}. Check that this is the table.")
     if not usable.all():
-        _warn(
+        warn(
             f"Row {listed(table.text.index[~usable].tolist())} has no value in any feature. It is "
             f"kept in the output, with no answer."
         )
@@ -41,9 +39,9 @@ def encode(table: Table, numerals: Numerals, rules: list[Rule]) -> pd.DataFrame:
             gaps[rule.column] = int(column.isna().sum())
         features[rule.column] = column.fillna(rule.fill or 0.0)
     if gaps:
-        _warn(
+        warn(
             f"Missing values in {listed(gaps)} ({sum(gaps.values()):,} in all) were taken to be "
-            f"the column's median. The answers do not allow for the doubt that this adds."
+            f"the column's median. The answers do not allow for the uncertainty that this adds."
         )
     return pd.DataFrame(features)
 
@@ -74,12 +72,8 @@ def _read(table: Table, numerals: Numerals, rule: Rule, name: str) -> pd.Series:
 
 def _indicators(rule: Rule, text: pd.Series) -> dict[str, pd.Series]:
     if unseen := sorted(set(text.unique()) - set(rule.categories)):
-        _warn(
+        warn(
             f"Column {rule.column!r} has {listed(unseen)}, which the model has not seen. Such "
             f"rows count as equally far from every known category."
         )
     return {f"{rule.column}={value}": (text == value).astype(float) for value in rule.categories}
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,13 +1,12 @@
 """The label column, read as text, and what looks wrong in it."""
 
 import re
-import warnings
 from collections.abc import Collection, Iterator
 
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.table import listed, name_key, tidy
-from nebc_bayes.exceptions import DataWarning
 
 MAX_CLASSES = 1_000
 _MANY_CLASSES = 20
@@ -45,8 +44,8 @@ def read_label_column(
             f"{column} has only one class, {counts.index[0]!r}. Label a row of another class, or "
             f"name all classes with --classes."
         )
-    for doubt in () if declared else _doubts(counts):
-        warnings.warn(doubt, DataWarning, stacklevel=2)
+    for message in () if declared else _likely_mistakes(counts):
+        warn(message)
     return text.astype(object).where(known, None)
 
 
@@ -67,7 +66,7 @@ def _refuse_measurements(counts: pd.Series, num_rows: int, column: str) -> None:
     )
 
 
-def _doubts(counts: pd.Series) -> Iterator[str]:
+def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
     numbers = _as_numbers(counts.index)
     numbered = numbers.min() >= 0 and numbers.max() <= numbers.count()  # classes 0, 1, 2, …
     if numbers.count() > 2 * _MANY_CLASSES and not numbered:

@@ -80,12 +80,12 @@ class Numerals:
         cells = self._table.cells[name].loc[text.index]
         if cells.dtype.kind in "iuf":
             return (cells.astype(float),) * 2
-        if text.str.fullmatch("-?[0-9]+").all():  # no mark to doubt, as in a table of pixels
+        if text.str.fullmatch("-?[0-9]+").all():  # no decimal mark, as in a table of pixels
             return (pd.Series(text.to_numpy(object).astype(float), text.index),) * 2
         if not text.str.fullmatch(f"(?:{_PLAIN})?").all():
             text = _without_ornaments(text)
         point, comma = _parse(text, ".", ","), _parse(text, ",", ".")
-        if cells.dtype == object:  # a workbook's own numbers have no mark to doubt
+        if cells.dtype == object:  # a workbook's own numbers have no decimal mark
             stored = cells.map(lambda cell: isinstance(cell, Real) and not isinstance(cell, bool))
             point[stored] = comma[stored] = cells[stored].astype(float)
         return point, comma
