@@ -5,12 +5,14 @@ Classes differ in marker as well as in colour, and the colours suit colour-blind
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
 
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.posterior.result import Posterior
 
 if TYPE_CHECKING:
@@ -37,8 +39,13 @@ _MAX_LEGEND = 20
 _MAX_POINTS = 20_000
 
 
-def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = None) -> Axes:
-    """Map the rows by predicted class. Doubtful rows are large and hollow; given labels are ringed.
+class _Style(TypedDict):
+    color: str
+    marker: str
+
+
+def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | None = None) -> Axes:
+    """Map the rows by predicted class. Uncertain rows are hollow, and given labels are ringed.
 
     Args:
         X: (N, 2) coordinates. With more columns, their first two principal components are used.
@@ -54,14 +61,14 @@ def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = Non
     if len(points) != len(probs):
         raise ValueError(f"X has {len(points)} rows, but the posterior has {len(probs)}.")
     shown = given | (np.random.default_rng(0).random(len(probs)) < _MAX_POINTS / len(probs))
-    predicted, doubtful = probs.argmax(axis=1), probs.max(axis=1) < 0.7
+    predicted, uncertain = probs.argmax(axis=1), probs.max(axis=1) < 0.7
     x, y = points.T
     size = float(np.clip(20_000 / shown.sum(), 3, 22))
     ring = 55 if given.sum() <= 60 else 1.3 * size
     for k, name in enumerate(classes):
         color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
         rows = shown & (predicted == k)
-        sure, unsure, known = rows & ~doubtful & ~given, rows & doubtful, rows & given
+        sure, unsure, known = rows & ~uncertain & ~given, rows & uncertain, rows & given
         opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
         ax.scatter(x[sure], y[sure], size, color, marker=marker, alpha=opacity, linewidths=0)
         ax.scatter(x[unsure], y[unsure], 1.6 * size, "none", marker=marker, ec=color, lw=0.7)
@@ -78,7 +85,12 @@ def plot_map(X: Any, posterior: Posterior | np.ndarray, *, ax: Axes | None = Non
 
 
 def plot_reliability(
-    proba: Any, y_true: Any, *, label: str = "model", bins: int = 10, ax: Axes | None = None
+    proba: ArrayLike,
+    y_true: ArrayLike,
+    *,
+    label: str = "model",
+    bins: int = 10,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot how often predictions are right against how sure they were. Call again to add a model.
 
@@ -88,7 +100,7 @@ def plot_reliability(
         bins: groups of equally many rows.
     """
     ax = _axes(ax, (5, 4.5))
-    probs = check_base_probs(proba, len(y_true))
+    probs = check_base_probs(proba, np.size(y_true))
     truth = check_label_codes(y_true, *probs.shape)
     probs, truth = probs[truth >= 0], truth[truth >= 0]
     confidence, right = probs.max(axis=1), probs.argmax(axis=1) == truth
@@ -104,7 +116,11 @@ def plot_reliability(
 
 
 def plot_class_counts(
-    posterior: Posterior, *, level: float = 0.9, truth: Any = None, ax: Axes | None = None
+    posterior: Posterior,
+    *,
+    level: float = 0.9,
+    truth: ArrayLike | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot how many unlabelled rows each class has, with intervals, and true counts if known."""
     table = posterior.class_count_intervals(level)
@@ -174,17 +190,17 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax
 
 
-def _style(number: int) -> dict[str, Any]:
+def _style(number: int) -> _Style:
     return {"color": _COLORS[number % len(_COLORS)], "marker": _MARKERS[number % len(_MARKERS)]}
 
 
-def _literal(name: Any) -> str:
+def _literal(name: object) -> str:
     """Matplotlib reads $ as mathematics, and hides a label that starts with an underscore."""
     text = str(name).replace("$", r"\$")
     return " " + text if text.startswith("_") else text
 
 
-def _plane(X: Any) -> tuple[np.ndarray, list[str]]:
+def _plane(X: MatrixLike) -> tuple[np.ndarray, list[str]]:
     if np.ndim(X) != 2 or np.shape(X)[1] == 0:
         raise ValueError(f"X must have one row per point, got shape {np.shape(X)}.")
     width = np.shape(X)[1]

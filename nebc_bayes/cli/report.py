@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nebc_bayes.cli.intake import Intake
@@ -22,7 +22,7 @@ from nebc_bayes.plots import plot_class_counts, plot_map
 _NUM_ROWS = 10
 _NUM_CONTEXT_COLUMNS = 3
 _MAX_PLOTTED_CLASSES = 30
-_SUSPECT = 0.1  # twice the doubt that a label starts with
+_SUSPECT = 0.1  # twice the prior chance that a label is wrong
 
 
 def write_report(
@@ -37,12 +37,12 @@ def write_report(
     posterior, unlabelled = model.posterior_, answers[answers["given"].isna()]
     counts = posterior.class_count_intervals(level)
     counts["labelled"] = answers["given"].value_counts()
-    doubts = answers["label_doubt"].dropna().sort_values(ascending=False, kind="stable")
-    suspects = doubts[doubts > _SUSPECT]
+    chances = answers["label_doubt"].dropna().sort_values(ascending=False, kind="stable")
+    suspects = chances[chances > _SUSPECT]
     identifiers = [name for name, why in data.left_out.items() if why == "identifier"]
     context = [*identifiers, *(rule.column for rule in data.rules)][:_NUM_CONTEXT_COLUMNS]
 
-    def rows(numbers: pd.Index) -> list[dict[str, Any]]:
+    def rows(numbers: pd.Index) -> list[dict[str, object]]:
         return [
             {"number": n, "cells": data.table.text.loc[n, context].tolist(), **answers.loc[n]}
             for n in numbers[:_NUM_ROWS]
@@ -71,7 +71,7 @@ def write_report(
         queries=rows(answers["query_rank"].dropna().sort_values().index),
         suspects=rows(suspects.index),
         num_suspects=len(suspects),
-        num_checked=len(doubts),
+        num_checked=len(chances),
         chains_agree=posterior.diagnostics.ok,
         summary=as_flags(model.summary()).splitlines(),
         account=data.account(limit=50),
@@ -89,14 +89,14 @@ def _coordinates(data: Intake, model: DDDClassifier) -> pd.DataFrame:
     return (features - features.median()) / np.asarray(model.length_scales)
 
 
-def _image(draw: Callable[[Any], Any], height: float) -> str:
+def _image(draw: Callable[[Axes], Axes], height: float) -> str:
     """Return a plot as a data address. Its text stays text, so the browser finds the glyphs."""
-    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "nebc-bayes"}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
+    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nebc-bayes"})
+    with style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.*constrained_layout")
         figure, buffer = Figure((8.5, height), layout="constrained"), io.BytesIO()
         for points in draw(figure.subplots()).collections:
-            points.set_rasterized(len(points.get_offsets()) > 200)
+            points.set_rasterized(np.shape(points.get_offsets())[0] > 200)
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
