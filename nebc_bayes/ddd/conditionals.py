@@ -4,8 +4,7 @@ It averages z over its prior, where the true conditional averages over p(z | y_-
 built on it approximates the posterior, more closely as α grows.
 """
 
-import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,7 +13,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_walk
+from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import blocks, one_blas_thread, require_memory, thread_map
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.quadrature import gauss_jacobi, nodes_needed, rho_lambda_by_quadrature
 from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
 
@@ -22,7 +23,7 @@ _METHODS = {"quadrature": rho_lambda_by_quadrature, "triangle": rho_lambda_by_tr
 
 
 def rho_lambda(
-    B: Any, alpha: float, method: str = "quadrature"
+    B: MatrixLike, alpha: float, method: str = "quadrature"
 ) -> tuple[Float[np.ndarray, "N N"], Float[np.ndarray, "N N"]]:
     """Return ρ of equation (19) and λ of equation (20). Together their rows sum to 1.
 
@@ -96,12 +97,9 @@ class Conditionals(NamedTuple):
                 operator, residual, rtol=10.0 ** (1 - self.digits), atol=1e-15, maxiter=500
             )
         if failed:
-            warnings.warn(
-                "The marginals of the ρ/λ chain did not converge: nearly every label is a copy. "
-                'Raise alpha, or use sampler="collapsed".',
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            cause = "The marginals of the ρ/λ chain did not converge: nearly every label is a copy."
+            remedy = " Raise ", Setting("alpha"), ", or use ", Setting("sampler", "collapsed"), "."
+            warn(Message(cause, *remedy), ConvergenceWarning)
         probs = np.maximum(start + change.reshape(shape), 0)
         return probs / probs.sum(axis=1, keepdims=True)
 

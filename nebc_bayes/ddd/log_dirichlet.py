@@ -4,15 +4,13 @@ If G ~ Gamma(a + 1) and U is uniform, then log G + log(U) / a is the logarithm o
 variable. A plain Dirichlet site clips its draws, and at a = 0.01 gives NUTS a wrong density.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln, log_ndtr
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 from scipy.special import softmax
 
 
@@ -26,11 +24,12 @@ class StandardLogGamma(dist.Distribution):
         self.concentration = concentration
         super().__init__(batch_shape=jnp.shape(concentration), validate_args=validate_args)
 
-    def sample(self, key: Any, sample_shape: tuple = ()) -> Array:
+    def sample(self, key: Array | None, sample_shape: tuple = ()) -> Array:
+        assert key is not None
         c = self.concentration
         return jnp.sqrt(c) * (jax.random.loggamma(key, c, self.shape(sample_shape)) - jnp.log(c))
 
-    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+    def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
         c = self.concentration
         shift = value / jnp.sqrt(c)
         # The normaliser is the error of Stirling's formula, whose terms cancel at large c.

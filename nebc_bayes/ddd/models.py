@@ -3,8 +3,6 @@
 Both take y with -1 for an unlabelled row, or None to draw every label from the prior.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,15 +12,16 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
 from nebc_bayes._numerics import is_traced
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.log_dirichlet import sample_log_dirichlet
-from nebc_bayes.ddd.urn import BASE_FLOOR
+from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar
 
 
 def ddd_model(
     B: Float[ArrayLike, "N N"],
     sigma: Float[ArrayLike, "N K"],
     y: Int[ArrayLike, " N"] | None = None,
-    alpha: Any = 1.0,
+    alpha: Scalar = 1.0,
 ) -> Int[Array, " N"]:
     """The generative model, equations (15) and (16):
 
@@ -54,7 +53,7 @@ def relaxed_model(
     B: Float[ArrayLike, "N N"],
     sigma: Float[ArrayLike, "N K"],
     y: Int[ArrayLike, " N"] | None = None,
-    alpha: Any = 1.0,
+    alpha: Scalar = 1.0,
 ) -> Float[Array, "N K"]:
     """The same model with z summed out, equations (12) and (13), for NUTS:
 
@@ -74,7 +73,7 @@ def relaxed_model(
     return g
 
 
-def relaxed_atoms(alpha: Any, base_probs: Float[Array, "N K"]) -> Float[Array, "N K"]:
+def relaxed_atoms(alpha: Scalar, base_probs: Float[Array, "N K"]) -> Float[Array, "N K"]:
     """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it as `g_star`."""
     if not is_traced(alpha) and alpha == np.inf:
         return jnp.asarray(numpyro.deterministic("g_star", base_probs))
@@ -91,7 +90,7 @@ def observe_labels(g: Float[Array, "N K"], y: Int[Array, " N"] | None) -> None:
         numpyro.sample("y", labels.mask(y >= 0), obs=jnp.maximum(y, 0))
 
 
-def _sample_atoms(alpha: Any, base_probs: Array) -> Array:
+def _sample_atoms(alpha: Scalar, base_probs: Array) -> Array:
     if not is_traced(alpha) and alpha == np.inf:
         return jnp.asarray(numpyro.deterministic("g_star", base_probs))
     if not is_traced(alpha) and alpha == 0:
@@ -101,17 +100,17 @@ def _sample_atoms(alpha: Any, base_probs: Array) -> Array:
     return jnp.asarray(numpyro.sample("g_star", dist.Dirichlet(_concentration(alpha, base_probs))))
 
 
-def _concentration(alpha: Any, base_probs: Array) -> Array:
+def _concentration(alpha: Scalar, base_probs: Array) -> Array:
     """A softmax can underflow to exactly 0, which no Dirichlet allows."""
     return alpha * jnp.maximum(base_probs, BASE_FLOOR)
 
 
-def _checked(B: Any, sigma: Any, y: Any, alpha: Any) -> tuple[Array, Array]:
+def _checked(B: MatrixLike, sigma: ArrayLike, y: ArrayLike | None, alpha: Scalar) -> tuple:
     """Check whatever is concrete. Traced values, such as a learned σ, pass through."""
     if not is_traced(B):
         B = check_walk(B).toarray()
     if not is_traced(sigma):
-        sigma = check_base_probs(sigma, len(B))
+        sigma = check_base_probs(sigma, np.shape(B)[0])
     if np.ndim(sigma) != 2:
         raise ValueError(f"The models take one sigma of shape (N, K), got {np.shape(sigma)}.")
     if y is not None and not is_traced(y):

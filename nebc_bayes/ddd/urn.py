@@ -1,17 +1,25 @@
 """The Pólya urn of one atom, equation (17), with its limits at α = 0 and α = ∞.
 
-These functions use operators only, so they serve NumPy and JAX arrays alike.
+An atom is one of the distributions g*_j from which labels are drawn. These functions use
+operators only, so they serve NumPy and JAX arrays alike.
 """
 
-from typing import Any
+from typing import TypeAlias, TypeVar
 
+import numpy as np
+from jaxtyping import Array
+
+Scalar: TypeAlias = float | Array  # a number, which may be traced
+Values = TypeVar("Values", np.ndarray, Array)
+
+ALPHA_PRIOR = (1.0, 1.5)  # log-normal: the median, and the standard deviation of the logarithm
 BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
 
 # Beyond these bounds the urn equals its limit to rounding, and the formulas need no special case.
 _SMALLEST_ALPHA, _LARGEST_ALPHA = 1e-150, 1e150
 
 
-def base_share(alpha: Any, total: Any) -> Any:
+def base_share(alpha: Scalar, total: Values) -> Values:
     """Return α / (α + n): the chance that a label comes from the base, on an atom that has n.
 
     The first label on an atom always does, even at α = 0.
@@ -22,7 +30,7 @@ def base_share(alpha: Any, total: Any) -> Any:
     return xp.where(limit, 1, finite / (finite + total))
 
 
-def urn_probability(alpha: Any, base_prob: Any, same_class: Any, total: Any) -> Any:
+def urn_probability(alpha: Scalar, base_prob: Values, same_class: Values, total: Values) -> Values:
     """Return (α σ_jk + n_jk) / (α + n_j): the chance that an atom's next label is of class k."""
     return base_share(alpha, total) * base_prob + same_class / (alpha + total + (total == 0))
 

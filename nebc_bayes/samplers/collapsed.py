@@ -6,7 +6,7 @@ where n counts the other labels on atom j. Labels that share an atom of a small 
 never leave it one at a time, so each sweep also tries to exchange the contents of two atoms.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
 from nebc_bayes._numerics import next_power_of_two
-from nebc_bayes.bases.draws import Base
-from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
+from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.labels import compact, draw_from_urns, rank_in_group
 from nebc_bayes.samplers.tables import RowTable, draw_entries, row_table, take
@@ -28,17 +28,17 @@ _MAX_EXCHANGES = 16
 class Labels(NamedTuple):
     """The L labelled rows, with their rows of B. Atoms ascend, and padding has weight 0."""
 
-    rows: Int[np.ndarray, " L"]
-    classes: Int[np.ndarray, " L"]
-    atoms: Int[np.ndarray, "L width"]
-    weights: Float[np.ndarray, "L width"]
+    rows: Int[Array, " L"]
+    classes: Int[Array, " L"]
+    atoms: Int[Array, "L width"]
+    weights: Float[Array, "L width"]
 
 
 class Data(NamedTuple):
     labels: Labels
     rows: RowTable | None  # None: do not draw the missing labels
-    base: Base
-    alpha: Any
+    base: BaseDraws
+    alpha: Scalar
     y: Int[np.ndarray, " N"]
 
 
@@ -50,21 +50,20 @@ def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
     exists = np.arange(width) < lengths[:, None]
     atoms, weights = np.full(exists.shape, size - 1, np.int32), np.zeros(exists.shape)
     atoms[exists], weights[exists] = part.indices, part.data
-    return Labels(rows, y[rows], atoms, weights)
+    return Labels._make((rows, y[rows], atoms, weights))
 
 
-def prepare(walk: sp.csr_array, base: Base, y: np.ndarray, alpha: float) -> Data:
+def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> Data:
     return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y)
 
 
-def init(key: Array, data: Any) -> Int[Array, " L"]:
+def start(labels: Labels) -> Int[Array, " L"]:
     """Start each label on its own atom, where no two collide, or else on its likeliest."""
-    labels = data.labels
     own = (labels.atoms == labels.rows[:, None]) & (labels.weights > 0)
     return jnp.asarray(labels.atoms)[jnp.arange(len(own)), jnp.argmax(labels.weights + own, axis=1)]
 
 
-def sweep(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+def sweep(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
     """One transition that leaves p(z_L | y_L, σ, α) unchanged."""
     if len(z) == 0:
         return z
@@ -74,7 +73,9 @@ def sweep(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -
     return exchange_atoms(exchange_key, z, labels, base_probs, alpha)
 
 
-def update_each_label(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+def update_each_label(
+    key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar
+) -> Array:
     """Draw each z_i in turn from its full conditional."""
 
     def update(tallies: tuple[Array, Array], label: tuple) -> tuple[tuple[Array, Array], Array]:
@@ -92,7 +93,7 @@ def update_each_label(key: Array, z: Array, labels: Labels, base_probs: Array, a
     return jax.lax.scan(update, (counts, counts.sum(axis=1, dtype=jnp.int32)), per_label)[1]
 
 
-def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Any) -> Array:
+def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
     """Pick a label, draw an atom from its row of B, and propose that the two atoms swap labels.
 
     With an empty atom this moves a group whole. Which labels share an atom does not change, so
@@ -120,13 +121,13 @@ def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alph
     return jax.lax.scan(exchange, (z, *terms(z)), uniforms)[0][0]
 
 
-def log_likelihood(z: Array, classes: Any, base_probs: Array, alpha: Any) -> Array:
+def log_likelihood(z: Array, classes: Array, base_probs: Array, alpha: Scalar) -> Array:
     """Return log p(y_L | z_L, σ, α), which is smooth in σ and α."""
     ranks = _urn_ranks(z, classes, base_probs.shape[1])
     return _log_urns(z, classes, base_probs, alpha, ranks).sum()
 
 
-def count_labels(z: Array, classes: Any, shape: tuple[int, ...]) -> Int[Array, "N K"]:
+def count_labels(z: Array, classes: Array, shape: tuple[int, ...]) -> Int[Array, "N K"]:
     return jnp.zeros(shape, jnp.int32).at[z, classes].add(1)
 
 
@@ -135,7 +136,7 @@ def _pick(weights: Array, uniform: Array) -> Array:
     return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
 
 
-def _urn_ranks(z: Array, classes: Any, num_classes: int) -> tuple[Array, Array]:
+def _urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
     """For each label, count the earlier ones on its atom: of its class, and in all."""
 
     def ranks(groups: Array) -> Array:
@@ -145,23 +146,23 @@ def _urn_ranks(z: Array, classes: Any, num_classes: int) -> tuple[Array, Array]:
     return ranks(z.astype(int) * num_classes + classes), ranks(z)
 
 
-def _log_urns(z: Array, classes: Any, base_probs: Array, alpha: Any, ranks: tuple) -> Array:
+def _log_urns(z: Array, classes: Array, base_probs: Array, alpha: Scalar, ranks: tuple) -> Array:
     return jnp.log(urn_probability(alpha, jnp.maximum(base_probs[z, classes], BASE_FLOOR), *ranks))
 
 
 def _log_prior(z: Array, labels: Labels) -> Array:
     """Return log b_{i,z_i} for each label."""
 
-    def weight(atoms: Any, weights: Any, atom: Array) -> Array:
+    def weight(atoms: Array, weights: Array, atom: Array) -> Array:
         slot = jnp.searchsorted(atoms, atom, method="compare_all" if len(atoms) <= 256 else "scan")
         return jnp.where(atoms[slot] == atom, weights[slot], 0)
 
     return jnp.log(jax.vmap(weight)(labels.atoms, labels.weights, z))
 
 
-def report(key: Array, z: Array, data: Any, base_probs: Array, alpha: Any) -> Record:
+def report(key: Array, z: Array, data: Data, base_probs: Array) -> Record:
     """Record z_L, log p(z_L, y_L), E[g* | z_L, y_L], and a draw of the missing labels."""
-    labels, y = data.labels, jnp.asarray(data.y)
+    labels, alpha, y = data.labels, data.alpha, jnp.asarray(data.y)
     kept = {"z": z}
     if len(z):
         likelihood = log_likelihood(z, labels.classes, base_probs, alpha)
@@ -186,7 +187,7 @@ def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record
 
     count = SWEEPS_PER_BASE_DRAW if data.base.num_draws > 1 else 1
     z = jax.lax.scan(one_sweep, z, jax.random.split(sweep_key, count))[0]
-    return z, report(report_key, z, data, base_probs, data.alpha)
+    return z, report(report_key, z, data, base_probs)
 
 
-SAMPLER = Sampler(init, step)
+SAMPLER = Sampler(lambda key, data: start(data.labels), step)

@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 from tqdm.auto import tqdm
 
 from nebc_bayes._numerics import blocks
+from nebc_bayes.samplers.batch_means import BatchMeans
 
 _PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
 # On a CPU Philox compiles and runs faster, but older JAX cannot spread it over devices.
@@ -22,15 +23,15 @@ _GENERATOR = "philox4x32" if jax.__version_info__ >= (0, 12) else "threefry2x32"
 class Record(NamedTuple):
     """What one step reports."""
 
-    kept: dict[str, Any]  # stored for every draw
+    kept: dict[str, PyTree]  # stored for every draw
     averaged: Float[Array, "N K"] | None  # only summed, as it is too large to store
 
 
 class Sampler(NamedTuple):
     """A Markov chain as two pure functions."""
 
-    init: Callable[[Array, Any], Any]  # (key, data) -> state
-    step: Callable[[Array, Any, Any, Array], tuple[Any, Record]]  # (key, state, data, draw number)
+    init: Callable[[Array, PyTree], PyTree]  # (key, data) -> state
+    step: Callable[..., tuple[PyTree, Record]]  # (key, state, data, draw number)
 
 
 class Schedule(NamedTuple):
@@ -46,15 +47,14 @@ class Schedule(NamedTuple):
 class Run(NamedTuple):
     """What all chains reported."""
 
-    kept: dict[str, Any]  # each (chains, draws, ...)
+    kept: dict[str, PyTree]  # each (chains, draws, ...)
     mean: Float[np.ndarray, "N K"] | None
     mcse: Float[np.ndarray, "N K"] | None  # of project(mean), by batch means
-    num_batches: int
 
 
 def run_chains(
     sampler: Sampler,
-    data: Any,
+    data: PyTree,
     schedule: Schedule,
     project: Callable[[np.ndarray], np.ndarray] = np.asarray,
     num_segments: int = 20,
@@ -65,8 +65,8 @@ def run_chains(
     """
     num_samples, num_chains, num_warmup, seed, progress = schedule
     length = -(-num_samples // num_segments)
-    kept: dict[str, Any] = {}
-    batches = _BatchMeans(project)
+    kept: dict[str, PyTree] = {}
+    batches = BatchMeans(project)
     bar = tqdm(
         total=num_warmup + num_samples,
         desc="sampling",
@@ -101,7 +101,7 @@ def run_chains(
             if total is not None:
                 batches.add(total, count)
             bar.update(count)
-    return Run(kept, *batches.result())
+    return Run(kept, *batches.result()) if batches.draws else Run(kept, None, None)
 
 
 def _someone_is_watching() -> bool:
@@ -120,7 +120,7 @@ def _shardings(num_chains: int) -> tuple[NamedSharding, NamedSharding]:
 
 
 @partial(jax.jit, static_argnums=0)
-def _init(sampler: Sampler, keys: Array, data: Any) -> Any:
+def _init(sampler: Sampler, keys: Array, data: PyTree) -> PyTree:
     state = jax.vmap(lambda key: sampler.init(jax.random.fold_in(key, 0), data))(keys)
     # A weakly typed leaf would turn strong after one step, and compile `_advance` twice.
     return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
@@ -132,20 +132,20 @@ def _advance(
     length: int,
     keys: Array,
     offsets: Array,
-    data: Any,
+    data: PyTree,
     num_warmup: int,
-    state: Any,
+    state: PyTree,
     start: int,
     count: int,
-) -> tuple[Any, Record]:
+) -> tuple[PyTree, Record]:
     """Take `count` steps, at most `length`. Warm-up steps have negative numbers."""
 
     @partial(jax.vmap, in_axes=(0, 0, 0, None))
-    def step(key: Array, offset: Array, state: Any, number: Array) -> tuple[Any, Record]:
+    def step(key: Array, offset: Array, state: PyTree, number: Array) -> tuple[PyTree, Record]:
         key = jax.random.fold_in(key, 1 + num_warmup + number)
         return sampler.step(key, state, data, offset + number)
 
-    def body(i: Array, carry: tuple[Any, Record]) -> tuple[Any, Record]:
+    def body(i: Array, carry: tuple[PyTree, Record]) -> tuple[PyTree, Record]:
         state, (kept, total) = carry
         state, record = step(keys, offsets, state, start + i)
         kept = jax.tree.map(lambda store, new: store.at[:, i].set(new), kept, record.kept)
@@ -157,35 +157,3 @@ def _advance(
         jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes.averaged),
     )
     return jax.lax.fori_loop(0, count, body, (state, empty))
-
-
-class _BatchMeans:
-    """The running mean of batches, and the standard error of a linear map of it (Welford)."""
-
-    def __init__(self, project: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.project = project
-        self.batches = self.draws = 0
-        self.total: Any = 0.0
-        self.center: Any = 0.0
-        self.squares: Any = 0.0
-
-    def add(self, totals: Float[np.ndarray, "chains N K"], count: int) -> None:
-        for total in totals:
-            self.batches += 1
-            self.draws += count
-            batch = total.astype(float)
-            self.total += batch
-            batch /= count
-            gap = self.project(batch)
-            gap -= self.center
-            gap *= count / self.draws
-            self.center += gap
-            gap *= gap
-            gap *= self.draws * (self.draws - count) / count
-            self.squares += gap
-
-    def result(self) -> tuple[np.ndarray | None, np.ndarray | None, int]:
-        if not self.batches:
-            return None, None, 0
-        mcse = np.sqrt(self.squares / (self.batches - 1) / self.draws)
-        return self.total / self.draws, mcse, self.batches

@@ -7,18 +7,20 @@ once.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array
+from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import constrain_fn
 
+from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.ddd.urn import ALPHA_PRIOR, Scalar
 from nebc_bayes.samplers import collapsed, transition
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.tables import RowTable
@@ -29,10 +31,10 @@ from nebc_bayes.samplers.tables import RowTable
 class Data:
     labels: collapsed.Labels
     rows: RowTable
-    features: Any  # (N, ...)
-    alpha: Any  # a number, or its prior
-    y: Any
-    program: Callable[[Any, int], Array] = field(metadata={"static": True})
+    features: Float[Array, "N ..."]
+    alpha: float | dist.Distribution  # a number, or its prior
+    y: np.ndarray
+    program: Callable[[Array, int], Array] = field(metadata={"static": True})
     num_classes: int = field(metadata={"static": True})
     num_warmup: int = field(metadata={"static": True})
 
@@ -42,10 +44,10 @@ class State(NamedTuple):
     nuts: HMCState
 
 
-def _prior(data: Data, features: Array) -> tuple[Array, Any]:
-    learned = isinstance(data.alpha, dist.Distribution)
-    alpha = numpyro.sample("alpha", data.alpha) if learned else data.alpha
-    return data.program(features, data.num_classes), alpha
+def _prior(data: Data, features: Array) -> tuple[Array, Scalar]:
+    prior = data.alpha
+    alpha = numpyro.sample("alpha", prior) if isinstance(prior, dist.Distribution) else prior
+    return data.program(features, data.num_classes), jnp.asarray(alpha)
 
 
 def _model_given_atoms(data: Data, z: Array) -> None:
@@ -57,7 +59,7 @@ def _model_given_atoms(data: Data, z: Array) -> None:
 
 
 def init(key: Array, data: Data) -> State:
-    z = collapsed.init(key, data)
+    z = collapsed.start(data.labels)
     model = partial(_model_given_atoms, data, z)
     return State(z, transition.init(key, model, data.num_warmup))
 
@@ -69,14 +71,15 @@ def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Re
     sites = constrain_fn(model, (), {}, nuts.z)
     base_probs, alpha = handlers.substitute(_prior, sites)(data, data.features)
     z = collapsed.sweep(sweep_key, state.z, data.labels, base_probs, alpha)
-    record = collapsed.report(report_key, z, data, base_probs, alpha)
+    given = collapsed.Data(data.labels, data.rows, TabulatedBase(base_probs[None]), alpha, data.y)
+    record = collapsed.report(report_key, z, given, base_probs)
     kept = {**record.kept, "sites": sites, "diverging": nuts.diverging}
     return State(z, nuts), record._replace(kept=kept)
 
 
 def default_alpha_prior() -> dist.Distribution:
-    """Log-normal with median 1. Few labels barely move it: α acts only where two share an atom."""
-    return dist.LogNormal(np.float64(0.0), np.float64(1.5))
+    """Few labels barely move this prior: α acts only where two share an atom."""
+    return dist.LogNormal(np.log(ALPHA_PRIOR[0]), np.float64(ALPHA_PRIOR[1]))
 
 
 SAMPLER = Sampler(init, step)

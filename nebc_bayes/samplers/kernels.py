@@ -2,18 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 from numpyro.infer.mcmc import MCMCKernel
 
 from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
 from nebc_bayes._numerics import is_traced
-from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
 from nebc_bayes.ddd.models import ddd_model
 from nebc_bayes.samplers import collapsed, rho_lambda
 from nebc_bayes.samplers.driver import Sampler
@@ -21,7 +21,7 @@ from nebc_bayes.samplers.driver import Sampler
 
 class GibbsState(NamedTuple):
     sites: dict[str, Array]
-    chain: Any
+    chain: PyTree
     rng_key: Array
 
 
@@ -38,7 +38,7 @@ class _GibbsKernel(MCMCKernel):
             )
 
     @staticmethod
-    def model(*args: Any, **kwargs: Any) -> None:
+    def model(*args: object, **kwargs: object) -> None:
         """What `az.from_numpyro` traces. It has no site, as a likelihood would need draws of g*."""
 
     @property
@@ -50,7 +50,12 @@ class _GibbsKernel(MCMCKernel):
         return ("sites",)
 
     def init(
-        self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+        self,
+        rng_key: Array,
+        num_warmup: int,
+        init_params: object,
+        model_args: tuple,
+        model_kwargs: dict,
     ) -> GibbsState:
         arguments = inspect.signature(ddd_model).bind(*model_args, **model_kwargs)
         arguments.apply_defaults()
@@ -64,7 +69,7 @@ class _GibbsKernel(MCMCKernel):
         self._data = self._prepare(walk, TabulatedBase(probs[None]), codes, check_alpha(alpha))
         return self._start(rng_key) if _is_one_key(rng_key) else jax.vmap(self._start)(rng_key)
 
-    def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
+    def sample(self, state: GibbsState, model_args: tuple, model_kwargs: dict) -> GibbsState:
         _require_concrete(model_args, model_kwargs)
         advance = self._advance if _is_one_key(state.rng_key) else jax.vmap(self._advance)
         return advance(state.rng_key, state.chain)
@@ -73,19 +78,19 @@ class _GibbsKernel(MCMCKernel):
         key, init_key = jax.random.split(key)
         return self._advance(key, self._sampler.init(init_key, self._arrays()))
 
-    def _advance(self, key: Array, chain: Any) -> GibbsState:
+    def _advance(self, key: Array, chain: PyTree) -> GibbsState:
         key, step_key = jax.random.split(key)
         chain, record = self._sampler.step(step_key, chain, self._arrays(), jnp.array(0))
         return GibbsState({**record.kept, "y": record.kept["y"].astype(int)}, chain, key)
 
-    def _arrays(self) -> Any:
+    def _arrays(self) -> PyTree:
         return jax.tree.map(jnp.asarray, self._data)
 
-    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
         raise NotImplementedError
 
 
-def _require_concrete(*arguments: Any) -> None:
+def _require_concrete(*arguments: object) -> None:
     if is_traced(arguments):
         raise ValueError(
             "This kernel builds tables from B, sigma, y and alpha, so they cannot be traced. "
@@ -107,7 +112,7 @@ class RhoLambdaGibbs(_GibbsKernel):
 
     _sampler = rho_lambda.SAMPLER
 
-    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
         return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), base, y)
 
 
@@ -119,5 +124,5 @@ class CollapsedGibbs(_GibbsKernel):
 
     _sampler = collapsed.SAMPLER
 
-    def _prepare(self, walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> Any:
+    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
         return collapsed.prepare(walk, base, y, alpha)

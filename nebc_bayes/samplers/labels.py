@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from nebc_bayes.ddd.urn import base_share
+from nebc_bayes.ddd.urn import Scalar, base_share
 from nebc_bayes.samplers.tables import follow_copies, quantile_class, take
 
 
@@ -26,7 +26,7 @@ def draw_from_urns(
     z: Int[Array, " N"],
     y: Int[Array, " N"],
     base_probs: Float[Array, "N K"],
-    alpha: Array,
+    alpha: Scalar,
 ) -> Int[Array, " N"]:
     """Draw p(y_U | z, y_L). On each atom the given labels fill the urn; the rest follow (17)."""
     given_first = jnp.argsort(y < 0, stable=True)

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 from numpyro import handlers
 from numpyro.infer.hmc import HMCState
 
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.bases.draws import Base
+from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.models import observe_labels, relaxed_atoms
 from nebc_bayes.samplers import transition
 from nebc_bayes.samplers.driver import Record, Sampler
@@ -27,16 +26,18 @@ STEPS_PER_BASE_DRAW = 3
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Data:
-    labelled_walk: Any  # (L, N)
-    classes: Any  # (L,)
+    labelled_walk: Float[Array, "L N"]
+    classes: Int[np.ndarray, " L"]
     rows: RowTable
-    base: Base
-    alpha: Any
-    y: Any
+    base: BaseDraws
+    alpha: float
+    y: Int[np.ndarray, " N"]
     num_warmup: int = field(metadata={"static": True})
 
 
-def prepare(walk: sp.csr_array, base: Base, y: np.ndarray, alpha: float, num_warmup: int) -> Data:
+def prepare(
+    walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float, num_warmup: int
+) -> Data:
     labelled = np.flatnonzero(y >= 0)
     require_memory(16 * len(labelled) * len(y), "NUTS on these labels", 'Use sampler="collapsed".')
     rows = walk[labelled].toarray()
@@ -44,14 +45,14 @@ def prepare(walk: sp.csr_array, base: Base, y: np.ndarray, alpha: float, num_war
     return Data(rows, y[labelled], row_table(walk), base, np.float64(alpha), y, steps)
 
 
-def _steps_per_draw(base: Base) -> int:
+def _steps_per_draw(base: BaseDraws) -> int:
     return STEPS_PER_BASE_DRAW if base.num_draws > 1 else 1
 
 
 def _model(data: Data, base_probs: Array) -> Array:
     """`relaxed_model` without the unlabelled rows of B, which add nothing to its density."""
     g_star = relaxed_atoms(data.alpha, base_probs.astype(float))
-    observe_labels(data.labelled_walk @ g_star, data.classes)
+    observe_labels(data.labelled_walk @ g_star, jnp.asarray(data.classes))
     return g_star
 
 

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
 from nebc_bayes._numerics import aligned_zeros, blocks, thread_map
-from nebc_bayes.bases.draws import Base
+from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.conditionals import Conditionals, factor_conditionals
 from nebc_bayes.graph.ordering import Ordering, local_ordering
 from nebc_bayes.samplers.driver import Record, Sampler
@@ -45,7 +45,7 @@ class Data(NamedTuple):
     column_cumulative: Float[np.ndarray, " Q*entries"]  # of C_lj over l, node after node
     y: Int[np.ndarray, " N"]
     ordering: Ordering  # all of the above is in its new order; the base and the draws are not
-    base: Base
+    base: BaseDraws
 
 
 class State(NamedTuple):
@@ -63,7 +63,7 @@ def factor(
     return factor_conditionals(ordering.apply(walk), alpha, digits), ordering
 
 
-def prepare(conditionals: Conditionals, ordering: Ordering, base: Base, y: np.ndarray) -> Data:
+def prepare(conditionals: Conditionals, ordering: Ordering, base: BaseDraws, y: np.ndarray) -> Data:
     walk, nodes = conditionals.walk, conditionals.nodes
     numbers = np.arange(walk.nnz, dtype=np.int32)
     by_column = sp.csr_array((numbers, walk.indices, walk.indptr), walk.shape).tocsc()

@@ -1,7 +1,6 @@
 """NumPyro's NUTS as two pure functions, for a model whose arguments change between steps."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 from jaxtyping import Array
@@ -11,7 +10,7 @@ from numpyro.infer import init_to_uniform
 from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import potential_energy
 
-Model = Callable[[], Any]  # a NumPyro model with its arguments bound
+Model = Callable[[], object]  # a NumPyro model with its arguments bound
 
 
 def init(key: Array, model: Model, num_warmup: int) -> HMCState:
