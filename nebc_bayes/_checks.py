@@ -1,28 +1,32 @@
 """Checks of the arrays and numbers that the mathematics takes. Each error names its remedy."""
 
+from collections.abc import Collection
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from nebc_bayes._messages import Message, Setting
+from nebc_bayes._types import MatrixLike
 
 ROW_SUM_TOLERANCE = 1e-5  # admits rows that were normalised in float32
 
 
-def _number(value: Any, name: str) -> float:
+def _number(value: float, name: str) -> float:
     if isinstance(value, str | bool) or value is None or np.ndim(value) != 0:
         raise ValueError(f"{name} must be a single number, got {value!r}.")
     return float(value)
 
 
-def check_alpha(alpha: Any) -> float:
+def check_alpha(alpha: float) -> float:
     if not _number(alpha, "alpha") >= 0:
         raise ValueError(f"alpha must be 0, a positive number or inf, got {alpha}.")
     return float(alpha)
 
 
-def check_gamma(gamma: Any) -> float:
+def check_gamma(gamma: float) -> float:
     if not 0 <= _number(gamma, "gamma") < 1:
         raise ValueError(
             f"gamma is the chance that the walk takes another step and must lie in [0, 1), "
@@ -31,25 +35,26 @@ def check_gamma(gamma: Any) -> float:
     return float(gamma)
 
 
-def check_level(level: Any) -> float:
+def check_level(level: float) -> float:
     if not 0 < _number(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, got {level}.")
     return float(level)
 
 
-def check_count(value: Any, name: str, minimum: int = 1) -> int:
+def check_count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+        wanted = f" must be a whole number of at least {minimum}, got {value!r}."
+        raise ValueError(Message(Setting(name), wanted))
     return int(value)
 
 
-def check_choice(value: Any, name: str, choices: Any) -> str:
+def check_choice(value: object, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
     return value
 
 
-def check_nonnegative(matrix: Any, name: str, square: bool = True) -> sp.csr_array:
+def check_nonnegative(matrix: MatrixLike, name: str, square: bool = True) -> sp.csr_array:
     """Return a dense or sparse matrix of finite, non-negative numbers as a new CSR array."""
     shape = np.shape(matrix)
     if len(shape) != 2 or 0 in shape or (square and shape[0] != shape[1]):
@@ -78,7 +83,7 @@ def _check_row_sums(sums: np.ndarray, name: str, remedy: str) -> None:
         )
 
 
-def check_walk(B: Any) -> sp.csr_array:
+def check_walk(B: MatrixLike) -> sp.csr_array:
     """Return a row-stochastic (N, N) matrix as a CSR array whose rows sum to 1 to rounding."""
     walk = check_nonnegative(B, "B")
     sums = walk.sum(axis=1)
@@ -87,7 +92,7 @@ def check_walk(B: Any) -> sp.csr_array:
     return walk
 
 
-def check_base_probs(sigma: Any, num_rows: int) -> Float[np.ndarray, "*draws N K"]:
+def check_base_probs(sigma: ArrayLike, num_rows: int) -> Float[np.ndarray, "*draws N K"]:
     """Return σ, or draws of σ, with rows that sum to 1 to rounding."""
     probs = np.asarray(sigma, dtype=float)
     if probs.ndim not in (2, 3) or probs.shape[-2] != num_rows or 0 in probs.shape:
@@ -106,7 +111,7 @@ def check_base_probs(sigma: Any, num_rows: int) -> Float[np.ndarray, "*draws N K
     return probs / sums[..., None]
 
 
-def check_label_codes(y: Any, num_rows: int, num_classes: int) -> Int[np.ndarray, " N"]:
+def check_label_codes(y: ArrayLike, num_rows: int, num_classes: int) -> Int[np.ndarray, " N"]:
     """Return labels as class numbers from 0, with -1 for an unlabelled row."""
     codes = np.asarray(y)
     if codes.shape != (num_rows,):
@@ -121,11 +126,9 @@ def check_label_codes(y: Any, num_rows: int, num_classes: int) -> Int[np.ndarray
     return codes.astype(np.int32)
 
 
-def check_proportions(proportions: Any, num_classes: int) -> Float[np.ndarray, " K"]:
+def check_proportions(proportions: ArrayLike, num_classes: int) -> Float[np.ndarray, " K"]:
     values = np.asarray(proportions, dtype=float)
     if values.shape != (num_classes,) or not (values > 0).all() or abs(values.sum() - 1) > 1e-3:
-        raise ValueError(
-            f"class_proportions must be {num_classes} positive numbers, one per class, that sum "
-            f"to 1; got {proportions!r}."
-        )
+        wanted = f" must be {num_classes} positive numbers, one per class, that sum to 1; got "
+        raise ValueError(Message(Setting("class_proportions"), wanted, f"{proportions!r}."))
     return values / values.sum()

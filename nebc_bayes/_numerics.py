@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
 import psutil
 from joblib import cpu_count
+from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 P = ParamSpec("P")
@@ -18,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def is_traced(*values: Any) -> bool:
+def is_traced(*values: object) -> bool:
     """Whether any value is being traced by `jit`, `grad` or `vmap`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
@@ -40,7 +41,7 @@ def in_float64(function: Callable[P, R]) -> Callable[P, R]:
     return wrapper
 
 
-def _to_numpy(leaf: Any) -> Any:
+def _to_numpy(leaf: object) -> object:
     return np.array(leaf) if isinstance(leaf, jax.Array) and not is_traced(leaf) else leaf
 
 
@@ -73,7 +74,7 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return zeros that start on a 64-byte boundary. JAX on a CPU uses such an array uncopied."""
     num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(num_bytes + 64, np.uint8)

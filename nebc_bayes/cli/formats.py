@@ -2,7 +2,6 @@
 
 import csv
 import io
-import warnings
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import charset_normalizer
 import pandas as pd
 
-from nebc_bayes.exceptions import DataWarning
+from nebc_bayes._messages import warn
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 10_000_000
@@ -97,30 +96,39 @@ def _read_parquet(path: Path) -> Grid:
     return Grid(cells, "Parquet", has_header=True)
 
 
-def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> Grid:
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(),
-        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else _ENCODINGS,
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """Return the file's text, and its encoding."""
+    content, name = path.read_bytes(), encoding
+    if name is None:
         # Score no text: a test made for prose takes a table's valid UTF-8 for Windows-1252.
-        steps=1,
-        chunk_size=0,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in str(match):
+        match = charset_normalizer.from_bytes(
+            content, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
+        ).best()
+        name = match.encoding if match else "utf-8"
+    try:
+        text = content.decode(name)
+    except LookupError:
+        raise ValueError(f"--encoding {name} is unknown. Use a name such as cp1250.") from None
+    except UnicodeError:
+        text = None
+    if text is None or "\0" in text:
         raise ValueError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Name its "
             f"encoding with --encoding, or end its name in .xlsx or .parquet if it is one of those."
         )
-    if encoding is None and match.encoding == "cp1252" and not str(match).isascii():
-        warnings.warn(
+    if encoding is None and name == "cp1252" and not text.isascii():
+        warn(
             f"{path} is not UTF-8 and was read as Windows-1252. If its letters come out wrong, "
-            f"name the encoding with --encoding.",
-            DataWarning,
-            stacklevel=2,
+            f"name the encoding with --encoding."
         )
-    text = str(match).lstrip("\ufeff").rstrip("\x1a")  # DOS ends a file with Ctrl-Z
+    return text.lstrip("\ufeff").rstrip("\x1a"), name  # DOS ends a file with Ctrl-Z
+
+
+def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> Grid:
+    text, encoding = _decode(path, encoding)
     _check_size(path, text.count("\n") - 1, 0)
     try:
+        # csv.Sniffer gives up on a table under a title, or with a short row or a note.
         widths = {mark: _widths(text[:5_000_000], mark, HEAD) for mark in delimiter or _DELIMITERS}
         delimiter = max(widths, key=lambda mark: _regularity(widths[mark]))
         width = max(widths[delimiter], default=0)
@@ -147,7 +155,7 @@ def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> 
     cells.index += 1
     if '"' in text:
         _refuse_swallowed_rows(cells, delimiter)
-    source = f"{match.encoding.replace('_', '-')}, delimiter {delimiter!r}"
+    source = f"{encoding.replace('_', '-')}, delimiter {delimiter!r}"
     counts = pd.Series(_widths(text, delimiter))
     counts.index += 1
     return Grid(cells, source, delimiter, widths=counts)

@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from nebc_bayes.cli.arguments import build_parser
 from nebc_bayes.cli.wording import as_flags
@@ -14,8 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     seen: list[str] = []
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := as_flags(str(message))) not in seen:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := as_flags(message)) not in seen:
             seen.append(text)
             print(f"warning: {text}", file=sys.stderr)
 
@@ -32,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if args.traceback:
             raise
-        print(f"nebc-bayes: error: {as_flags(_explain(error))}", file=sys.stderr)
+        print(f"nebc-bayes: error: {_explain(error)}", file=sys.stderr)
         return 1
     return 0
 
@@ -40,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    text = " ".join(str(error).split())
+    text = " ".join(as_flags(error).split())
     if isinstance(error, ValueError | OSError | MemoryError) and text:
         return text
     return f"Unexpected {type(error).__name__}: {text[:200]} Add --traceback for the details."

@@ -3,16 +3,15 @@
 import difflib
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.formats import HEAD, Grid, read_grids
-from nebc_bayes.exceptions import DataWarning
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average|mean):?")
 
@@ -100,13 +99,13 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
 
 
-def listed(items: Iterable[Any], limit: int = 8) -> str:
+def listed(items: Iterable[object], limit: int = 8) -> str:
     shown = [repr(item[:40] if isinstance(item, str) else item) for item in items]
     more = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + more
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: object) -> str:
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return ""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
@@ -131,15 +130,13 @@ def _check_widths(widths: pd.Series, header: int, named: int, delimiter: str | N
         _refuse_long_row(long.index[0], delimiter)
     # A row of one cell has nothing to move.
     if len(short := widths[widths.between(2, named - 1)]):
-        warnings.warn(
+        warn(
             f"Row {listed(short.index.tolist())} has fewer cells than the header, so its last "
-            f"columns are taken as empty. If the gap is elsewhere, add a {delimiter!r} there.",
-            DataWarning,
-            stacklevel=2,
+            f"columns are taken as empty. If the gap is elsewhere, add a {delimiter!r} there."
         )
 
 
-def _refuse_long_row(row: Any, delimiter: str | None) -> NoReturn:
+def _refuse_long_row(row: int, delimiter: str | None) -> NoReturn:
     raise ValueError(
         f"Row {row} has more cells than the header has names. Name every column, and quote "
         f"cells that contain {delimiter!r}."
@@ -173,10 +170,8 @@ def _without_notes(text: pd.DataFrame) -> pd.DataFrame:
             break
         is_note[number] = True
     if is_note.any():
-        warnings.warn(
+        warn(
             f"Row {listed(text.index[is_note].tolist())} was taken for a note, a total or a repeat "
-            f"of the header. It is kept in the output, with no answer.",
-            DataWarning,
-            stacklevel=2,
+            f"of the header. It is kept in the output, with no answer."
         )
     return text[~is_note]

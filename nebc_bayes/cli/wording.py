@@ -1,18 +1,21 @@
 """The library's messages name Python's arguments. On the command line the remedy is a flag."""
 
-import re
+from nebc_bayes._messages import Setting, worded
 
-_AS_FLAGS = {
-    r"\b(num|class)_(samples|warmup|chains|proportions)\b": r"--\1-\2",
-    r'\b(base|sampler)="(\w+)"': r"--\1 \2",
-    r"with classes=": "with --classes",
-    r"results\(X?\) flags": "The output flags",
-    r"; see gap_to_exact\(\)": "; --sampler collapsed is exact",
-    r"standardise first, for example with \S+": "leave out --no-standardize.",
+# Settings whose flag is not their name with hyphens.
+_SPELLINGS = {
+    "random_state": "--seed",
+    "standardize": "leave out --no-standardize",
+    "results": "The output",
 }
 
 
-def as_flags(message: str) -> str:
-    for argument, flag in _AS_FLAGS.items():
-        message = re.sub(argument, flag, message)
-    return message
+def as_flags(message: str | Exception) -> str:
+    """Return a text, or an error's or a warning's, with its settings spelled as flags."""
+    text = message.args[0] if isinstance(message, Exception) and len(message.args) == 1 else message
+    return worded(text if isinstance(text, str) else str(message), _flag)
+
+
+def _flag(setting: Setting) -> str:
+    flag = _SPELLINGS.get(setting.name, "--" + setting.name.replace("_", "-"))
+    return flag if setting.value is None else f"{flag} {setting.value}"

@@ -1,16 +1,14 @@
 """The input's rows and their answers, written so that users' text stays text."""
 
 import datetime
-import warnings
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.table import Table, as_text, listed
-from nebc_bayes.exceptions import DataWarning
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _PREFIX = "nebc_"  # for an answer whose name the input already uses
@@ -91,10 +89,8 @@ def _named_apart(answers: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
         while names[name] in taken:
             names[name] = _PREFIX + names[name]
     if names:
-        warnings.warn(
-            f"The table already has {listed(names)}, so the answer is in {listed(names.values())}.",
-            DataWarning,
-            stacklevel=2,
+        warn(
+            f"The table already has {listed(names)}, so the answer is in {listed(names.values())}."
         )
     return answers.rename(columns=names)
 
@@ -142,12 +138,10 @@ def _write_workbook(path: Path, header: list[str], result: pd.DataFrame) -> None
         sheet = book.add_worksheet("result")
         day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
 
-        def write(row: int, column: int, cell: Any) -> None:
+        def write(row: int, column: int, cell: object) -> None:
             if isinstance(cell, bool | np.bool_):
                 sheet.write_boolean(row, column, bool(cell))
-            elif isinstance(cell, Real) and abs(float(cell)) < (
-                10**15 if cell % 1 == 0 else np.inf
-            ):
+            elif isinstance(cell, Real) and abs(float(cell)) < (np.inf if cell % 1 else 10**15):
                 sheet.write_number(row, column, cell)  # Excel would round a longer whole number
             elif isinstance(cell, datetime.date):
                 timed = isinstance(cell, datetime.datetime) and cell.time() != datetime.time()

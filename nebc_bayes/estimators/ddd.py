@@ -307,5 +307,5 @@ class DDDClassifier(GraphClassifier):
         onward = self.gamma_ * attachment.transition
         probs = (1 - onward.sum(axis=1))[:, None] * own + onward @ expected
         fitted = np.where(self._codes[:, None] < 0, self.label_distributions_, expected)
-        probs = self._answer_twins(probs, attachment, fitted)
+        probs = self._answer_duplicates(probs, attachment, fitted)
         return probs / probs.sum(axis=1, keepdims=True)

@@ -44,11 +44,11 @@ def of_new_rows(
     probs = table[[f"p_{name}" for name in model.classes_.tolist()]].to_numpy()
     problem, atoms = model.posterior_._problem, model.posterior_._atoms()
     # A row that equals a fitted one is that point, and has no atom of its own.
-    known = np.flatnonzero(attachment.twin >= 0)
+    known = np.flatnonzero(attachment.duplicate >= 0)
     same = sp.csr_array(
-        (np.ones(len(known)), (known, attachment.twin[known])), attachment.transition.shape
+        (np.ones(len(known)), (known, attachment.duplicate[known])), attachment.transition.shape
     )
-    onward = sp.diags_array(model.gamma_ * (attachment.twin < 0)) @ attachment.transition + same
+    onward = sp.diags_array(model.gamma_ * (attachment.duplicate < 0)) @ attachment.transition + same
 
     def summarize(rows: slice) -> np.ndarray:
         part = Attachment._make(None if field is None else field[rows] for field in attachment)

@@ -1,15 +1,14 @@
 """Checks on the feature matrix that an estimator is given."""
 
-import warnings
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from nebc_bayes.exceptions import DataWarning
+from nebc_bayes._messages import Message, Setting, warn
+from nebc_bayes._types import Matrix, MatrixLike
 
 MAX_ROWS = 10_000_000
 MAX_DENSE_COLUMNS = 100_000
@@ -18,7 +17,7 @@ _DOMINANT_SHARE = 0.9
 _DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the typical other one
 
 
-def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+def read_features(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
     """Return X as finite float64, a dense array or CSR, and record or check its columns."""
     _refuse_oversized(X)
     if isinstance(X, pd.DataFrame):
@@ -44,7 +43,7 @@ def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def apply_length_scales(X: Any, length_scales: Any) -> Any:
+def apply_length_scales(X: Matrix, length_scales: ArrayLike | None) -> Matrix:
     """Divide each column by its length scale."""
     if length_scales is None:
         return X
@@ -57,7 +56,7 @@ def apply_length_scales(X: Any, length_scales: Any) -> Any:
     return sp.csr_array(X @ sp.diags_array(1 / scales)) if sp.issparse(X) else X / scales
 
 
-def warn_of_dominant_column(estimator: BaseEstimator, X: Any) -> None:
+def warn_of_dominant_column(estimator: BaseEstimator, X: Matrix) -> None:
     """Warn when distances are in effect taken along one column."""
     sample = X[:: max(X.shape[0] // 10_000, 1)]
     # Differences between rows half the data apart are what distances are made of.
@@ -69,16 +68,15 @@ def warn_of_dominant_column(estimator: BaseEstimator, X: Any) -> None:
     others = others[others > 0]
     share = spread[widest] / spread.sum() if others.size else 0
     if share > _DOMINANT_SHARE and spread[widest] > _DOMINANT_RATIO * np.median(others):
-        warnings.warn(
+        finding = (
             f"Column {_column_name(estimator, widest)} makes up {share:.0%} of the squared "
             f"distances between rows, so the other columns hardly count. Unless that is meant, "
-            f"standardise first, for example with sklearn.preprocessing.StandardScaler.",
-            DataWarning,
-            stacklevel=3,
         )
+        remedy = "standardise first, for example with sklearn.preprocessing.StandardScaler"
+        warn(Message(finding, Setting("standardize", words=remedy), "."))
 
 
-def _refuse_oversized(X: Any) -> None:
+def _refuse_oversized(X: MatrixLike) -> None:
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2:
         return

@@ -1,7 +1,6 @@
 """Cross-validation that hides labels and keeps every row in the graph."""
 
-import warnings
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -9,21 +8,22 @@ import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from nebc_bayes._checks import check_count
+from nebc_bayes._messages import warn
+from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
 from nebc_bayes.estimators.labels import encode_labels
-from nebc_bayes.exceptions import DataWarning
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
 def hidden_label_folds(
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: LabelsLike,
     n_splits: int = 5,
     *,
     precomputed: bool = False,
-    unlabeled: Any = -1,
-    random_state: Any = 0,
-) -> tuple[Any, np.ndarray, Folds]:
+    unlabeled: Hashable = -1,
+    random_state: Seed = 0,
+) -> tuple[Matrix | pd.DataFrame, np.ndarray, Folds]:
     """Return X, y and `cv` for scikit-learn's cross-validation, with labels hidden, not dropped.
 
     A splitter can only choose rows, so each labelled row is appended once more without its label.
@@ -67,26 +67,25 @@ def hidden_label_folds(
     return X, _labels(classes, np.append(codes, np.full(len(hidden), -1)), unlabeled), folds
 
 
-def _hideable_rows(codes: np.ndarray, classes: np.ndarray, rng: Any) -> np.ndarray:
+def _hideable_rows(
+    codes: np.ndarray, classes: np.ndarray, rng: np.random.RandomState
+) -> np.ndarray:
     """Return the labelled rows of classes with several, by class and shuffled within each."""
     rows = rng.permutation(np.flatnonzero(codes >= 0))
     several = np.bincount(codes[rows], minlength=len(classes)) > 1
     if several.any() and not several.all():
-        warnings.warn(
+        warn(
             f"The classes {classes[~several].tolist()} have one label each, which is never hidden, "
-            f"so the scores say nothing about them. Label a second row of each.",
-            DataWarning,
-            stacklevel=3,
+            f"so the scores say nothing about them. Label a second row of each."
         )
     rows = rows[several[codes[rows]]]
     return rows[np.argsort(codes[rows], kind="stable")]
 
 
-def _labels(classes: np.ndarray, codes: np.ndarray, unlabeled: Any) -> np.ndarray:
+def _labels(classes: np.ndarray, codes: np.ndarray, unlabeled: Hashable) -> np.ndarray:
     """Return labels of one type, because scikit-learn's scorers sort them, marker and all."""
     if classes.dtype.kind in "biuf":
         marker = unlabeled if isinstance(unlabeled, int | float) else np.nan
         return np.append(classes, marker)[codes]
-    return np.append(classes, np.array(["" if isinstance(classes[0], str) else None], object))[
-        codes
-    ]
+    blank = np.array(["" if isinstance(classes[0], str) else None], object)
+    return np.append(classes, blank)[codes]

@@ -122,9 +122,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         """Return new rows' probabilities: by default, the average over one step into the graph."""
         probs = attachment.transition @ self.label_distributions_
         probs[np.diff(attachment.transition.indptr) == 0] = 1 / len(self.classes_)
-        return self._answer_twins(probs, attachment, self.label_distributions_)
+        return self._answer_duplicates(probs, attachment, self.label_distributions_)
 
-    def _answer_twins(
+    def _answer_duplicates(
         self, probs: np.ndarray, attachment: Attachment, fitted: np.ndarray
     ) -> np.ndarray:
         """Give a new row that equals fitted rows their answer, an unlabelled one's if any is."""
@@ -132,8 +132,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         unlabelled = self._codes < 0
         has_unlabelled = np.bincount(points, unlabelled) > 0
         answers = _mean_per_point(fitted, points, unlabelled | ~has_unlabelled[points])
-        known = attachment.twin >= 0
-        probs[known] = answers[points[attachment.twin[known]]]
+        known = attachment.duplicate >= 0
+        probs[known] = answers[points[attachment.duplicate[known]]]
         return probs
 
     def _build_graph(self, X: Any) -> Graph:

@@ -1,12 +1,14 @@
 """Label propagation as a scikit-learn classifier."""
 
-import warnings
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from nebc_bayes._messages import warn
+from nebc_bayes._types import LabelsLike, Matrix, Proportions
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.graph.build import Attachment
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
@@ -27,7 +29,7 @@ class HarmonicClassifier(GraphClassifier):
             labels' frequencies, with 1 added to each count.
         max_iter: the limit on the steps of one iterative solve.
         tol: the error allowed in a probability, and in a class's share.
-        graph, n_neighbors, length_scales, unlabeled, classes: see `GraphClassifier`.
+        graph, n_neighbors, length_scales, unlabeled, classes: as in `DDDClassifier`.
 
     Attributes:
         class_prior_: (K,) what a row that reaches no label gets: the proportions kept, or 1/K.
@@ -44,14 +46,14 @@ class HarmonicClassifier(GraphClassifier):
         *,
         method: str = "solve",
         balance: str | None = None,
-        class_proportions: Any = None,
+        class_proportions: Proportions | None = None,
         max_iter: int = 10_000,
         tol: float = 1e-6,
         graph: str = "knn",
         n_neighbors: int = 10,
-        length_scales: Any = None,
-        unlabeled: Any = -1,
-        classes: Any = None,
+        length_scales: ArrayLike | None = None,
+        unlabeled: Hashable = -1,
+        classes: LabelsLike | None = None,
     ) -> None:
         self.method = method
         self.balance = balance
@@ -64,7 +66,7 @@ class HarmonicClassifier(GraphClassifier):
         self.unlabeled = unlabeled
         self.classes = classes
 
-    def _infer(self, X: Any, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
         proportions = None if given is None else self._proportions(given)
         proba, self.converged_, self.n_iter_ = harmonic_function(
@@ -80,11 +82,10 @@ class HarmonicClassifier(GraphClassifier):
         counts = np.bincount(codes[codes >= 0], minlength=len(self.classes_))
         self.class_prior_ = harmonic_prior(counts, self.balance, proportions)
         if not self.converged_:
-            warnings.warn(
+            warn(
                 f"The harmonic function is not within tol={self.tol:g} after {self.n_iter_} "
                 f"steps. {self._remedy()}",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         return proba
 
@@ -98,7 +99,7 @@ class HarmonicClassifier(GraphClassifier):
             'Label rows there, or use graph="knn" with more neighbours.'
         )
 
-    def _extend(self, X: Any, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
         probs = super()._extend(X, attachment)
         probs[self._reaches_no_label(attachment)] = self.class_prior_
         return np.minimum(probs, 1)

@@ -1,14 +1,15 @@
 """Nonparametric neighborhood-based classification as a scikit-learn classifier."""
 
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._messages import warn
+from nebc_bayes._types import LabelsLike, Matrix, Proportions
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.graph.build import Attachment
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration
@@ -28,7 +29,7 @@ class LabelIterationClassifier(GraphClassifier):
             over-represented class then pull less, so that each class pulls by its share.
         max_iter: the limit on the iterative solver that (7) takes on a large graph.
         tol: the error allowed in a probability.
-        graph, n_neighbors, length_scales, unlabeled, classes: see `GraphClassifier`.
+        graph, n_neighbors, length_scales, unlabeled, classes: as in `DDDClassifier`.
 
     Attributes:
         converged_: whether G is known to be within `tol` of (7). A finite walk is a model of its
@@ -45,14 +46,14 @@ class LabelIterationClassifier(GraphClassifier):
         *,
         gamma: float = 0.9,
         steps: int | None = None,
-        class_proportions: Any = None,
+        class_proportions: Proportions | None = None,
         max_iter: int = 10_000,
         tol: float = 1e-6,
         graph: str = "knn",
         n_neighbors: int = 10,
-        length_scales: Any = None,
-        unlabeled: Any = -1,
-        classes: Any = None,
+        length_scales: ArrayLike | None = None,
+        unlabeled: Hashable = -1,
+        classes: LabelsLike | None = None,
     ) -> None:
         self.gamma = gamma
         self.steps = steps
@@ -77,7 +78,7 @@ class LabelIterationClassifier(GraphClassifier):
             num_classes=len(self.classes_),
         )
 
-    def _infer(self, X: Any, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
         self._shares = None if given is None else self._proportions(given)
         self._walked, self.converged_, self.n_iter_ = label_iteration(
@@ -91,16 +92,15 @@ class LabelIterationClassifier(GraphClassifier):
             tol=self.tol,
         )
         if self.steps is None and not self.converged_:
-            warnings.warn(
+            warn(
                 f"Equation (7) is not solved to tol={self.tol:g} after {self.n_iter_} steps. "
                 f"Raise max_iter, or lower gamma.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         labels = codes[:, None] == np.arange(len(self.classes_))
         return np.where(codes[:, None] >= 0, labels, self._walked)
 
-    def _extend(self, X: Any, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
         uniform = 1 / len(self.classes_)
         probs = uniform + self.gamma * (attachment.transition @ (self._walked - uniform))
-        return self._answer_twins(probs, attachment, self.label_distributions_)
+        return self._answer_duplicates(probs, attachment, self.label_distributions_)

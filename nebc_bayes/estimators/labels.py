@@ -1,27 +1,27 @@
 """Users' labels, of any type, turned into class numbers."""
 
-import warnings
+from collections.abc import Hashable
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 from sklearn.utils.validation import column_or_1d
 
-from nebc_bayes.exceptions import DataWarning
+from nebc_bayes._messages import Message, Setting, warn
+from nebc_bayes._types import LabelsLike
 
 MAX_CLASSES = 1_000
 
 
-def read_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, Bool[np.ndarray, " N"]]:
+def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np.ndarray, " N"]]:
     """Return the labels as objects, and which rows have one."""
     values, marked, missing = _read(y, unlabeled)
     return values, ~(marked | missing)
 
 
 def encode_labels(
-    y: Any, unlabeled: Any, declared: Any = None
+    y: LabelsLike, unlabeled: Hashable, declared: LabelsLike | None = None
 ) -> tuple[np.ndarray, Int[np.ndarray, " N"]]:
     """Return the sorted classes, and each row's class number or -1."""
     values, marked, missing = _read(y, unlabeled)
@@ -36,11 +36,9 @@ def encode_labels(
     if len(classes) < 2:
         raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, bool(marked.any())))
     if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
-        warnings.warn(
+        warn(
             f"Both missing values and the marker {unlabeled!r} were read as unlabelled. If "
-            f"{unlabeled!r} is a class, pass unlabeled=None.",
-            DataWarning,
-            stacklevel=3,
+            f"{unlabeled!r} is a class, pass unlabeled=None."
         )
     number = {name: code for code, name in enumerate(classes.tolist())}
     unknown = [name for name in found if name not in number]
@@ -51,7 +49,7 @@ def encode_labels(
     return classes, codes
 
 
-def _objects(values: Any) -> np.ndarray:
+def _objects(values: LabelsLike) -> np.ndarray:
     # Going through objects stops NumPy from turning -1 among strings into the text "-1".
     if isinstance(values, pd.Series | pd.Index | pd.DataFrame | pd.api.extensions.ExtensionArray):
         values = values.astype(object)
@@ -60,7 +58,7 @@ def _objects(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=object)
 
 
-def _read(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _read(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     values = _objects(y)
@@ -77,7 +75,7 @@ def _read(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return values, marked, missing
 
 
-def _refuse_wrapped_marker(y: Any, values: np.ndarray, unlabeled: Any) -> None:
+def _refuse_wrapped_marker(y: LabelsLike, values: np.ndarray, unlabeled: Hashable) -> None:
     dtype = getattr(y, "dtype", None)
     if not (isinstance(dtype, np.dtype) and dtype.kind == "u" and isinstance(unlabeled, int)):
         return
@@ -117,11 +115,12 @@ def _sorted_classes(names: np.ndarray) -> np.ndarray:
     return np.array(ordered, dtype=None if numeric else object)
 
 
-def _one_class_message(only: Any, unlabeled: Any, marker_seen: bool) -> str:
+def _one_class_message(only: Hashable, unlabeled: Hashable, marker_seen: bool) -> str:
     message = f"Only one class was found, {only!r}, and at least two are needed."
     if marker_seen:
         message += (
             f" Rows labelled {unlabeled!r} were read as unlabelled, because that is the marker. If "
             f"{unlabeled!r} is a class, pass unlabeled=None or another marker."
         )
-    return message + " Label a row of another class, or declare the classes with classes=."
+    remedy = " Label a row of another class, or declare the classes with "
+    return Message(message, remedy, Setting("classes", words="classes="), ".")

@@ -1,7 +1,7 @@
 """Learning W by minimum entropy, as a scikit-learn transformer."""
 
-import warnings
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -9,13 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._messages import warn
+from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
 from nebc_bayes.estimators.features import (
     apply_length_scales,
     read_features,
     warn_of_dominant_column,
 )
 from nebc_bayes.estimators.labels import encode_labels
-from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.propagation.length_scales import learn_length_scales
 
 
@@ -54,8 +55,8 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         max_rows: int = 1_000,
         max_iter: int = 200,
         tol: float = 1e-4,
-        unlabeled: Any = -1,
-        random_state: Any = 0,
+        unlabeled: Hashable = -1,
+        random_state: Seed = 0,
     ) -> None:
         self.smoothing = smoothing
         self.shared = shared
@@ -65,7 +66,7 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.unlabeled = unlabeled
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""
         X = read_features(self, X, reset=True)
         codes = encode_labels(y, self.unlabeled)[1]
@@ -89,22 +90,19 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.entropy_, self.initial_entropy_ = fit.entropy, fit.initial_entropy
         self.converged_, self.n_iter_ = fit.converged, fit.n_iter
         if (codes >= 0).all():
-            warnings.warn(
+            warn(
                 "Every row is labelled, and the scales are learned from the unlabelled ones, so "
-                "all columns keep the same scale. Add unlabelled rows, or hide some labels.",
-                DataWarning,
-                stacklevel=2,
+                "all columns keep the same scale. Add unlabelled rows, or hide some labels."
             )
         if not self.converged_:
             remedy = "max_iter" if self.n_iter_ == self.max_iter else "smoothing or tol"
-            warnings.warn(
+            warn(
                 f"The entropy was still falling after {self.n_iter_} iterations. Raise {remedy}.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: MatrixLike) -> Matrix:
         """Return X with each column divided by its length scale."""
         check_is_fitted(self, "length_scales_")
         return apply_length_scales(read_features(self, X, reset=False), self.length_scales_)

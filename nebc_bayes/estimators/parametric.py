@@ -1,16 +1,18 @@
 """Parametric neighborhood-based classification as a scikit-learn classifier."""
 
-import warnings
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._checks import check_nonnegative
+from nebc_bayes._messages import warn
+from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Proportions
 from nebc_bayes.estimators.features import apply_length_scales, read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.graph.build import Attachment
@@ -38,7 +40,7 @@ class ParametricNeBC(GraphClassifier):
             then weighted in the likelihood, so that each class counts by its share.
         max_iter: the limit on EM iterations.
         tol: stop when no entry of the objective's gradient is above `tol` per label.
-        graph, n_neighbors, length_scales, unlabeled, classes: see `GraphClassifier`.
+        graph, n_neighbors, length_scales, unlabeled, classes: as in `DDDClassifier`.
 
     Attributes:
         theta_: (columns + 1, K) weights of the columns as σ sees them, and last the intercepts.
@@ -53,14 +55,14 @@ class ParametricNeBC(GraphClassifier):
         gamma: float = 0.4,
         steps: int | None = None,
         ridge: float = 0.1,
-        class_proportions: Any = None,
+        class_proportions: Proportions | None = None,
         max_iter: int = 1_000,
         tol: float = 1e-5,
         graph: str = "knn",
         n_neighbors: int = 10,
-        length_scales: Any = None,
-        unlabeled: Any = -1,
-        classes: Any = None,
+        length_scales: ArrayLike | None = None,
+        unlabeled: Hashable = -1,
+        classes: LabelsLike | None = None,
     ) -> None:
         self.gamma = gamma
         self.steps = steps
@@ -74,12 +76,12 @@ class ParametricNeBC(GraphClassifier):
         self.unlabeled = unlabeled
         self.classes = classes
 
-    def base_proba(self, X: Any) -> Float[np.ndarray, "n K"]:
+    def base_proba(self, X: MatrixLike) -> Float[np.ndarray, "n K"]:
         """Return σ_θ(x), the logistic model's class probabilities before any walk."""
         check_is_fitted(self)
         return self._base(read_features(self, X, reset=False))
 
-    def _infer(self, X: Any, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
         proportions = None if given is None else self._proportions(given)
         walk = walk_operator(self._graph.affinity, self.gamma, steps=self.steps)
@@ -95,26 +97,25 @@ class ParametricNeBC(GraphClassifier):
         )
         if not self.converged_:
             remedy = "max_iter" if self.n_iter_ == self.max_iter else "tol"
-            warnings.warn(
+            warn(
                 f"EM stopped after {self.n_iter_} iterations with a gradient above "
                 f"tol={self.tol:g}. Raise {remedy} or ridge.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         self._walked = np.clip(walk @ base, 0, 1)
         labels = codes[:, None] == np.arange(len(self.classes_))
         return np.where(codes[:, None] >= 0, labels, self._walked)
 
-    def _extend(self, X: Any, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
         has_edges = np.diff(attachment.transition.indptr)[:, None] > 0
         moves = has_edges * (0 if self.steps == 0 else self.gamma)
         probs = (1 - moves) * self._base(X) + moves * (attachment.transition @ self._walked)
-        return self._answer_twins(np.minimum(probs, 1), attachment, self.label_distributions_)
+        return self._answer_duplicates(np.minimum(probs, 1), attachment, self.label_distributions_)
 
-    def _base(self, X: Any) -> Float[np.ndarray, "n K"]:
+    def _base(self, X: Matrix) -> Float[np.ndarray, "n K"]:
         return np.exp(log_probabilities(self._features(X), self.theta_))
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: Matrix) -> Matrix:
         geometry = self._graph.geometry
         if geometry is not None:
             return geometry.place(apply_length_scales(X, self.length_scales))

@@ -6,7 +6,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import breadth_first_order
 from sklearn.metrics import pairwise_distances
 
-from nebc_bayes.graph.neighbors import Neighbors, Points
+from nebc_bayes._types import Matrix
+from nebc_bayes.graph.neighbors import Neighbors
 
 _TINY = 1e-150  # a length whose square is still positive
 
@@ -25,7 +26,7 @@ def local_affinity(neighbors: Neighbors, radius: Float[np.ndarray, " points"]) -
 
 
 def step_size_affinity(
-    queries: Points, points: Points, nearest: Float[np.ndarray, " queries"]
+    queries: Matrix, points: Matrix, nearest: Float[np.ndarray, " queries"]
 ) -> sp.csr_array:
     """Return equation (1), w_ij = exp(-|x_i - x_j|² / 2d_i²), with d_i = `nearest` / 3.
 
@@ -36,33 +37,33 @@ def step_size_affinity(
     return sp.csr_array(np.exp(-0.5 * np.minimum(distances / step_size, 1e3) ** 2))
 
 
-def link_copies(
+def link_duplicates(
     affinity: sp.csr_array, point_of_row: Int[np.ndarray, " N"], max_links: int
 ) -> sp.csr_array:
     """Turn affinities between distinct points into affinities between rows.
 
-    Each row keeps its point's edges, each to one copy of the neighbour, and gains edges of
-    weight 1 to at most `max_links` of its own copies. So copies never fill up a neighbourhood,
-    and the graph stays sparse however many there are.
+    Each row keeps its point's edges, each to one duplicate of the neighbour, and gains edges of
+    weight 1 to at most `max_links` of its own duplicates. So duplicates never fill up a
+    neighbourhood, and the graph stays sparse however many there are.
     """
     num_rows = len(point_of_row)
     if num_rows == affinity.shape[0]:
         return affinity
-    copies = np.bincount(point_of_row)
-    first = np.cumsum(copies) - copies
+    counts = np.bincount(point_of_row)
+    first = np.cumsum(counts) - counts
     rows_by_point = np.argsort(point_of_row, kind="stable")
     rank = np.argsort(rows_by_point) - first[point_of_row]
 
-    def copy(points: np.ndarray, number: np.ndarray) -> np.ndarray:
-        return rows_by_point[first[points] + number % copies[points]]
+    def duplicate(points: np.ndarray, number: np.ndarray) -> np.ndarray:
+        return rows_by_point[first[points] + number % counts[points]]
 
     edges = affinity[point_of_row].tocoo()
-    rows, step = np.nonzero(np.arange(1, max_links + 1) < copies[point_of_row, None])
+    rows, step = np.nonzero(np.arange(1, max_links + 1) < counts[point_of_row, None])
     sources = np.concatenate([edges.row, rows])
     targets = np.concatenate(
         [
-            copy(edges.col, point_of_row[edges.row] + rank[edges.row]),
-            copy(point_of_row[rows], rank[rows] + step + 1),
+            duplicate(edges.col, point_of_row[edges.row] + rank[edges.row]),
+            duplicate(point_of_row[rows], rank[rows] + step + 1),
         ]
     )
     weights = np.concatenate([edges.data, np.ones(len(rows))])

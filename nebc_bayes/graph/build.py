@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,8 +10,9 @@ from jaxtyping import Bool, Float, Int
 
 from nebc_bayes._checks import check_choice, check_count, check_nonnegative
 from nebc_bayes._numerics import require_memory
+from nebc_bayes._types import Matrix
 from nebc_bayes.graph.affinity import (
-    link_copies,
+    link_duplicates,
     local_affinity,
     normalize_rows,
     step_size_affinity,
@@ -19,7 +20,6 @@ from nebc_bayes.graph.affinity import (
 )
 from nebc_bayes.graph.neighbors import (
     Neighbors,
-    Points,
     distinct_rows,
     is_approximate,
     neighbors_of,
@@ -34,9 +34,9 @@ class Attachment(NamedTuple):
     """How n new rows join a graph of N rows. Each joins alone and changes no existing edge."""
 
     transition: sp.csr_array  # (n, N) first step from each new row; empty if it has no edge
-    twin: Int[np.ndarray, " n"]  # a row of the graph that the new row equals, or -1
+    duplicate: Int[np.ndarray, " n"]  # a row of the graph that the new row equals, or -1
     far: Bool[np.ndarray, " n"]
-    points: Points | None  # in the graph's coordinates; None on a precomputed graph
+    points: Matrix | None  # in the graph's coordinates; None on a precomputed graph
     radius: Float[np.ndarray, " n"] | None
 
 
@@ -44,17 +44,17 @@ class Attachment(NamedTuple):
 class Geometry:
     """The M distinct points behind a graph, centred and brought to unit scale."""
 
-    points: Points
+    points: Matrix
     center: Float[np.ndarray, " columns"]
     scale: float
     radius: Float[np.ndarray, " M"]  # the distance to the k-th neighbour
     n_neighbors: int
 
-    def place(self, X: Points) -> Points:
+    def place(self, X: Matrix) -> Matrix:
         """Return rows in these coordinates, stored as the points are."""
         if sp.issparse(self.points):
             return sp.csr_array(X) / self.scale
-        return ((X.toarray() if sp.issparse(X) else X) - self.center) / self.scale
+        return ((X if isinstance(X, np.ndarray) else X.toarray()) - self.center) / self.scale
 
     def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
         """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
@@ -82,7 +82,7 @@ class Graph:
         """Whether the neighbours came from an approximate search."""
         return self.geometry is not None and is_approximate(self.geometry.points)
 
-    def attach(self, X: Any) -> Attachment:
+    def attach(self, X: Matrix) -> Attachment:
         """Attach new rows: points, or on a precomputed graph their affinities to its rows."""
         if self.geometry is None:
             transition = normalize_rows(check_nonnegative(X, "Affinities", square=False))
@@ -97,19 +97,19 @@ class Graph:
         else:
             affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0])
         rows = np.arange(len(self.point_of_row))
-        copies = sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows)))
-        first_row = copies.indices[copies.indptr[:-1]]
-        twin = np.where(near.distances[:, 0] == 0, first_row[near.indices[:, 0]], -1)
+        members = sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows)))
+        first_row = members.indices[members.indptr[:-1]]
+        duplicate = np.where(near.distances[:, 0] == 0, first_row[near.indices[:, 0]], -1)
         return Attachment(
-            transition=normalize_rows(affinity) @ normalize_rows(copies),
-            twin=twin,
-            far=np.where(twin >= 0, self.far[twin], geometry.is_far(near)),
+            transition=normalize_rows(affinity) @ normalize_rows(members),
+            duplicate=duplicate,
+            far=np.where(duplicate >= 0, self.far[duplicate], geometry.is_far(near)),
             points=queries,
             radius=near.distances[:, -1],
         )
 
 
-def build_graph(X: Any, kind: str = "knn", n_neighbors: int = 10) -> Graph:
+def build_graph(X: Matrix, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     """Build the graph of finite float64 rows `X`, or wrap the affinity matrix that `X` is."""
     check_choice(kind, "graph", GRAPH_KINDS)
     size = X.shape[0]
@@ -135,7 +135,7 @@ def build_graph(X: Any, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     near = neighbors_within(points, k)
     geometry = Geometry(points, center, scale, near.distances[:, -1], k)
     if kind == "knn":
-        directed = link_copies(local_affinity(near, geometry.radius), point_of_row, k)
+        directed = link_duplicates(local_affinity(near, geometry.radius), point_of_row, k)
         affinity = sp.csr_array((directed + directed.T) / 2)
     else:
         rows = points[point_of_row]
@@ -143,9 +143,9 @@ def build_graph(X: Any, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     return Graph(kind, affinity, point_of_row, geometry.is_far(near)[point_of_row], geometry)
 
 
-def _unit_coordinates(points: Points) -> tuple[Points, np.ndarray, float]:
+def _unit_coordinates(points: Matrix) -> tuple[Matrix, np.ndarray, float]:
     """Centre and scale by medians, which one far row cannot move. Sparse rows are only scaled."""
-    if sp.issparse(points):
+    if not isinstance(points, np.ndarray):
         center = np.zeros(points.shape[1])
         sizes = abs(points).max(axis=1).toarray()
     else:

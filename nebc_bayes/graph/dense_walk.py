@@ -1,7 +1,6 @@
 """The walk matrix B with all its N × N entries, by the cheapest of three routes."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,9 @@ from scipy.linalg import cholesky, lapack
 
 from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._numerics import blocks, in_float64, is_traced, require_memory, thread_map
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import transition_matrix, without_diagonal
+from nebc_bayes.graph.padded import PaddedMatrix
 from nebc_bayes.graph.walk import (
     WalkOperator,
     apply_walk,
@@ -25,7 +26,9 @@ _COLUMN_BLOCK = 16  # columns that are iterated together, to stay in cache
 
 
 @in_float64
-def walk_matrix(W: Any, gamma: Any = 0.4, *, steps: int | None = None) -> Any:
+def walk_matrix(
+    W: MatrixLike, gamma: float = 0.4, *, steps: int | None = None
+) -> np.ndarray | Array:
     """Return B as a dense (N, N) array. The arguments are those of `walk_operator`.
 
     The result is float64 NumPy. Under `jax.jit` or `jax.grad`, where `gamma` and a dense `W`
@@ -35,7 +38,7 @@ def walk_matrix(W: Any, gamma: Any = 0.4, *, steps: int | None = None) -> Any:
     array([[0.667, 0.333],
            [0.333, 0.667]])
     """
-    if is_traced(W):
+    if isinstance(W, jax.Array) and is_traced(W):
         return _dense_walk(_traced_transition(W), gamma, steps)
     size = max(np.shape(W), default=0)
     require_memory(
@@ -63,7 +66,7 @@ def _traced_transition(W: Array) -> Array:
 
 
 @partial(jax.jit, static_argnames="steps")
-def _dense_walk(transition: Array, gamma: Any, steps: int | None) -> Array:
+def _dense_walk(transition: Array, gamma: float, steps: int | None) -> Array:
     identity = jnp.eye(len(transition))
     if steps is not None:
         return finite_walk(transition, gamma, identity, steps)
@@ -74,7 +77,7 @@ def _dense_walk(transition: Array, gamma: Any, steps: int | None) -> Array:
 
 def _iterating_is_cheaper(walk: WalkOperator) -> bool:
     """Compare operations per entry of B. A gather costs some 12 steps of a dense inversion."""
-    if walk.steps is not None:
+    if walk.steps is not None or not isinstance(walk.transition, PaddedMatrix):
         return True
     inversion = walk.size * (1 if walk.symmetric else 8 / 3)
     return 12 * int(num_iterations(walk)) * len(walk.transition.columns) < inversion

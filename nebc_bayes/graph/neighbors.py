@@ -8,13 +8,14 @@ from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
 from nebc_bayes._numerics import blocks, one_thread, thread_map
+from nebc_bayes._types import Matrix
 
 EXACT_SEARCH_LIMIT = 15_000  # points; above it dense data go through faiss
 _CELLS_SEARCHED = 16
 _MAX_TIED = 1_000  # points at one distance from a query; beyond it rounding chooses among them
 _HALF_RANGE = 3e4  # differences within it are finite in float16; points beyond are searched exactly
 
-Points = Any  # (rows, columns): a float64 ndarray or a CSR array
+Points = Matrix
 
 
 class Neighbors(NamedTuple):
@@ -24,9 +25,9 @@ class Neighbors(NamedTuple):
     distances: Float[np.ndarray, "queries k"]
 
 
-def distinct_rows(X: Points) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N"]]:
+def distinct_rows(X: Matrix) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N"]]:
     """Return the first row of each distinct point, and each row's point, in order of appearance."""
-    if sp.issparse(X):
+    if not isinstance(X, np.ndarray):
         spans = map(slice, X.indptr[:-1], X.indptr[1:])
         keys = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
     else:
@@ -36,12 +37,12 @@ def distinct_rows(X: Points) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N
     return np.unique(point_of_row, return_index=True)[1], point_of_row
 
 
-def is_approximate(points: Points) -> bool:
+def is_approximate(points: Matrix) -> bool:
     """Whether `neighbors_within` searches these points approximately."""
     return points.shape[0] > EXACT_SEARCH_LIMIT and not sp.issparse(points)
 
 
-def neighbors_within(points: Points, k: int) -> Neighbors:
+def neighbors_within(points: Matrix, k: int) -> Neighbors:
     """Find each point's k nearest other points."""
     if is_approximate(points):
         found = _approximate_indices(points, k + 1)
@@ -53,12 +54,12 @@ def neighbors_within(points: Points, k: int) -> Neighbors:
     return _measure(points, points, found)
 
 
-def neighbors_of(queries: Points, points: Points, k: int) -> Neighbors:
+def neighbors_of(queries: Matrix, points: Matrix, k: int) -> Neighbors:
     """Find each query's k nearest points, exactly. Of equally near points the first are taken."""
     return _settle_ties(queries, points, k, k + 1)
 
 
-def _settle_ties(queries: Points, points: Points, k: int, count: int) -> Neighbors:
+def _settle_ties(queries: Matrix, points: Matrix, k: int, count: int) -> Neighbors:
     """Choose among `count` candidates, and among more where a tie may go on beyond them.
 
     The search cannot be left to choose: its rounding depends on the size of the batch.
@@ -78,7 +79,7 @@ def _settle_ties(queries: Points, points: Points, k: int, count: int) -> Neighbo
 
 
 def _exact_indices(
-    queries: Points, points: Points, k: int, algorithm: str = "brute"
+    queries: Matrix, points: Matrix, k: int, algorithm: str = "brute"
 ) -> Int[np.ndarray, "queries k"]:
     """Search on our own threads: on scikit-learn's, ties fall by the number of cores."""
     index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
@@ -122,7 +123,7 @@ def _approximate_indices(points: np.ndarray, k: int) -> Int[np.ndarray, "M k"]:
     return found
 
 
-def _measure(queries: Points, points: Points, indices: np.ndarray) -> Neighbors:
+def _measure(queries: Matrix, points: Matrix, indices: np.ndarray) -> Neighbors:
     """Take distances from differences: the searches expand the square, which loses small ones."""
     squared = np.empty(indices.shape)
 

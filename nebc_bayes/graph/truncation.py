@@ -1,6 +1,6 @@
 """A sparse approximation of B that keeps the largest entries of each row."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
@@ -22,7 +23,7 @@ class TruncatedWalk(NamedTuple):
     dropped_mass: Float[np.ndarray, " N"]
 
 
-def truncated_walk(W: Any, gamma: float = 0.4, *, max_atoms: int = 32) -> TruncatedWalk:
+def truncated_walk(W: MatrixLike, gamma: float = 0.4, *, max_atoms: int = 32) -> TruncatedWalk:
     """Approximate B with at most `max_atoms` entries a row, the diagonal among them.
 
     Time and memory grow linearly in N. `sample_posterior` takes the result in place of B.

@@ -7,18 +7,20 @@ each step.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
 from nebc_bayes._numerics import in_float64, is_traced
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import is_symmetric, transition_matrix
-from nebc_bayes.graph.padded import pad
+from nebc_bayes.graph.padded import PaddedMatrix, pad
+
+Transition = np.ndarray | Array | PaddedMatrix
 
 
 @jax.tree_util.register_dataclass
@@ -26,9 +28,9 @@ from nebc_bayes.graph.padded import pad
 class WalkOperator:
     """B without its N × N entries. Build one with `walk_operator`; it can be passed into `jit`."""
 
-    transition: Any  # T, dense or padded
-    transposed: Any
-    gamma: Any
+    transition: Transition  # T
+    transposed: Transition
+    gamma: float
     tolerance: float
     size: int = field(metadata={"static": True})
     symmetric: bool = field(metadata={"static": True})
@@ -39,7 +41,7 @@ class WalkOperator:
         return self.size, self.size
 
     @in_float64
-    def __matmul__(self, vectors: Float[ArrayLike, "N ..."]) -> Any:
+    def __matmul__(self, vectors: Float[ArrayLike, "N ..."]) -> Array:
         """Return B @ vectors."""
         table = jnp.asarray(vectors, dtype=float)
         if table.shape[:1] != (self.size,):
@@ -47,7 +49,7 @@ class WalkOperator:
         return apply_walk(self, table.reshape(self.size, -1), False).reshape(table.shape)
 
     @in_float64
-    def rows(self, indices: Any) -> Any:
+    def rows(self, indices: Int[np.ndarray, " R"]) -> np.ndarray | Array:
         """Return the chosen rows of B, with shape (len(indices), N)."""
         if not is_traced(indices):
             indices = np.arange(self.size)[indices]  # NumPy refuses an index out of range
@@ -56,7 +58,7 @@ class WalkOperator:
 
 
 def walk_operator(
-    W: Any, gamma: Any = 0.4, *, steps: int | None = None, tolerance: float = 1e-12
+    W: MatrixLike, gamma: float = 0.4, *, steps: int | None = None, tolerance: float = 1e-12
 ) -> WalkOperator:
     """Return B as an operator that offers `B @ V` and `B.rows(indices)`.
 
@@ -92,7 +94,7 @@ def apply_walk(walk: WalkOperator, vectors: Array, transposed: bool) -> Array:
     if walk.steps is not None:
         return finite_walk(forward, walk.gamma, vectors, walk.steps)
 
-    def solver(transition: Any) -> Callable[[Any, Array], Array]:
+    def solver(transition: Transition) -> Callable[[object, Array], Array]:
         return lambda _, rhs: _solve(walk, transition, rhs)
 
     # Implicit differentiation: the number of iterations depends on γ, and is not unrolled.
@@ -102,7 +104,7 @@ def apply_walk(walk: WalkOperator, vectors: Array, transposed: bool) -> Array:
     return (1 - walk.gamma) * solution
 
 
-def finite_walk(transition: Any, gamma: Any, start: Array, steps: int) -> Array:
+def finite_walk(transition: Transition, gamma: float, start: Array, steps: int) -> Array:
     """Equation (5), G ← (1 - γ) G* + γ T G, from G = G*."""
     return jax.lax.fori_loop(
         0, steps, lambda _, G: (1 - gamma) * start + gamma * (transition @ G), start
@@ -114,7 +116,7 @@ def num_iterations(walk: WalkOperator) -> Array:
     return jnp.ceil(jnp.log(walk.tolerance / 2) / jnp.log(rate)).astype(int)
 
 
-def _solve(walk: WalkOperator, transition: Any, rhs: Array) -> Array:
+def _solve(walk: WalkOperator, transition: Transition, rhs: Array) -> Array:
     """Solve x = rhs + γTx by iteration.
 
     A symmetric W gives T a real spectrum, and Chebyshev's weights then shrink the error by
@@ -122,7 +124,7 @@ def _solve(walk: WalkOperator, transition: Any, rhs: Array) -> Array:
     """
     gamma = walk.gamma
 
-    def step(_: Any, state: tuple) -> tuple:
+    def step(_: int, state: tuple) -> tuple:
         previous, current, weight = state
         weight = 1 / (1 - gamma**2 * weight / 4) if walk.symmetric else jnp.ones_like(weight)
         following = weight * (rhs + gamma * (transition @ current)) + (1 - weight) * previous

@@ -1,14 +1,15 @@
 """The entropy of the harmonic function on a smoothed Gaussian graph, with its gradient."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
 
 from nebc_bayes._numerics import in_float64, require_memory
+from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.propagation.inputs import check_positive, read_one_hot, read_points
 
 # Without this share of uniform steps, narrow kernels make I - P_uu singular to rounding.
@@ -21,7 +22,9 @@ class LabelEntropy(NamedTuple):
     proba: Float[np.ndarray, "N K"]  # the harmonic function whose entropy it is
 
 
-def label_entropy(X: Any, y: Any, length_scales: Any, *, smoothing: float = 1e-3) -> LabelEntropy:
+def label_entropy(
+    X: MatrixLike, y: ArrayLike, length_scales: ArrayLike, *, smoothing: float = 1e-3
+) -> LabelEntropy:
     """Return H = -Σ_k f_ik log f_ik, averaged over the unlabelled rows, and its gradient.
 
     f is the harmonic function of P̃ = (1 - ε) P + ε U. U is uniform, and P is the dense matrix
@@ -50,7 +53,7 @@ def label_entropy(X: Any, y: Any, length_scales: Any, *, smoothing: float = 1e-3
     return evaluate(np.broadcast_to(np.log(scales), points.shape[1]), points, one_hot, smoothing)
 
 
-def check_smoothing(smoothing: Any) -> float:
+def check_smoothing(smoothing: float) -> float:
     if check_positive(smoothing, "smoothing", or_zero=True) >= 1:
         raise ValueError(
             f"smoothing is the chance of a step to a random row and must lie in [0, 1), "
@@ -59,7 +62,7 @@ def check_smoothing(smoothing: Any) -> float:
     return float(smoothing)
 
 
-def dense_centered(points: Any, remedy: str) -> Float[np.ndarray, "N D"]:
+def dense_centered(points: Matrix, remedy: str) -> Float[np.ndarray, "N D"]:
     """Return points ready for `evaluate`, whose distances would lose digits to an offset."""
     rows, columns = points.shape
     if rows < 2:
@@ -69,7 +72,7 @@ def dense_centered(points: Any, remedy: str) -> Float[np.ndarray, "N D"]:
         f"The entropy of {rows:,} rows and {columns:,} columns",
         remedy,
     )
-    points = points.toarray() if sp.issparse(points) else points
+    points = points if isinstance(points, np.ndarray) else points.toarray()
     return points - np.median(points, axis=0)
 
 

@@ -1,10 +1,10 @@
 """Label propagation: the harmonic function that takes the labels as its boundary values."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_choice, check_proportions
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.propagation.balance import BALANCES, Interior
 from nebc_bayes.propagation.inputs import read_affinity, read_one_hot
@@ -13,12 +13,12 @@ from nebc_bayes.propagation.solver import make_solver
 
 
 def harmonic_function(
-    W: Any,
-    y: Any,
+    W: MatrixLike,
+    y: ArrayLike,
     *,
     method: str = "solve",
     balance: str | None = None,
-    class_proportions: Any = None,
+    class_proportions: ArrayLike | None = None,
     num_classes: int | None = None,
     max_iter: int = 10_000,
     tol: float = 1e-6,
@@ -67,7 +67,9 @@ def harmonic_function(
     return Propagation(proba, converged, n_iter)
 
 
-def harmonic_prior(counts: np.ndarray, balance: str | None, class_proportions: Any) -> np.ndarray:
+def harmonic_prior(
+    counts: np.ndarray, balance: str | None, class_proportions: ArrayLike | None
+) -> np.ndarray:
     """Return the class proportions in force, given the number of labels of each class."""
     if class_proportions is not None:
         return check_proportions(class_proportions, len(counts))

@@ -1,21 +1,24 @@
 """The arguments that the methods of this package share, checked."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_count, check_label_codes, check_nonnegative, check_proportions
+from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.affinity import without_diagonal
 
 
-def read_affinity(W: Any) -> sp.csr_array:
+def read_affinity(W: MatrixLike) -> sp.csr_array:
     return without_diagonal(check_nonnegative(W, "W"))
 
 
-def read_one_hot(y: Any, num_rows: int, num_classes: int | None = None) -> Float[np.ndarray, "N K"]:
+def read_one_hot(
+    y: ArrayLike, num_rows: int, num_classes: int | None = None
+) -> Float[np.ndarray, "N K"]:
     """Return labels as indicator rows. An unlabelled row is all zeros."""
     if num_classes is None:
         values = np.asarray(y)
@@ -27,7 +30,9 @@ def read_one_hot(y: Any, num_rows: int, num_classes: int | None = None) -> Float
     return (codes[:, None] == np.arange(num_classes)).astype(float)
 
 
-def label_weights(one_hot: np.ndarray, class_proportions: Any) -> Float[np.ndarray, " K"]:
+def label_weights(
+    one_hot: np.ndarray, class_proportions: ArrayLike | None
+) -> Float[np.ndarray, " K"]:
     """Return the weight of one label of each class that makes the labels add up to proportions."""
     counts = one_hot.sum(axis=0)
     if class_proportions is None:
@@ -36,7 +41,7 @@ def label_weights(one_hot: np.ndarray, class_proportions: Any) -> Float[np.ndarr
     return np.divide(shares * counts.sum(), counts, out=np.zeros(len(counts)), where=counts > 0)
 
 
-def read_points(X: Any) -> Any:
+def read_points(X: MatrixLike) -> Matrix:
     """Return features as finite float64, a dense array or CSR."""
     points = sp.csr_array(X, dtype=float) if sp.issparse(X) else np.asarray(X, dtype=float)
     if points.ndim != 2 or 0 in points.shape:
@@ -46,7 +51,7 @@ def read_points(X: Any) -> Any:
     return points
 
 
-def check_positive(value: Any, name: str, or_zero: bool = False) -> float:
+def check_positive(value: object, name: str, or_zero: bool = False) -> float:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
     if not (0 < number < np.inf or (or_zero and number == 0)):
         wanted = "0 or a finite positive number" if or_zero else "a finite positive number"

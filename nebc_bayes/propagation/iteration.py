@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_count, check_gamma
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.propagation.inputs import label_weights, read_affinity, read_one_hot
 from nebc_bayes.propagation.result import Propagation, complete_rows
@@ -15,12 +16,12 @@ from nebc_bayes.propagation.solver import make_solver
 
 
 def label_iteration(
-    W: Any,
-    y: Any,
+    W: MatrixLike,
+    y: ArrayLike,
     gamma: float = 0.9,
     *,
     steps: int | None = None,
-    class_proportions: Any = None,
+    class_proportions: ArrayLike | None = None,
     num_classes: int | None = None,
     max_iter: int = 10_000,
     tol: float = 1e-6,
@@ -72,12 +73,12 @@ def label_iteration(
 
 
 def label_iterates(
-    W: Any,
-    y: Any,
+    W: MatrixLike,
+    y: ArrayLike,
     gamma: float = 0.9,
     *,
     steps: int,
-    class_proportions: Any = None,
+    class_proportions: ArrayLike | None = None,
     num_classes: int | None = None,
 ) -> Iterator[Float[np.ndarray, "N K"]]:
     """Yield G^(0) = G*, G^(1), …, G^(steps) of Table 1, one at a time: the frames of an animation.
@@ -103,7 +104,7 @@ def label_iterates(
 
 
 def _start(
-    y: Any, num_rows: int, num_classes: int | None, class_proportions: Any
+    y: ArrayLike, num_rows: int, num_classes: int | None, class_proportions: ArrayLike | None
 ) -> Float[np.ndarray, "N K"]:
     one_hot = read_one_hot(y, num_rows, num_classes)
     weights = label_weights(one_hot, class_proportions)

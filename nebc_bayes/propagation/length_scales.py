@@ -1,12 +1,14 @@
 """Learning W: the length scales under which the unlabelled rows are classified most decisively."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult, minimize
 
 from nebc_bayes._checks import check_count
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.neighbors import distinct_rows, neighbors_within
 from nebc_bayes.propagation.entropy import check_smoothing, dense_centered, evaluate
 from nebc_bayes.propagation.inputs import check_positive, read_one_hot, read_points
@@ -28,8 +30,8 @@ class LengthScales(NamedTuple):
 
 
 def learn_length_scales(
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
     smoothing: float = 1e-3,
     shared: bool = False,
@@ -107,7 +109,7 @@ def learn_length_scales(
 
 
 def _scales_from_labels(points: np.ndarray, one_hot: np.ndarray) -> Float[np.ndarray, " D"]:
-    """Return log scales that weigh each column by its share of variance between the classes.
+    """Return log scales that weight each column by its share of variance between the classes.
 
     With several noise columns the entropy is flat in each, and gives a descent no direction.
     """

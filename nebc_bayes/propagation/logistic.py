@@ -5,18 +5,17 @@
     Q(θ) = Σ_j Σ_k counts_jk log σ_jk - ridge |θ|² / 2.
 """
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Float
+from scipy.sparse.linalg import LinearOperator, cg
 
-Features = Any  # (N, D): a float64 ndarray or a CSR array
+from nebc_bayes._types import Matrix
 
 _MAX_HALVINGS = 60
 _MAX_INNER_STEPS = 100
 
 
-def log_probabilities(X: Features, theta: Float[np.ndarray, "D+1 K"]) -> Float[np.ndarray, "N K"]:
+def log_probabilities(X: Matrix, theta: Float[np.ndarray, "D+1 K"]) -> Float[np.ndarray, "N K"]:
     """Return log σ."""
     logits = _logits(X, theta)
     logits -= logits.max(axis=1, keepdims=True)
@@ -24,14 +23,14 @@ def log_probabilities(X: Features, theta: Float[np.ndarray, "D+1 K"]) -> Float[n
 
 
 def gradient(
-    X: Features, counts: np.ndarray, theta: np.ndarray, probs: np.ndarray, ridge: float
+    X: Matrix, counts: np.ndarray, theta: np.ndarray, probs: np.ndarray, ridge: float
 ) -> Float[np.ndarray, "D+1 K"]:
     """Return ∇Q, given σ at θ."""
     return _gather(X, counts - _row_sums(counts) * probs) - ridge * theta
 
 
 def newton_direction(
-    X: Features,
+    X: Matrix,
     counts: np.ndarray,
     probs: np.ndarray,
     slope: np.ndarray,
@@ -44,22 +43,17 @@ def newton_direction(
     is safe.
     """
     weighted = _row_sums(counts) * probs
-    direction, residual, search = np.zeros_like(slope), slope, slope
-    norm = initial = np.vdot(slope, slope)
-    for _ in range(_MAX_INNER_STEPS):
-        if norm <= rtol**2 * initial:
-            break
-        change = _logits(X, search)
-        image = _gather(X, weighted * (change - _row_sums(probs * change))) + ridge * search
-        length = norm / np.vdot(search, image)
-        direction, residual = direction + length * search, residual - length * image
-        previous, norm = norm, np.vdot(residual, residual)
-        search = residual + norm / previous * search
-    return direction
+
+    def curvature(flat: np.ndarray) -> np.ndarray:
+        change = _logits(X, flat.reshape(slope.shape))
+        return _gather(X, weighted * (change - _row_sums(probs * change))).ravel() + ridge * flat
+
+    system = LinearOperator((slope.size, slope.size), curvature, dtype=float)
+    return cg(system, slope.ravel(), rtol=rtol, maxiter=_MAX_INNER_STEPS)[0].reshape(slope.shape)
 
 
 def backtrack(
-    X: Features,
+    X: Matrix,
     counts: np.ndarray,
     theta: np.ndarray,
     log_probs: np.ndarray,
@@ -75,11 +69,11 @@ def backtrack(
     return None
 
 
-def _logits(X: Features, theta: np.ndarray) -> np.ndarray:
+def _logits(X: Matrix, theta: np.ndarray) -> np.ndarray:
     return X @ theta[:-1] + theta[-1]
 
 
-def _gather(X: Features, values: np.ndarray) -> np.ndarray:
+def _gather(X: Matrix, values: np.ndarray) -> np.ndarray:
     """Apply the transpose of `_logits`."""
     return np.concatenate([X.T @ values, (np.ones(len(values)) @ values)[None]])
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_count, check_walk
+from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.walk import WalkOperator
 from nebc_bayes.propagation import logistic
 from nebc_bayes.propagation.inputs import check_positive, label_weights, read_one_hot, read_points
@@ -33,12 +36,12 @@ class _LabelledRows(NamedTuple):
 
 
 def parametric_em(
-    B: Any,
-    X: Any,
-    y: Any,
+    B: MatrixLike | WalkOperator,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
     ridge: float = 0.1,
-    class_proportions: Any = None,
+    class_proportions: ArrayLike | None = None,
     num_classes: int | None = None,
     max_iter: int = 1_000,
     tol: float = 1e-5,
@@ -85,7 +88,7 @@ def parametric_em(
 
 def _run_em(
     walk: _LabelledRows,
-    X: logistic.Features,
+    X: Matrix,
     labels: Float[np.ndarray, "L K"],
     theta: np.ndarray,
     ridge: float,
@@ -112,7 +115,9 @@ def _run_em(
     return ParametricFit(theta, probs, np.array(objective), converged, len(objective))
 
 
-def _labelled_rows(walk: Any, labelled: Bool[np.ndarray, " N"]) -> _LabelledRows:
+def _labelled_rows(
+    walk: WalkOperator | sp.csr_array, labelled: Bool[np.ndarray, " N"]
+) -> _LabelledRows:
     indices = np.flatnonzero(labelled)
     if not isinstance(walk, WalkOperator):
         rows = walk[indices]
@@ -127,5 +132,5 @@ def _labelled_rows(walk: Any, labelled: Bool[np.ndarray, " N"]) -> _LabelledRows
             spread[indices] = values
             return np.maximum(transposed @ spread, 0)
 
-        return _LabelledRows(lambda probs: (walk @ probs)[indices], backward)
+        return _LabelledRows(lambda probs: np.asarray(walk @ probs)[indices], backward)
     return _LabelledRows(rows.dot, rows.T.dot)

@@ -8,15 +8,18 @@ A, c and b are non-negative, and a path leads from every node to a leak.
 """
 
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, SuperLU, lgmres, splu
+from scipy.sparse.linalg import LinearOperator, SuperLU, cg, lgmres, splu
 
 from nebc_bayes._checks import check_choice, check_count
+from nebc_bayes._numerics import one_blas_thread, thread_map
 from nebc_bayes.graph.affinity import is_symmetric
 from nebc_bayes.propagation.inputs import check_positive
 
@@ -26,6 +29,7 @@ _ALWAYS_DENSE = 300  # nodes; up to here dense elimination is as fast as anythin
 _DENSE_RESCUE = 5_000  # nodes; up to here it takes over where a sparse factorisation loses digits
 _MAX_BANDWIDTH = 2_000  # a wider graph, as from data of high dimension, fills its factors in
 _LEAST_LEAK = 1e-280  # keeps every pivot above 0 when products of weights underflow
+_LEAST_RESIDUAL = 1e-150  # its square is still positive
 _RESTART = 30
 
 
@@ -43,10 +47,7 @@ class Solver(NamedTuple):
     tol: float
 
     def __call__(
-        self,
-        weights: sp.csr_array,
-        leak: Float[np.ndarray, " n"],
-        rhs: Float[np.ndarray, "n columns"],
+        self, weights: sp.csr_array, leak: Float[np.ndarray, " n"], rhs: Float[np.ndarray, "n K"]
     ) -> Solution:
         if len(leak) == 0:
             return Solution(rhs, True, 1)
@@ -58,9 +59,8 @@ class Solver(NamedTuple):
             return _propagate(step, rhs, self.max_iter, self.tol)
         if len(leak) <= _ALWAYS_DENSE or step.nnz > len(leak) ** 2 / 8 or is_narrow(step):
             return _solve_directly(step, leak, rhs, self.tol)
-        if is_symmetric(weights):
-            return _conjugate_gradients(step, total / total.max(), rhs, self.max_iter, self.tol)
-        return _minimal_residuals(step, rhs, self.max_iter, self.tol)
+        volume = total if is_symmetric(weights) else None
+        return _solve_by_krylov(step, volume, rhs, self.max_iter, self.tol)
 
 
 def make_solver(method: str, max_iter: int, tol: float) -> Solver:
@@ -147,61 +147,29 @@ def _propagate(step: sp.csr_array, rhs: np.ndarray, max_iter: int, tol: float) -
     return Solution(values, False, max_iter)
 
 
-def _allowed_residual(
-    rhs: np.ndarray, walk_lengths: np.ndarray, length_residual: float, tol: float
-) -> Float[np.ndarray, " columns"]:
-    """Return the largest residual in each column that guarantees an error below `tol`.
-
-    The error is at most the residual times the longest expected walk, which solves x = P x + 1.
-    """
-    longest = max(walk_lengths.max(), 1.0)
-    least_size = np.maximum(rhs.max(axis=0), rhs.min(axis=0) * longest)
-    return tol * least_size * max(1 - length_residual, 0) / longest
-
-
-def _conjugate_gradients(
-    step: sp.csr_array, volume: np.ndarray, rhs: np.ndarray, max_iter: int, tol: float
+def _solve_by_krylov(
+    step: sp.csr_array, volume: np.ndarray | None, rhs: np.ndarray, max_iter: int, tol: float
 ) -> Solution:
-    """Solve all columns at once. I - P is self-adjoint when nodes are weighed by their volume."""
-    residual = np.column_stack([rhs, np.ones(len(rhs))])
-    values, direction = np.zeros_like(residual), residual.copy()
-    norm = volume @ residual**2
-    extremes = np.stack([rhs.min(axis=0), rhs.max(axis=0)])
-    tiny = np.finfo(float).tiny
-    for n_iter in range(1, max_iter + 1):
-        image = direction - step @ direction
-        curvature = volume @ (direction * image)
-        length = np.divide(norm, curvature, out=np.zeros_like(norm), where=curvature > tiny)
-        values += length * direction
-        residual -= length * image
-        previous, norm = norm, volume @ residual**2
-        direction *= norm / np.maximum(previous, tiny)
-        direction += residual
-        if n_iter % 10 == 0 or n_iter == max_iter:  # the test costs as much as a step
-            worst = np.abs(residual).max(axis=0)
-            if (worst[:-1] <= _allowed_residual(extremes, values[:, -1], worst[-1], tol)).all():
-                return Solution(values[:, :-1].clip(0), True, n_iter)
-    return Solution(values[:, :-1].clip(0), False, max_iter)
+    """Solve by conjugate gradients or, on a directed graph, which has no `volume`, by GMRES."""
+    # Weighting each node by the root of its volume makes an undirected graph's I - P symmetric.
+    root = np.ones(len(rhs)) if volume is None else np.sqrt(volume / volume.max()).clip(1e-100)
+    system = sp.eye_array(len(rhs)) - sp.diags_array(root) @ step @ sp.diags_array(1 / root)
+    inner = min(_RESTART, max_iter)
+    gmres = partial(lgmres, maxiter=max_iter // inner, inner_m=inner)
+    method = gmres if volume is None else partial(cg, maxiter=max_iter)
 
+    def solve(column: np.ndarray, allowed: float) -> tuple[np.ndarray, float, int]:
+        products, atol = count(), max(allowed * root.min(), _LEAST_RESIDUAL)
+        counted = LinearOperator(step.shape, lambda v: (next(products), system @ v)[1], dtype=float)
+        x = method(counted, root * column, rtol=0, atol=atol)[0] / root
+        return x, np.abs(column - x + step @ x).max(), next(products)
 
-def _minimal_residuals(step: sp.csr_array, rhs: np.ndarray, max_iter: int, tol: float) -> Solution:
-    """Solve a directed graph's system column by column, with restarted GMRES."""
-    products: list[int] = []
-
-    def multiply(vector: np.ndarray) -> np.ndarray:
-        products[-1] += 1
-        return vector - step @ vector
-
-    def solve(column: np.ndarray, allowed: float) -> tuple[np.ndarray, float]:
-        products.append(0)
-        system = LinearOperator(step.shape, multiply, dtype=float)
-        inner = min(_RESTART, max_iter)
-        x = lgmres(system, column, rtol=0, atol=allowed, maxiter=max_iter // inner, inner_m=inner)[
-            0
-        ]
-        return x, np.abs(column - x + step @ x).max()
-
-    allowed = _allowed_residual(rhs, *solve(np.ones(len(rhs)), 0.1), tol)
-    values, residuals = zip(*map(solve, rhs.T, allowed), strict=True)
-    converged = bool((np.array(residuals) <= allowed).all())
-    return Solution(np.column_stack(values).clip(0), converged, max(products))
+    with one_blas_thread():
+        # The error is at most the residual times the longest expected walk, x of x = P x + 1.
+        lengths, slack, _ = solve(np.ones(len(rhs)), 0.1)
+        longest = max(lengths.max(), 1.0)
+        least_size = np.maximum(rhs.max(axis=0), rhs.min(axis=0) * longest)
+        allowed = tol * least_size * max(1 - slack, 0) / longest
+        solved = thread_map(lambda k: solve(rhs[:, k], allowed[k]), range(len(allowed)))
+    values, residuals, steps = zip(*solved, strict=True)
+    return Solution(np.column_stack(values).clip(0), bool((residuals <= allowed).all()), max(steps))

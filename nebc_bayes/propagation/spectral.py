@@ -1,15 +1,17 @@
 """The Laplacian, and the heat kernel, Green's function and normalised cut that come from it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh, expm
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nebc_bayes._numerics import require_memory
+from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import is_symmetric, reaches
 from nebc_bayes.propagation.inputs import check_positive, read_affinity, read_one_hot
 from nebc_bayes.propagation.solver import eliminate, factorize, is_narrow
@@ -25,7 +27,7 @@ class NormalizedCut(NamedTuple):
     eigenvalue: float  # λ, below which no cut's value can be
 
 
-def laplacian(W: Any) -> sp.csr_array:
+def laplacian(W: MatrixLike) -> sp.csr_array:
     """Return L = D - W as a sparse array. For a symmetric W, f'Lf = ½ Σ w_ij (f_i - f_j)².
 
     >>> laplacian([[0, 2], [2, 0]]).toarray()
@@ -36,7 +38,7 @@ def laplacian(W: Any) -> sp.csr_array:
     return sp.csr_array(sp.diags_array(affinity.sum(axis=1)) - affinity)
 
 
-def heat_kernel(W: Any, t: float, y: Any = None) -> Float[np.ndarray, "n n"]:
+def heat_kernel(W: MatrixLike, t: float, y: ArrayLike | None = None) -> Float[np.ndarray, "n n"]:
     """Return the dense matrix exp(-tL), or with labels `y` exp(-t L_uu) on the unlabelled rows.
 
     Entry (i, j) is the chance that a walk from i, which takes each edge at the rate of its weight,
@@ -65,7 +67,7 @@ def heat_kernel(W: Any, t: float, y: Any = None) -> Float[np.ndarray, "n n"]:
     return np.maximum(expm(-t * generator.toarray()), 0)
 
 
-def greens_function(W: Any, y: Any) -> Float[np.ndarray, "u u"]:
+def greens_function(W: MatrixLike, y: ArrayLike) -> Float[np.ndarray, "u u"]:
     """Return G = L_uu^-1 = ∫ exp(-t L_uu) dt, dense, over the unlabelled rows in their order.
 
     Entry (i, j) is the time that a walk from i spends on j before it meets a label. The harmonic
@@ -105,7 +107,7 @@ def greens_function(W: Any, y: Any) -> Float[np.ndarray, "u u"]:
     return green
 
 
-def normalized_cut(W: Any) -> NormalizedCut:
+def normalized_cut(W: MatrixLike) -> NormalizedCut:
     """Split a symmetric graph in two, without labels, by the second eigenvector of L f = λ D f.
 
     Of all thresholds on the vector, the one whose cut has the least value is taken. This
