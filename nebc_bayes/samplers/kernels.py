@@ -29,6 +29,7 @@ class _GibbsKernel(MCMCKernel):
     """Runs a pure sampler on the arguments of `ddd_model`, in the caller's precision."""
 
     _sampler: Sampler
+    _prepare: Callable[..., tuple]
 
     def __init__(self, model: Callable = ddd_model) -> None:
         if model is not ddd_model:
@@ -86,9 +87,6 @@ class _GibbsKernel(MCMCKernel):
     def _arrays(self) -> PyTree:
         return jax.tree.map(jnp.asarray, self._data)
 
-    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
-        raise NotImplementedError
-
 
 def _require_concrete(*arguments: object) -> None:
     if is_traced(arguments):
@@ -112,7 +110,8 @@ class RhoLambdaGibbs(_GibbsKernel):
 
     _sampler = rho_lambda.SAMPLER
 
-    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
+    @staticmethod
+    def _prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
         return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), base, y)
 
 
@@ -123,6 +122,4 @@ class CollapsedGibbs(_GibbsKernel):
     """
 
     _sampler = collapsed.SAMPLER
-
-    def _prepare(self, walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
-        return collapsed.prepare(walk, base, y, alpha)
+    _prepare = staticmethod(collapsed.prepare)
