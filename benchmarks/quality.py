@@ -56,10 +56,10 @@ def one_trial(models, X, W, y, rows):
     yield {"method": OURS, **ours, **coverage(posterior, truth, hidden)}
     if len(models) == 1:
         return
-    problem = posterior._problem
+    problem = posterior.problem
     base = mean_probs(problem.base)
     # What sampler="collapsed" averages, on the same base draws and without drawing y.
-    exact = problem.walk @ posterior._exact_atoms().atom_mean
+    exact = problem.walk @ posterior.exact().atom_mean
     gaps = posterior.gap_to_exact()[hidden]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         uniform = models[1].fit(X, given).label_distributions_  # a closed form: no draw matters

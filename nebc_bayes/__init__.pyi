@@ -1,8 +1,8 @@
 from . import plots as plots
 from . import propagation as propagation
 from ._version import __version__ as __version__
-from .annotation import annotate as annotate
 from .bases.programs import logistic_base as logistic_base
+from .bases.protocol import Base as Base
 from .ddd.conditionals import rho_lambda as rho_lambda
 from .ddd.models import ddd_model as ddd_model
 from .ddd.models import relaxed_model as relaxed_model
@@ -13,9 +13,6 @@ from .estimators.harmonic import HarmonicClassifier as HarmonicClassifier
 from .estimators.label_iteration import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLearner
 from .estimators.parametric import ParametricNeBC as ParametricNeBC
-from .estimators.starter import starter_rows as starter_rows
-from .estimators.storage.file import load as load
-from .estimators.storage.file import save as save
 from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix
 from .graph.truncation import truncated_walk as truncated_walk
@@ -25,8 +22,7 @@ from .posterior.inference import sample_joint_posterior as sample_joint_posterio
 from .posterior.inference import sample_posterior as sample_posterior
 from .posterior.result import Posterior as Posterior
 from .posterior.sweep import sweep_alpha as sweep_alpha
-from .samplers.ddd_gibbs import DDDGibbs as DDDGibbs
 from .samplers.kernels import CollapsedGibbs as CollapsedGibbs
 from .samplers.kernels import RhoLambdaGibbs as RhoLambdaGibbs
-from .samplers.statement import dependent_dirichlet as dependent_dirichlet
-from .tables.encoder import TableEncoder as TableEncoder
+from .storage.file import load as load
+from .storage.file import save as save

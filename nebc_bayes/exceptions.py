@@ -2,4 +2,4 @@
 
 
 class DataWarning(UserWarning):
-    """The fit went through, but something in the input makes part of it doubtful."""
+    """The fit went through, but something in the input makes part of it unreliable."""

@@ -54,7 +54,7 @@ def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | Non
     ax = _axes(ax, (7, 5))
     points, names = _plane(X)
     if isinstance(posterior, Posterior):
-        probs, classes, given = posterior.proba, posterior.classes, posterior._problem.y >= 0
+        probs, classes, given = posterior.proba, posterior.classes, posterior.problem.y >= 0
     else:
         probs = check_base_probs(posterior, len(points))
         classes, given = np.arange(probs.shape[1]), np.zeros(len(probs), dtype=bool)
@@ -167,7 +167,7 @@ def plot_cross_check(check: CrossCheck, *, ax: Axes | None = None) -> Axes:
     """Plot each sampler's difference from the collapsed one, for every unlabelled row and class."""
     ax = _axes(ax, (6.5, 4))
     exact = check.posteriors["collapsed"]
-    rows = exact._unlabelled
+    rows = exact.unlabelled
     reference = exact.proba[rows].ravel()
     ax.axhline(0, color="grey", lw=1)
     others = [name for name in check.posteriors if name != "collapsed"]

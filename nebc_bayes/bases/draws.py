@@ -1,12 +1,13 @@
-"""Draws of the base σ, held compactly and expanded one at a time.
+"""Draws of the base σ, held compactly and expanded a few at a time.
 
 Draw s of chain c has the number c × num_samples + s, and numbers wrap around, so a fixed base
-is one draw. All three classes are pytrees and can be passed into `jit`.
+is one draw. Each class is a pytree. Its `draw` gives one draw under `jit`, and its `at` gives
+several in NumPy, with the classes before the rows.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,11 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 
 from nebc_bayes._numerics import blocks, in_float64
+
+Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
+RowChoice = slice | np.ndarray
+ALL = slice(None)
+_FLOOR = 1e-30  # lets an offset raise a class that the base rules out everywhere
 
 
 class TabulatedBase(NamedTuple):
@@ -26,8 +32,15 @@ class TabulatedBase(NamedTuple):
     def num_draws(self) -> int:
         return len(self.probs)
 
-    def draw(self, number: Any) -> Float[Array, "N K"]:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.probs.shape[1:]
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
         return jnp.asarray(self.probs)[number % self.num_draws]
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        return self.probs[:, rows][numbers % self.num_draws].swapaxes(1, 2)
 
 
 class LinearBase(NamedTuple):
@@ -40,12 +53,28 @@ class LinearBase(NamedTuple):
     def num_draws(self) -> int:
         return len(self.weights)
 
-    def draw(self, number: Any) -> Float[Array, "N K"]:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.features), self.weights.shape[2]
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
         weights = jnp.asarray(self.weights)[number % self.num_draws]
         # With classes first, the product and the softmax both run along the long axis.
         logits = jnp.einsum("dk,nd->kn", weights, self.features, precision="highest")
         # The barrier stops XLA from computing the softmax again inside each of its uses.
         return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=0).T)
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        weights = self.weights[numbers % self.num_draws].swapaxes(1, 2)
+        logits = weights.reshape(-1, weights.shape[2]) @ self.features[rows].T
+        logits = logits.reshape(*weights.shape[:2], -1)
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits, out=logits)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def on(self, features: np.ndarray) -> "LinearBase":
+        return LinearBase(features, self.weights)
 
 
 @jax.tree_util.register_dataclass
@@ -53,26 +82,74 @@ class LinearBase(NamedTuple):
 class ProgramBase:
     """σ = program(features, K), with draws of the program's NumPyro sites."""
 
-    features: Any
-    sites: dict[str, Any]
-    program: Callable[[Any, int], Array] = field(metadata={"static": True})
+    features: Float[np.ndarray, "N ..."]
+    sites: dict[str, np.ndarray]
+    program: Program = field(metadata={"static": True})
     num_classes: int = field(metadata={"static": True})
 
     @property
     def num_draws(self) -> int:
         return max(map(len, self.sites.values()), default=1)
 
-    def draw(self, number: Any) -> Float[Array, "N K"]:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.features), self.num_classes
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
         values = {name: jnp.asarray(v)[number % self.num_draws] for name, v in self.sites.items()}
         return handlers.substitute(self.program, values)(self.features, self.num_classes)
 
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        return np.array(list(map(on_device(self.on(self.features[rows])), numbers))).swapaxes(1, 2)
 
-BaseDraws = TabulatedBase | LinearBase | ProgramBase
-Base = BaseDraws
+    def on(self, features: np.ndarray) -> "ProgramBase":
+        return replace(self, features=features)
+
+
+class OffsetBase(NamedTuple):
+    """σ_jk exp(t_k), renormalised: another base with an offset t per class on its logits."""
+
+    base: "BaseDraws"
+    offsets: Float[np.ndarray, "draws K"]
+
+    @property
+    def num_draws(self) -> int:
+        return max(len(self.offsets), self.base.num_draws)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        probs, offset = (
+            self.base.draw(number),
+            jnp.asarray(self.offsets)[number % len(self.offsets)],
+        )
+        odds = jnp.maximum(probs, _FLOOR) * jnp.exp(offset - offset.max()).astype(probs.dtype)
+        return jax.lax.optimization_barrier(odds / odds.sum(axis=1, keepdims=True))
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        return tilt(self.base.at(numbers, rows), self.offsets[numbers % len(self.offsets)])
+
+
+BaseDraws = TabulatedBase | LinearBase | ProgramBase | OffsetBase
+
+
+def with_offsets(base: BaseDraws, offsets: Float[np.ndarray, "draws K"] | None) -> BaseDraws:
+    return base if offsets is None else OffsetBase(base, offsets)
+
+
+def tilt(
+    probs: Float[np.ndarray, "S K R"], offsets: Float[np.ndarray, "S K"]
+) -> Float[np.ndarray, "S K R"]:
+    odds = np.maximum(probs, _FLOOR)
+    odds *= np.exp(offsets - offsets.max(axis=1, keepdims=True)).astype(odds.dtype)[:, :, None]
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 @in_float64
-def draw_of(base: Base, number: int) -> Any:
+def draw_of(base: BaseDraws, number: int) -> Float[np.ndarray, "N K"]:
     """Return one draw of σ as NumPy. For many calls, pass a base that is on the device."""
     return _draw(base, number)
 
@@ -81,24 +158,17 @@ _draw = jax.jit(lambda base, number: base.draw(number))
 
 
 @in_float64
-def on_device(base: Base) -> Callable[[int], np.ndarray]:
+def on_device(base: BaseDraws) -> Callable[[int], np.ndarray]:
     """Return `draw_of` for this base, which is copied to the device once."""
     placed = jax.device_put(base)
     return lambda number: draw_of(placed, number)
 
 
-def mean_probs(base: Base) -> Float[np.ndarray, "N K"]:
+def mean_probs(base: BaseDraws) -> Float[np.ndarray, "N K"]:
     """Return E[σ] over all draws."""
-    if isinstance(base, TabulatedBase):
-        return base.probs.mean(axis=0)
-    if isinstance(base, ProgramBase):
-        draw = on_device(base)
-        return np.asarray(sum(map(draw, range(base.num_draws)))) / base.num_draws
-    num_draws, _, num_classes = base.weights.shape
-    weights = base.weights.transpose(1, 2, 0).reshape(-1, num_classes * num_draws).astype(float)
-    means = np.empty((len(base.features), num_classes))
-    for rows in blocks(len(means), 2**18 // weights.shape[1]):
-        logits = (base.features[rows] @ weights).reshape(-1, num_classes, num_draws)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        means[rows] = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=2)
-    return means
+    (size, num_classes), numbers = base.shape, np.arange(base.num_draws)
+    total = np.zeros((num_classes, size))
+    for rows in blocks(size, 4096):
+        for span in blocks(len(numbers), 2**20 // (num_classes * min(size, 4096))):
+            total[:, rows] += base.at(numbers[span], rows).sum(axis=0, dtype=float)
+    return total.T / len(numbers)

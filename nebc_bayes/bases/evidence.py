@@ -21,10 +21,11 @@ def fit_variances(
     given: Int[np.ndarray, " G"],
     prior: Float[np.ndarray, "H 2"],
 ) -> Variances:
-    """Weigh kernels by p(targets | targets[given]), under log-normal priors (median, spread).
+    """Estimate the kernels' variances by p(targets | targets[given]).
 
-    People label one row of each class on purpose. Counting those rows as evidence would teach
-    that neighbours always differ, so the likelihood is conditioned on them.
+    The priors are log-normal (median, spread). People label one row of each class on purpose.
+    Counting those rows as evidence would teach that neighbours always differ, so
+    the likelihood is conditioned on them.
     """
     center, spread = np.log(prior[:, 0]), prior[:, 1]
     parts = (kernels, targets), (kernels[:, given][:, :, given], targets[given])

@@ -8,6 +8,7 @@
 | `density`   | a class that is more spread out: the log of the k-NN radius     |
 | `constant`  | classes of unequal size                                         |
 
+The first two are Matérn kernels on the graph, (τ + μ)^(-ν), of smoothness ν = 3 and ν = 1.
 Rows have a length of about 1 in every block. A precomputed graph has no `linear` or `density`.
 """
 
@@ -20,8 +21,8 @@ from jaxtyping import Float
 from sklearn.decomposition import PCA
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread, thread_map
+from nebc_bayes._types import Matrix
 from nebc_bayes.graph.build import Attachment, Graph
-from nebc_bayes.graph.neighbors import Points
 from nebc_bayes.graph.spectrum import Spectrum
 
 GRAPH_BLOCKS = ("clusters", "detail", "density")
@@ -46,13 +47,17 @@ class PointMap(NamedTuple):
     offset: Float[np.ndarray, " P"]
     log_radius_center: float
     log_radius_scale: float
+    density_limit: float = 3.0
 
-    def __call__(self, points: Points, radius: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, points: Matrix, radius: np.ndarray) -> dict[str, np.ndarray]:
         scores = points @ self.axes - self.offset
         # Halfway to unit length, so that a far row cannot be arbitrarily sure.
         scores /= np.sqrt((1 + (scores**2).sum(axis=1, keepdims=True)) / 2)
         density = (_log(radius) - self.log_radius_center) / self.log_radius_scale
-        return {"linear": scores, "density": np.clip(density, -3, 3)[:, None]}
+        return {
+            "linear": scores,
+            "density": density.clip(-self.density_limit, self.density_limit)[:, None],
+        }
 
 
 class GraphFeatures(NamedTuple):
@@ -113,7 +118,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
     return GraphFeatures(values, widths, point_map)
 
 
-def _fit_point_map(graph: Graph, points: Points, radius: np.ndarray) -> PointMap:
+def _fit_point_map(graph: Graph, points: Matrix, radius: np.ndarray) -> PointMap:
     usual = np.unique(graph.point_of_row[~graph.far])
     chosen = _sample(usual)
     sample, log_radius = points[chosen], _log(radius[chosen])

@@ -1,13 +1,14 @@
 """The `graph_gp` base: a Gaussian process on the graph, which yields draws of σ.
 
-1. Regress the centred one-hot labels on the graph features. The labels weigh the blocks.
+1. Regress the centred one-hot labels on the graph features. The labels set the blocks' variances.
 2. Draw the regression's weights from their posterior, which gives scores f.
-3. σ = softmax(temperature × f + class offsets). Leave-one-out predictions weigh the temperature.
+3. σ = softmax(temperature × f + class offsets). Leave-one-out predictions set the temperature.
 
 Regression stands in for a softmax likelihood, so this approximates a Bayesian classifier. Its
 constants were chosen for calibration on public data; docs/benchmarks.md says which.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,22 @@ import scipy.linalg as la
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
-from nebc_bayes._numerics import blocks, one_blas_thread
-from nebc_bayes.bases.draws import LinearBase
+from nebc_bayes._messages import Message, Setting
+from nebc_bayes._numerics import blocks, one_blas_thread, require_memory
+from nebc_bayes.bases.block_program import BlockProgram
+from nebc_bayes.bases.draws import LinearBase, ProgramBase
 from nebc_bayes.bases.evidence import Variances, fit_variances
-from nebc_bayes.bases.fitted import FittedBase
-from nebc_bayes.bases.graph_features import GRAPH_BLOCKS, GraphFeatures, block_columns
-from nebc_bayes.bases.held_out import HeldOut, checkable_labels, log_score
+from nebc_bayes.bases.graph_features import (
+    GRAPH_BLOCKS,
+    GraphFeatures,
+    block_columns,
+    class_gap,
+    graph_features,
+    num_modes,
+)
+from nebc_bayes.bases.held_out import checkable_labels, log_score
+from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows
+from nebc_bayes.graph.spectrum import Spectrum
 
 # Log-normal priors (median, spread of the logarithm) on variances, for targets of variance 1.
 VARIANCE_PRIORS = {
@@ -31,20 +42,61 @@ VARIANCE_PRIORS = {
     "constant": (0.08, 1.5),
     "noise": (0.03, 1.5),
 }
-# A regression doubts the 0s and 1s themselves, and so overstates the doubt about which is largest.
+# A regression is unsure of the 0s and 1s themselves, more than of which score is the largest.
 SPREAD = 0.5
 _TEMPERATURE_SPREAD = 0.4
-# Offsets, the walk and doubt about the variances all soften σ after the temperature is weighed.
+# Offsets, the walk and uncertain variances all soften σ after the temperature is estimated.
 _RESHARPEN = 1.2
+_ADJUSTED = (
+    f"The base is a regression in place of a classifier. For calibration its spread is multiplied "
+    f"by {SPREAD} and its temperature by {_RESHARPEN}."
+)
 _NUM_SETTINGS = 8  # draws of the variances
 _MAX_EVIDENCE_LABELS = 300
 _NUM_PROBES = 16  # normal draws behind each held-out probability
 
 
-class GraphGP(NamedTuple):
-    base: FittedBase
-    held_out_without_graph: HeldOut
-    settings: dict[str, float]  # each block's share of the variance, and the temperature
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedGraphGP(FittedBase):
+    """Its settings are each block's share of the variance, and the temperature."""
+
+    draws: LinearBase | ProgramBase
+    features: GraphFeatures
+
+    def extend(self, new_rows: NewRows) -> LinearBase | ProgramBase:
+        return self.draws.on(self.features.of_new_rows(new_rows.attachment))
+
+
+class GraphGP:
+    def fit(
+        self, data: Data, y: np.ndarray, *, num_classes: int, num_draws: int, seed: int
+    ) -> FittedGraphGP:
+        spectrum = _spectrum(data)
+        features = graph_features(data.graph, spectrum, num_classes)
+        gap = class_gap(spectrum, num_classes)
+        fitted = fit_graph_gp(features, gap, y, num_classes, num_draws, seed)
+        return replace(fitted, approximations=(_ADJUSTED, *_residual(spectrum)))
+
+    def as_program(self, data: Data) -> FittedGraphGP:
+        """Give the joint sampler the same priors, on the scale of logits."""
+        spectrum, num_classes = _spectrum(data), len(data.classes)
+        features = graph_features(data.graph, spectrum, num_classes)
+        median, spread = np.array([VARIANCE_PRIORS[name] for name in features.widths]).T
+        typical = typical_temperature(num_classes) * np.sqrt(median / num_classes)
+        program = BlockProgram(tuple(features.widths.values()), tuple(typical), tuple(spread / 2))
+        draws = ProgramBase(features.values, {}, program, num_classes)
+        return FittedGraphGP(draws=draws, saw_labels=False, features=features)
+
+
+def _spectrum(data: Data) -> Spectrum:
+    count = num_modes(len(data.classes))
+    remedy = Message("Use ", Setting("base", "logistic"), ", or fewer rows.")
+    require_memory(24.0 * data.X.shape[0] * count, "The graph's spectrum", remedy)
+    return data.spectrum(count)
+
+
+def _residual(spectrum: Spectrum) -> list[str]:
+    return [f"The eigenvectors have residual {spectrum.residual:.1g}."] if spectrum.residual else []
 
 
 class _Labels(NamedTuple):
@@ -80,7 +132,7 @@ def fit_graph_gp(
     num_classes: int,
     num_draws: int,
     seed: int,
-) -> GraphGP:
+) -> FittedGraphGP:
     """Fit the base, and draw from it. `gap` is the graph's `class_gap`."""
     rows = np.flatnonzero(y >= 0)
     gram, moments = np.zeros((features.values.shape[1],) * 2), np.zeros((1, num_classes))
@@ -93,19 +145,24 @@ def fit_graph_gp(
     flat_names = [name for name in names if name not in GRAPH_BLOCKS]
 
     with one_blas_thread():
-        variances = _weigh_blocks(labels, names)
+        variances = _estimate_variances(labels, names)
         best = _regress(labels, names, variances.mode)
-        temperatures, weights = _weigh_temperatures(labels, best, gap)
-        flat = _regress(labels, flat_names, _weigh_blocks(labels, flat_names).mode)
-        flat_temperature = np.dot(*_weigh_temperatures(labels, flat, gap))
+        temperatures, weights = _temperature_posterior(labels, best, gap)
+        flat = _regress(labels, flat_names, _estimate_variances(labels, flat_names).mode)
+        flat_temperature = np.dot(*_temperature_posterior(labels, flat, gap))
         rng = np.random.default_rng(seed)
         draws = _draw_weights(labels, variances, temperatures, weights, num_draws, rng)
 
     temperature = temperatures @ weights
     shares = softmax(variances.mode).tolist()
     settings = dict(zip([*names, "noise"], shares, strict=True), temperature=float(temperature))
-    base = FittedBase(LinearBase(features.values, draws), _held_out(labels, best, temperature))
-    return GraphGP(base, _held_out(labels, flat, flat_temperature), settings)
+    return FittedGraphGP(
+        draws=LinearBase(features.values, draws),
+        held_out=_held_out(labels, best, temperature),
+        held_out_without_graph=_held_out(labels, flat, flat_temperature),
+        settings=settings,
+        features=features,
+    )
 
 
 def _targets(classes: np.ndarray, num_classes: int) -> np.ndarray:
@@ -113,7 +170,7 @@ def _targets(classes: np.ndarray, num_classes: int) -> np.ndarray:
     return ((classes[:, None] == np.arange(num_classes)) - 1 / num_classes) * np.sqrt(num_classes)
 
 
-def _weigh_blocks(labels: _Labels, names: list[str]) -> Variances:
+def _estimate_variances(labels: _Labels, names: list[str]) -> Variances:
     rows = np.flatnonzero(labels.y >= 0)
     first = rows[np.unique(labels.y[rows], return_index=True)[1]]
     others = np.random.default_rng(0).permutation(np.setdiff1d(rows, first))[:_MAX_EVIDENCE_LABELS]
@@ -166,7 +223,7 @@ def _held_out(labels: _Labels, fit: _Regression, temperature: float) -> HeldOut:
     return held_out
 
 
-def _weigh_temperatures(
+def _temperature_posterior(
     labels: _Labels, fit: _Regression, gap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a grid of temperatures and its posterior weights.

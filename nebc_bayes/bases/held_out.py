@@ -1,6 +1,5 @@
-"""Each label predicted from all the others, which chooses γ and α and ranks doubtful labels."""
+"""Each label predicted from all the others, which chooses γ and α and ranks suspect labels."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +7,18 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.special import logit, softmax
 
-from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.bases.protocol import HeldOut
+from nebc_bayes.ddd.urn import ALPHA_PRIOR, urn_probability
 from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.truncation import walk_rows
 
 GAMMA_PRIOR = (0.3, 0.6)  # the median, and the standard deviation of the log odds
-ALPHA_PRIOR = (1.0, 1.5)  # the median, and the standard deviation of the logarithm
 WRONG_LABEL_RATE = 0.05  # assumed before looking at a label
 
 _GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
 _ALPHAS = np.geomspace(0.03, 100, 8)
 _MAX_LABELS = 300
 _MAX_ATOMS = 32
-
-# (labels, atoms) -> (pairs, K): σ at each atom, had that label not been given. Both hold rows.
-HeldOut = Callable[[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]], np.ndarray]
 
 
 class Smoothing(NamedTuple):
@@ -34,6 +30,7 @@ class LabelCheck(NamedTuple):
     rows: Int[np.ndarray, " L"]
     own_probability: Float[np.ndarray, " L"]  # p(y_i | the other labels)
     graph_gain: float | None  # in log score per label, over the base alone without the graph
+    wrong_label_rate: float = WRONG_LABEL_RATE
 
     @property
     def graph_helped(self) -> bool | None:
@@ -126,15 +123,9 @@ def check_labels(
     alpha: float,
 ) -> LabelCheck:
     rows = checkable_labels(y)
-    if held_out is None or without_graph is None or not len(rows):
+    if held_out is None or not len(rows):
         return LabelCheck(rows[:0], np.zeros(0), None)
     walk = normalize_rows(walk_rows(transition, gamma, rows, _MAX_ATOMS))
     own = own_label_probability(walk, rows, y, held_out, np.array([alpha]))[0].clip(0, 1)
-    alone = without_graph(rows, rows)[np.arange(len(rows)), y[rows]]
+    alone = (without_graph or held_out)(rows, rows)[np.arange(len(rows)), y[rows]]
     return LabelCheck(rows, own, float(log_score(own) - log_score(alone)) / len(rows))
-
-
-def probability_wrong(own_probability: np.ndarray, num_classes: int) -> np.ndarray:
-    """Return the chance that a label is wrong, if wrong ones name any other class at random."""
-    wrong = WRONG_LABEL_RATE * (1 - own_probability) / (num_classes - 1)
-    return wrong / (wrong + (1 - WRONG_LABEL_RATE) * own_probability)

@@ -1,8 +1,7 @@
 """Bases written as NumPyro functions, whose parameters are sampled jointly with the labels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +9,13 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
 from numpyro import handlers
 
 from nebc_bayes._checks import check_base_probs
-from nebc_bayes.bases.graph_gp import VARIANCE_PRIORS, typical_temperature
+from nebc_bayes._types import Matrix
+from nebc_bayes.bases.draws import Program, ProgramBase
+from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
 
 
 def logistic_base(features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:
@@ -31,27 +33,42 @@ def logistic_base(features: Float[Array, "N D"], num_classes: int) -> Float[Arra
     return jax.nn.softmax(scale * (features @ weights) / np.sqrt(num_features) + intercept)
 
 
-@dataclass(frozen=True)
-class BlockProgram:
-    """Logistic regression on the graph features, with one log-normal scale for each block.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedProgram(FittedBase):
+    draws: ProgramBase
+    center: np.ndarray | float
+    scale: np.ndarray | float
 
-    The priors are those of the closed-form `graph_gp` base, on the scale of logits.
-    """
+    def extend(self, new_rows: NewRows) -> ProgramBase:
+        return self.draws.on((dense(new_rows.X) - self.center) / self.scale)
 
-    widths: tuple[tuple[str, int], ...]
 
-    def __call__(self, features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:
-        names, widths = zip(*self.widths, strict=True)
-        median, spread = np.array([VARIANCE_PRIORS[name] for name in names]).T
-        typical = typical_temperature(num_classes) * np.sqrt(median / num_classes)
-        scales = numpyro.sample("scales", dist.LogNormal(np.log(typical), spread / 2).to_event())
-        shape = sum(widths), num_classes
-        weights = numpyro.sample("weights", dist.Normal().expand(shape).to_event())
-        return jax.nn.softmax(features @ (jnp.repeat(scales, np.array(widths))[:, None] * weights))
+class NumPyroFunction(NamedTuple):
+    program: Program
+
+    def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedBase:
+        raise ValueError('A NumPyro function as base needs sampler="joint".')
+
+    def as_program(self, data: Data) -> FittedProgram:
+        return unsampled(self.program, data)
+
+
+def unsampled(
+    program: Program, data: Data, center: np.ndarray | float = 0.0, scale: np.ndarray | float = 1.0
+) -> FittedProgram:
+    """Return a base whose sites the joint sampler has yet to draw."""
+    draws = ProgramBase((dense(data.X) - center) / scale, {}, program, len(data.classes))
+    return FittedProgram(draws=draws, saw_labels=False, center=center, scale=scale)
+
+
+def dense(X: Matrix) -> np.ndarray:
+    if not isinstance(X, np.ndarray):
+        raise ValueError('This base needs dense features to be sampled jointly. Use "graph_gp".')
+    return X
 
 
 def check_program(
-    program: Callable[[Any, int], Any], features: Any, num_rows: int, num_classes: int
+    program: Program, features: ArrayLike, num_rows: int, num_classes: int
 ) -> np.ndarray:
     """Try a base on the features, and return them as an array."""
     features = np.asarray(features, dtype=float)

@@ -36,7 +36,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
         return
 
     from nebc_bayes.cli.report import write_report
-    from nebc_bayes.estimators.storage.file import write_model
+    from nebc_bayes.storage.file import write_model
 
     _keep_compilations()
     _show_stage(args, "Fitting…")
@@ -61,7 +61,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     _check_outputs(args, [args.table, args.model], ["out"])
 
     from nebc_bayes.estimators.ddd import DDDClassifier
-    from nebc_bayes.estimators.storage.file import read_model
+    from nebc_bayes.storage.file import read_model
 
     model, stored = read_model(args.model)
     data = intake.for_predicting(args, _rules(model, stored, args.model))

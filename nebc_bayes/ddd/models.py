@@ -116,5 +116,5 @@ def _checked(B: MatrixLike, sigma: ArrayLike, y: ArrayLike | None, alpha: Scalar
     if y is not None and not is_traced(y):
         check_label_codes(y, *np.shape(sigma))
     if not is_traced(alpha):
-        check_alpha(alpha)
+        check_alpha(alpha)  # type: ignore[arg-type]
     return jnp.asarray(B), jnp.asarray(sigma)

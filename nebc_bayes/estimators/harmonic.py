@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._messages import warn
-from nebc_bayes._types import LabelsLike, Matrix, Proportions
+from nebc_bayes._types import LabelsLike, Proportions
+from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.graph.build import Attachment
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
 
 
@@ -66,11 +66,11 @@ class HarmonicClassifier(GraphClassifier):
         self.unlabeled = unlabeled
         self.classes = classes
 
-    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
         proportions = None if given is None else self._proportions(given)
         proba, self.converged_, self.n_iter_ = harmonic_function(
-            self._graph.affinity,
+            self.rows_.graph.affinity,
             codes,
             method=self.method,
             balance=self.balance,
@@ -99,7 +99,7 @@ class HarmonicClassifier(GraphClassifier):
             'Label rows there, or use graph="knn" with more neighbours.'
         )
 
-    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
-        probs = super()._extend(X, attachment)
-        probs[self._reaches_no_label(attachment)] = self.class_prior_
+    def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        probs = super()._extend(new_rows)
+        probs[self.rows_.reaches_no_label(new_rows.attachment)] = self.class_prior_
         return np.minimum(probs, 1)

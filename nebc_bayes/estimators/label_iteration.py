@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._messages import warn
-from nebc_bayes._types import LabelsLike, Matrix, Proportions
+from nebc_bayes._types import LabelsLike, Proportions
+from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.graph.build import Attachment
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration
 
 
@@ -70,23 +70,23 @@ class LabelIterationClassifier(GraphClassifier):
         """Yield G^(0), …, G^(steps) of Table 1 on the fitted graph: the frames of an animation."""
         check_is_fitted(self)
         return label_iterates(
-            self._graph.affinity,
-            self._codes,
+            self.rows_.graph.affinity,
+            self.rows_.y,
             self.gamma,
             steps=steps,
-            class_proportions=self._shares,
+            class_proportions=self.shares_,
             num_classes=len(self.classes_),
         )
 
-    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
-        self._shares = None if given is None else self._proportions(given)
-        self._walked, self.converged_, self.n_iter_ = label_iteration(
-            self._graph.affinity,
+        self.shares_ = None if given is None else self._proportions(given)
+        self.walked_, self.converged_, self.n_iter_ = label_iteration(
+            self.rows_.graph.affinity,
             codes,
             self.gamma,
             steps=self.steps,
-            class_proportions=self._shares,
+            class_proportions=self.shares_,
             num_classes=len(self.classes_),
             max_iter=self.max_iter,
             tol=self.tol,
@@ -98,9 +98,10 @@ class LabelIterationClassifier(GraphClassifier):
                 ConvergenceWarning,
             )
         labels = codes[:, None] == np.arange(len(self.classes_))
-        return np.where(codes[:, None] >= 0, labels, self._walked)
+        return np.where(codes[:, None] >= 0, labels, self.walked_)
 
-    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+    def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        attachment = new_rows.attachment
         uniform = 1 / len(self.classes_)
-        probs = uniform + self.gamma * (attachment.transition @ (self._walked - uniform))
-        return self._answer_duplicates(probs, attachment, self.label_distributions_)
+        probs = uniform + self.gamma * (attachment.transition @ (self.walked_ - uniform))
+        return self.rows_.answer_duplicates(probs, attachment, self.label_distributions_)

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Proportions
+from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.features import apply_length_scales, read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.graph.build import Attachment
 from nebc_bayes.graph.walk import walk_operator
 from nebc_bayes.propagation.logistic import log_probabilities
 from nebc_bayes.propagation.parametric import parametric_em
@@ -81,13 +81,13 @@ class ParametricNeBC(GraphClassifier):
         check_is_fitted(self)
         return self._base(read_features(self, X, reset=False))
 
-    def _infer(self, X: Matrix, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         given = self.class_proportions
         proportions = None if given is None else self._proportions(given)
-        walk = walk_operator(self._graph.affinity, self.gamma, steps=self.steps)
+        walk = walk_operator(self.rows_.graph.affinity, self.gamma, steps=self.steps)
         self.theta_, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
             walk,
-            self._features(X),
+            self._features(data.X),
             codes,
             ridge=self.ridge,
             class_proportions=proportions,
@@ -102,21 +102,24 @@ class ParametricNeBC(GraphClassifier):
                 f"tol={self.tol:g}. Raise {remedy} or ridge.",
                 ConvergenceWarning,
             )
-        self._walked = np.clip(walk @ base, 0, 1)
+        self.walked_ = np.clip(walk @ base, 0, 1)
         labels = codes[:, None] == np.arange(len(self.classes_))
-        return np.where(codes[:, None] >= 0, labels, self._walked)
+        return np.where(codes[:, None] >= 0, labels, self.walked_)
 
-    def _extend(self, X: Matrix, attachment: Attachment) -> Float[np.ndarray, "n K"]:
+    def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        X, attachment = new_rows.X, new_rows.attachment
         has_edges = np.diff(attachment.transition.indptr)[:, None] > 0
         moves = has_edges * (0 if self.steps == 0 else self.gamma)
-        probs = (1 - moves) * self._base(X) + moves * (attachment.transition @ self._walked)
-        return self._answer_duplicates(np.minimum(probs, 1), attachment, self.label_distributions_)
+        probs = (1 - moves) * self._base(X) + moves * (attachment.transition @ self.walked_)
+        return self.rows_.answer_duplicates(
+            np.minimum(probs, 1), attachment, self.label_distributions_
+        )
 
     def _base(self, X: Matrix) -> Float[np.ndarray, "n K"]:
         return np.exp(log_probabilities(self._features(X), self.theta_))
 
     def _features(self, X: Matrix) -> Matrix:
-        geometry = self._graph.geometry
+        geometry = self.rows_.graph.geometry
         if geometry is not None:
             return geometry.place(apply_length_scales(X, self.length_scales))
         affinities = check_nonnegative(X, "Affinities", square=False)

@@ -1,5 +1,7 @@
 """Affinity matrices W, and the transition matrix T of equation (2)."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
@@ -12,28 +14,42 @@ from nebc_bayes.graph.neighbors import Neighbors
 _TINY = 1e-150  # a length whose square is still positive
 
 
-def local_affinity(neighbors: Neighbors, radius: Float[np.ndarray, " points"]) -> sp.csr_array:
+class Kernel(NamedTuple):
+    """The constants that attach a row to a graph. A stored model keeps its own."""
+
+    sharpness: float = 5.0  # of the local kernel
+    cap: float = 2.0  # on d² / r_i r_j
+    step_divisor: float = 3.0  # of the nearest distance, for the step size of equation (1)
+    far_ratio: float = 2.0
+    far_quantile: float = 0.9
+
+
+def local_affinity(
+    near: Neighbors, radius: Float[np.ndarray, " M"], kernel: Kernel
+) -> sp.csr_array:
     """Return w_ij = exp(-5 d_ij² / r_i r_j) from each query i to its k neighbours j.
 
     r is the distance to a point's k-th neighbour. Using both ends' r weakens edges between dense
     and sparse regions. The exponent is capped, so that an outlier stays connected.
     """
-    indices, distances = neighbors
+    indices, distances = near
     own, theirs = np.maximum(distances[:, -1:], _TINY), np.maximum(radius[indices], _TINY)
-    weights = np.exp(-5 * np.minimum((distances / own) * (distances / theirs), 2))
+    weights = np.exp(
+        -kernel.sharpness * np.minimum(distances / own * (distances / theirs), kernel.cap)
+    )
     starts = np.arange(0, indices.size + 1, indices.shape[1])
     return sp.csr_array((weights.ravel(), indices.ravel(), starts), (len(indices), len(radius)))
 
 
 def step_size_affinity(
-    queries: Matrix, points: Matrix, nearest: Float[np.ndarray, " queries"]
+    queries: Matrix, points: Matrix, nearest: Float[np.ndarray, " queries"], kernel: Kernel
 ) -> sp.csr_array:
     """Return equation (1), w_ij = exp(-|x_i - x_j|² / 2d_i²), with d_i = `nearest` / 3.
 
     `nearest` is the distance to the nearest point that differs from the query.
     """
     distances = pairwise_distances(queries, points, "l2" if sp.issparse(points) else "minkowski")
-    step_size = np.maximum(nearest, _TINY)[:, None] / 3
+    step_size = np.maximum(nearest, _TINY)[:, None] / kernel.step_divisor
     return sp.csr_array(np.exp(-0.5 * np.minimum(distances / step_size, 1e3) ** 2))
 
 

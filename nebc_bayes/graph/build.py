@@ -12,6 +12,7 @@ from nebc_bayes._checks import check_choice, check_count, check_nonnegative
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import Matrix
 from nebc_bayes.graph.affinity import (
+    Kernel,
     link_duplicates,
     local_affinity,
     normalize_rows,
@@ -49,6 +50,7 @@ class Geometry:
     scale: float
     radius: Float[np.ndarray, " M"]  # the distance to the k-th neighbour
     n_neighbors: int
+    constants: Kernel = Kernel()
 
     def place(self, X: Matrix) -> Matrix:
         """Return rows in these coordinates, stored as the points are."""
@@ -59,7 +61,8 @@ class Geometry:
     def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
         """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
         usual = np.median(self.radius[neighbors.indices], axis=1)
-        return neighbors.distances[:, -1] > 2 * np.maximum(usual, np.quantile(self.radius, 0.9))
+        usual = np.maximum(usual, np.quantile(self.radius, self.constants.far_quantile))
+        return neighbors.distances[:, -1] > self.constants.far_ratio * usual
 
 
 @dataclass(frozen=True)
@@ -89,13 +92,13 @@ class Graph:
             isolated = np.diff(transition.indptr) == 0
             return Attachment(transition, np.full(len(isolated), -1), isolated, None, None)
 
-        geometry = self.geometry
+        geometry, kernel = self.geometry, self.geometry.constants
         queries = geometry.place(X)
         near = neighbors_of(queries, geometry.points, geometry.n_neighbors)
         if self.kind == "knn":
-            affinity = local_affinity(near, geometry.radius)
+            affinity = local_affinity(near, geometry.radius, kernel)
         else:
-            affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0])
+            affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0], kernel)
         rows = np.arange(len(self.point_of_row))
         members = sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows)))
         first_row = members.indices[members.indptr[:-1]]
@@ -135,11 +138,11 @@ def build_graph(X: Matrix, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     near = neighbors_within(points, k)
     geometry = Geometry(points, center, scale, near.distances[:, -1], k)
     if kind == "knn":
-        directed = link_duplicates(local_affinity(near, geometry.radius), point_of_row, k)
+        directed = link_duplicates(local_affinity(near, geometry.radius, Kernel()), point_of_row, k)
         affinity = sp.csr_array((directed + directed.T) / 2)
     else:
-        rows = points[point_of_row]
-        affinity = without_diagonal(step_size_affinity(rows, rows, near.distances[point_of_row, 0]))
+        rows, nearest = points[point_of_row], near.distances[point_of_row, 0]
+        affinity = without_diagonal(step_size_affinity(rows, rows, nearest, Kernel()))
     return Graph(kind, affinity, point_of_row, geometry.is_far(near)[point_of_row], geometry)
 
 

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from scipy.special import entr
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.bases.draws import Base, on_device
+from nebc_bayes.bases.draws import BaseDraws, on_device
 from nebc_bayes.ddd.log_dirichlet import draw_dirichlet
 from nebc_bayes.ddd.urn import finite_alpha
 
@@ -23,7 +23,7 @@ _BLOCK_SIZE = 2**27  # float32 numbers held at once
 class Atoms(NamedTuple):
     """The posterior of g*, as S draws of what it depends on."""
 
-    base: Base
+    base: BaseDraws
     numbers: Int[np.ndarray, " S"]  # of the base's draws
     alpha: Float[np.ndarray, " S"]
     z: Int[np.ndarray, "S L"]
@@ -43,7 +43,7 @@ class Atoms(NamedTuple):
         return (walk @ g_star for g_star in self.draws())
 
     def of_new_rows(
-        self, walk: sp.csr_array, own_weight: Float[np.ndarray, " R"], own_base: Base
+        self, walk: sp.csr_array, own_weight: Float[np.ndarray, " R"], own_base: BaseDraws
     ) -> Iterator[Float[np.ndarray, "R K"]]:
         """Yield draws of g for new rows, each of which also has an empty atom of its own."""
         base_draw = on_device(own_base)

@@ -1,17 +1,19 @@
 """The three samplers side by side."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.stats import t as student
 
 from nebc_bayes._checks import check_alpha
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.posterior.inference import SAMPLERS, sample_problem
-from nebc_bayes.posterior.problem import read_problem
+from nebc_bayes.posterior.problem import WalkLike, read_problem
 from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.samplers.batch_means import BatchMeans
 from nebc_bayes.samplers.nuts import SMALLEST_CONCENTRATION
 
 _FALSE_ALARM_RATE = 1e-3  # for a whole comparison, over all its rows and classes
@@ -36,7 +38,7 @@ class CrossCheck:
 
     @property
     def ok(self) -> bool:
-        """Whether all that should agree does. The approximation in (18) is no failure."""
+        """Whether all that should agree does. The ρ/λ approximation (18) is no failure."""
         return not (self.table["verdict"] == "disagreement").any()
 
     def __repr__(self) -> str:
@@ -58,9 +60,9 @@ class _Estimate(NamedTuple):
 
 
 def cross_check(
-    B: Any,
-    sigma: Any,
-    y: Any,
+    B: WalkLike,
+    sigma: ArrayLike,
+    y: ArrayLike,
     alpha: float = 1.0,
     *,
     num_samples: int = 1000,
@@ -123,17 +125,13 @@ def _frequencies(posterior: Posterior, rows: np.ndarray) -> _Estimate:
     """Return how often each label was drawn, with its error by batch means."""
     parts = min(_BATCHES_PER_CHAIN, posterior.labels.shape[1])
     classes = np.arange(len(posterior.classes))
-    means = np.array(
-        [
-            (batch[:, rows, None] == classes).mean(axis=0)
-            for chain in posterior.labels
-            for batch in np.array_split(chain, parts)
-        ]
-    )
-    return _Estimate(means.mean(axis=0), means.std(axis=0, ddof=1) / np.sqrt(len(means)))
+    means = BatchMeans()
+    for batch in np.array_split(posterior.labels, parts, axis=1):
+        means.add((batch[:, :, rows, None] == classes).sum(axis=1), batch.shape[1])
+    return _Estimate(*means.result())
 
 
-def _compare(a: _Estimate, b: _Estimate, draws: int, batches: int, cause: str) -> dict[str, Any]:
+def _compare(a: _Estimate, b: _Estimate, draws: int, batches: int, cause: str) -> dict[str, object]:
     gap = np.abs(a.value - b.value)
     # An event that a few draws decide shows too small a spread, or none. Allow for it.
     error = np.sqrt(a.mcse**2 + b.mcse**2 + (2 / draws) ** 2)

@@ -9,6 +9,8 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from nebc_bayes._messages import Message, Setting
+
 
 @dataclass(frozen=True)
 class Diagnostics:
@@ -36,7 +38,9 @@ class Diagnostics:
                 f"Largest R-hat {varying['r_hat'].max():.3f}, "
                 f"smallest effective sample size {varying['ess'].min():,.0f}."
             )
-        return "\n".join([summary, *(self.problems or ["No sign of trouble in the chains."])])
+        return Message.of_lines(
+            [summary, *(self.problems or ["No sign of trouble in the chains."])]
+        )
 
 
 def diagnose(
@@ -54,13 +58,21 @@ def diagnose(
     # R-hat is itself noisy: even independent draws exceed 1 by a few parts in num_samples.
     if varying["r_hat"].max() > 1.01 + 5 / num_samples:
         problems.append(
-            f"The chains have not mixed: they disagree about {varying['r_hat'].idxmax()} "
-            f"(R-hat {varying['r_hat'].max():.2f}). Raise num_warmup and num_samples."
+            Message(
+                f"The chains have not mixed: they disagree about {varying['r_hat'].idxmax()} "
+                f"(R-hat {varying['r_hat'].max():.2f}). Raise ",
+                Setting("num_samples"),
+                ".",
+            )
         )
     if varying["ess"].min() < np.clip(num_chains * num_samples / 10, 50, 400):
         problems.append(
-            f"The draws of {varying['ess'].idxmin()} are worth only {varying['ess'].min():.0f} "
-            f"independent ones, too few for steady intervals. Raise num_samples."
+            Message(
+                f"The draws of {varying['ess'].idxmin()} are worth only {varying['ess'].min():.0f} "
+                f"independent ones, too few for steady intervals. Raise ",
+                Setting("num_samples"),
+                ".",
+            )
         )
     return Diagnostics(table, tuple(problems))
 
@@ -72,6 +84,7 @@ def _measure(draws: np.ndarray) -> tuple[float, float, bool]:
         return np.nan, np.nan, True
     if (np.ptp(draws, axis=1) == 0).all():  # every chain is stuck, each at its own value
         return np.inf, float(len(draws)), False
+    # NumPyro's estimators, on ranks. ArviZ ranks by itself, but takes seconds to import.
     scores = ndtri((rankdata(draws).reshape(draws.shape) - 0.375) / (draws.size + 0.25))
     half = draws.shape[1] // 2
     halves = np.concatenate([scores[:, :half], scores[:, -half:]])

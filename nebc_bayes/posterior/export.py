@@ -6,30 +6,33 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from nebc_bayes._numerics import require_memory
+from nebc_bayes.posterior.counts import class_counts
 from nebc_bayes.posterior.likelihood import (
     pointwise_log_likelihood,
     require_unfitted_base,
     without_ties,
 )
 from nebc_bayes.posterior.predictive import prior_atoms, replicate_labels
+from nebc_bayes.posterior.record import Sample
 
 if TYPE_CHECKING:
-    from nebc_bayes.posterior.result import Posterior
+    import xarray as xr
 
 _SAMPLE = ("chain", "draw")
 
 
 def to_datatree(
-    posterior: Posterior,
+    posterior: Sample,
     probabilities: bool = False,
     log_likelihood: bool = False,
     predictive: bool = False,
 ) -> xr.DataTree:
     """Return the groups `posterior`, `observed_data`, and whichever others have content."""
-    y, classes = posterior._problem.y, posterior.classes
+    import xarray as xr
+
+    y, classes = posterior.problem.y, posterior.problem.classes
     chains, draws, _ = posterior.labels.shape
     coords = {
         "chain": np.arange(chains),
@@ -44,8 +47,8 @@ def to_datatree(
         used = {dim for dims, _ in variables.values() for dim in dims}
         return xr.Dataset(variables, {dim: c for dim, c in coords.items() if dim in used})
 
-    variables: dict[str, Any] = {
-        "class_counts": ((*_SAMPLE, "class"), posterior.class_counts().reshape(chains, draws, -1)),
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        "class_counts": ((*_SAMPLE, "class"), class_counts(posterior).reshape(chains, draws, -1)),
         "y_missing": ((*_SAMPLE, "unlabelled_row"), posterior.labels[:, :, y < 0]),
     }
     if np.ndim(posterior.alpha):
@@ -60,7 +63,7 @@ def to_datatree(
             "Every draw of g",
             "Use probability_draws(rows) for some rows.",
         )
-        stream = posterior._atoms(chains * draws).of_rows(posterior._problem.walk)
+        stream = posterior.atoms(chains * draws).of_rows(posterior.problem.walk)
         g = np.fromiter(stream, (np.float32, shape)).reshape(chains, draws, *shape)
         variables["g"] = (*_SAMPLE, "row", "class"), g
 
@@ -73,26 +76,24 @@ def to_datatree(
         "sampler": posterior.sampler,
         "approximations": " ".join(posterior.approximations) or "none",
     }
-    if posterior._stats:
-        stats = {"lp" if k == "log_joint" else k: (_SAMPLE, v) for k, v in posterior._stats.items()}
+    if posterior.stats:
+        stats = {"lp" if k == "log_joint" else k: (_SAMPLE, v) for k, v in posterior.stats.items()}
         groups["sample_stats"] = group(**stats)
     if log_likelihood:
         if posterior.sampler == "rho_lambda":
             raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
-        require_unfitted_base(
-            posterior._problem.base, posterior._base_saw_labels, posterior.sampler
-        )
+        require_unfitted_base(posterior.problem.base, posterior.base_saw_labels, posterior.sampler)
         values = pointwise_log_likelihood(
-            posterior._problem.walk, y, posterior._atoms(chains * draws)
+            posterior.problem.walk, y, posterior.atoms(chains * draws)
         )
-        values = without_ties(values, posterior._seed).reshape(chains, draws, -1)
+        values = without_ties(values, posterior.seed).reshape(chains, draws, -1)
         groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
     if predictive:
-        sources = {"posterior_predictive": posterior._atoms(chains * draws)}
-        if not posterior._base_saw_labels and posterior._problem.base.num_draws == 1:
+        sources = {"posterior_predictive": posterior.atoms(chains * draws)}
+        if not posterior.base_saw_labels and posterior.problem.base.num_draws == 1:
             sources["prior_predictive"] = prior_atoms(sources["posterior_predictive"], False)
         for name, atoms in sources.items():
-            labels = replicate_labels(posterior._problem, atoms).reshape(chains, draws, -1)
+            labels = replicate_labels(posterior.problem, atoms).reshape(chains, draws, -1)
             groups[name] = group(y=((*_SAMPLE, "labelled_row"), labels))
     return xr.DataTree.from_dict(groups)
 

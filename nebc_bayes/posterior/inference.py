@@ -1,17 +1,19 @@
 """From B, a base and some labels to a `Posterior`."""
 
-import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from numpyro.distributions import Distribution
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_label_codes
+from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.bases.draws import ProgramBase, draw_of
+from nebc_bayes.bases.draws import Program, ProgramBase, draw_of
 from nebc_bayes.bases.programs import check_program, logistic_base
 from nebc_bayes.posterior.exact import (
     COLLAPSED_WARMUP,
@@ -22,6 +24,7 @@ from nebc_bayes.posterior.exact import (
 )
 from nebc_bayes.posterior.problem import (
     Problem,
+    WalkLike,
     read_classes,
     read_problem,
     read_schedule,
@@ -35,12 +38,13 @@ from nebc_bayes.samplers.tables import row_table
 
 SAMPLERS = ("rho_lambda", "collapsed", "nuts")
 NUTS_WARMUP = 300
+_COLLAPSED = Setting("sampler", "collapsed")
 
 
 def sample_posterior(
-    B: Any,
-    sigma: Any,
-    y: Any,
+    B: WalkLike,
+    sigma: ArrayLike,
+    y: ArrayLike,
     alpha: float = 1.0,
     sampler: str = "rho_lambda",
     *,
@@ -48,7 +52,7 @@ def sample_posterior(
     num_chains: int = 4,
     num_warmup: int | None = None,
     seed: int = 0,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Posterior:
     """Sample the missing labels under the dependent Dirichlet model.
@@ -71,7 +75,7 @@ def sample_posterior(
     """
     problem = read_problem(B, sigma, y, classes)
     options = num_samples, num_chains, num_warmup, seed, progress
-    return announce(sample_problem(problem, alpha, sampler, *options))
+    return warn_of_problems(sample_problem(problem, alpha, sampler, *options))
 
 
 def sample_problem(
@@ -105,17 +109,17 @@ def sample_problem(
 
 
 def sample_joint_posterior(
-    B: Any,
-    features: Any,
-    y: Any,
-    base: Callable[[Any, int], Any] = logistic_base,
+    B: WalkLike,
+    features: ArrayLike,
+    y: ArrayLike,
+    base: Program = logistic_base,
     alpha: float | Distribution | None = None,
     *,
     num_samples: int = 500,
     num_chains: int = 4,
     num_warmup: int = NUTS_WARMUP,
     seed: int = 0,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Posterior:
     """Sample the base's parameters, α and the missing labels together, exactly.
@@ -132,7 +136,7 @@ def sample_joint_posterior(
     """
     walk, dropped = read_walk(B)
     size = walk.shape[0]
-    num_classes = int(np.max(y)) + 1 if classes is None else len(classes)
+    num_classes = int(np.asarray(y).max()) + 1 if classes is None else np.size(classes)
     check_count(num_classes, "The number of classes", minimum=2)
     codes = check_label_codes(y, size, num_classes)
     if (codes < 0).all():
@@ -159,14 +163,13 @@ def sample_joint_posterior(
     learned = ProgramBase(features, flat, base, num_classes)
     problem = Problem(walk, dropped, learned, codes, read_classes(classes, num_classes))
     posterior = _from_atoms("joint", problem, drawn_alpha, run, seed, [])
-    posterior.parameters = sites
-    return announce(posterior)
+    return warn_of_problems(replace(posterior, parameters=sites))
 
 
-def announce(posterior: Posterior, stacklevel: int = 3) -> Posterior:
+def warn_of_problems(posterior: Posterior) -> Posterior:
     """Raise the posterior's problems as warnings."""
     for problem in posterior.diagnostics.problems:
-        warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
+        warn(problem, ConvergenceWarning)
     return posterior
 
 
@@ -200,14 +203,18 @@ def _sample_rho_lambda(
 def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Posterior:
     if alpha == 0:
         raise ValueError(
-            'NUTS cannot sample alpha=0, where g* is discrete. Use sampler="collapsed".'
+            Message("NUTS cannot sample alpha=0, where g* is discrete. Use ", _COLLAPSED, ".")
         )
     smallest = alpha * draw_of(problem.base, 0).min()
-    problems = []
+    problems: list[str] = []
     if smallest < nuts.SMALLEST_CONCENTRATION * (1 - 1e-9):
         problems.append(
-            f"The smallest α σ is {smallest:.1g}, and NUTS is not reliable below "
-            f'{nuts.SMALLEST_CONCENTRATION}. Raise alpha, soften sigma, or use sampler="collapsed".'
+            Message(
+                f"The smallest α σ is {smallest:.1g}, and NUTS is not reliable below "
+                f"{nuts.SMALLEST_CONCENTRATION}. Raise alpha, soften sigma, or use ",
+                _COLLAPSED,
+                ".",
+            )
         )
     data = nuts.prepare(problem.walk, problem.base, problem.y, alpha, schedule.num_warmup)
     run = run_chains(nuts.SAMPLER, data, schedule, problem.walk.dot)
@@ -222,8 +229,8 @@ def _from_atoms(
     assert run.mcse is not None
     proba, free = with_given_labels(problem.walk @ run.mean, problem.y), problem.y[:, None] < 0
     stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
-    exact = Exact(run.kept["z"], run.mean) if "z" in run.kept else None
+    cache = {"exact": Exact(run.kept["z"], run.mean)} if "z" in run.kept else {}
     labels = run.kept["y"]
     return Posterior(
-        sampler, alpha, proba, run.mcse * free, labels, problem, seed, stats, problems, exact
+        sampler, alpha, proba, run.mcse * free, labels, problem, seed, stats, problems, cache
     )

@@ -5,12 +5,12 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.special import log_expit, logit
 
-from nebc_bayes.bases.draws import Base, on_device
+from nebc_bayes.bases.draws import BaseDraws, on_device
 from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
 from nebc_bayes.posterior.beliefs import Atoms
 
 
-def require_unfitted_base(base: Base, saw_labels: bool, sampler: str = "") -> None:
+def require_unfitted_base(base: BaseDraws, saw_labels: bool, sampler: str = "") -> None:
     """Refuse a base under which the labels would be scored by a model that has seen them."""
     if sampler != "joint" and (saw_labels or base.num_draws > 1):
         raise ValueError(

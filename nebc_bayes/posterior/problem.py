@@ -1,23 +1,27 @@
 """A checked statement of what to sample."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes, check_walk
-from nebc_bayes.bases.draws import Base, TabulatedBase
+from nebc_bayes._types import MatrixLike
+from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.graph.walk import WalkOperator
 from nebc_bayes.samplers.driver import Schedule
 
+WalkLike = MatrixLike | TruncatedWalk
+
 
 class Problem(NamedTuple):
     walk: sp.csr_array  # B
     dropped_mass: Float[np.ndarray, " N"]  # by truncating B; all zero if it is whole
-    base: Base
+    base: BaseDraws
     y: Int[np.ndarray, " N"]
     classes: np.ndarray
     ordering: Ordering | None = None  # a fast numbering of the rows, if one is at hand
@@ -29,7 +33,7 @@ def with_given_labels(probs: Float[np.ndarray, "N K"], y: np.ndarray) -> Float[n
     return probs / probs.sum(axis=1, keepdims=True)
 
 
-def read_walk(B: Any) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
+def read_walk(B: WalkLike) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
     if isinstance(B, WalkOperator):
         raise TypeError("Sampling needs B's entries. Pass walk_matrix(...) or truncated_walk(...).")
     if isinstance(B, TruncatedWalk):
@@ -38,14 +42,16 @@ def read_walk(B: Any) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
     return walk, np.zeros(walk.shape[0])
 
 
-def read_classes(classes: Any, num_classes: int) -> np.ndarray:
+def read_classes(classes: ArrayLike | None, num_classes: int) -> np.ndarray:
     names = np.arange(num_classes) if classes is None else np.asarray(classes)
     if names.shape != (num_classes,) or len(set(names.tolist())) != num_classes:
         raise ValueError(f"classes must be {num_classes} different names, got {classes!r}.")
     return names
 
 
-def read_problem(B: Any, sigma: Any, y: Any, classes: Any = None) -> Problem:
+def read_problem(
+    B: WalkLike, sigma: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+) -> Problem:
     walk, dropped = read_walk(B)
     probs = check_base_probs(sigma, walk.shape[0])
     size, num_classes = probs.shape[-2:]

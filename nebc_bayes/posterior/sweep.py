@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha
+from nebc_bayes._messages import warn
 from nebc_bayes.bases.draws import draw_of
 from nebc_bayes.ddd.conditionals import factor_conditionals
 from nebc_bayes.ddd.evidence import log_evidence
 from nebc_bayes.posterior.diagnostics import diagnose
 from nebc_bayes.posterior.exact import COLLAPSED_WARMUP, frozen_atoms, run_collapsed
 from nebc_bayes.posterior.likelihood import require_unfitted_base
-from nebc_bayes.posterior.problem import read_problem, read_schedule, with_given_labels
+from nebc_bayes.posterior.problem import WalkLike, read_problem, read_schedule, with_given_labels
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 def sweep_alpha(
-    B: Any,
-    sigma: Any,
-    y: Any,
-    alphas: Any = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0),
+    B: WalkLike,
+    sigma: ArrayLike,
+    y: ArrayLike,
+    alphas: ArrayLike = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0),
     *,
     num_samples: int = 1000,
     num_chains: int = 4,
     seed: int = 0,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
 ) -> xr.Dataset:
     """Follow the posterior over α, with one B and one compilation.
 
@@ -59,7 +60,7 @@ def sweep_alpha(
         run = run_collapsed(problem, alpha, schedule, draw_labels=False)
         watched = {"the log joint density": run.kept["log_joint"]} if (codes >= 0).any() else {}
         for text in diagnose(watched, frozen_atoms(problem, alpha, run.kept["z"])).problems:
-            warnings.warn(f"At alpha={alpha:g}: {text}", ConvergenceWarning, stacklevel=3)
+            warn(f"At alpha={alpha:g}: {text}", ConvergenceWarning)
         assert run.mcse is not None
         return with_given_labels(walk @ run.mean, codes), run.mcse * (codes < 0)[:, None]
 
@@ -67,7 +68,7 @@ def sweep_alpha(
     try:
         at_zero = exact(0.0)[0]
     except ValueError as error:
-        warnings.warn(f"distance_to_zero is NaN. {error}", ConvergenceWarning, stacklevel=2)
+        warn(f"distance_to_zero is NaN. {error}", ConvergenceWarning)
         at_zero = np.full_like(at_infinity, np.nan)
 
     def at(alpha: float) -> xr.Dataset:

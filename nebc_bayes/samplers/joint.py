@@ -31,7 +31,7 @@ from nebc_bayes.samplers.tables import RowTable
 class Data:
     labels: collapsed.Labels
     rows: RowTable
-    features: Float[Array, "N ..."]
+    features: Float[Array | np.ndarray, "N ..."]
     alpha: float | dist.Distribution  # a number, or its prior
     y: np.ndarray
     program: Callable[[Array, int], Array] = field(metadata={"static": True})

@@ -71,7 +71,7 @@ def test_more_copies_than_neighbours_stay_part_of_their_cluster(kind):
     assert_array_equal(model.transduction_, [*TRUTH, *[1] * 15])
     assert np.ptp(model.label_distributions_[40:], axis=0).max() == 0
     assert not model.unreached_.any()
-    assert not model._graph.affinity.diagonal().any()
+    assert not model.rows_.graph.affinity.diagonal().any()
 
 
 def test_a_point_with_both_labels_is_a_toss_up(kind):
@@ -173,7 +173,7 @@ def test_a_class_as_rare_as_its_labels_draws_no_warning():
 def test_sparse_features_stay_sparse(kind):
     model = fit(kind, sp.csr_array(X), Y)
     assert_array_equal(model.transduction_, TRUTH)
-    assert sp.issparse(model._graph.geometry.points)
+    assert sp.issparse(model.rows_.graph.geometry.points)
 
 
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])

@@ -18,7 +18,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
 import nebc_bayes as nb
-from nebc_bayes.estimators import ddd, graph_classifier
+from nebc_bayes.estimators import workspace
 from nebc_bayes.graph.build import build_graph
 from tests.oracles import blobs
 
@@ -211,8 +211,8 @@ def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
 def test_new_labels_reuse_the_graph_and_its_spectrum(monkeypatch):
     more = np.where(np.arange(150) < 45, TRUTH, -1)
     model, fresh = nb.DDDClassifier().fit(X, Y), nb.DDDClassifier().fit(X, more)
-    for module, name in (ddd, "lowest_modes"), (graph_classifier, "build_graph"):
-        monkeypatch.setattr(module, name, None)
+    for name in "lowest_modes", "build_graph":
+        monkeypatch.setattr(workspace, name, None)
     np.testing.assert_array_equal(
         model.fit(X.copy(), more).label_distributions_, fresh.label_distributions_
     )

@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
-from nebc_bayes.estimators.storage import file
+from nebc_bayes.storage import file
 from tests.estimators.clusters import CLASSIFIERS, TRUTH, features, labels
 
 DATA = Path(__file__).parents[1] / "data"

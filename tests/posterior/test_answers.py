@@ -6,8 +6,9 @@ from scipy import stats
 from scipy.special import digamma, entr, softmax
 
 import nebc_bayes as nb
-from nebc_bayes.posterior.decisions import choose_queries, prediction_sets
 from nebc_bayes.posterior.diagnostics import diagnose
+from nebc_bayes.posterior.queries import choose_queries
+from nebc_bayes.posterior.sets import prediction_sets
 from tests.oracles import CASES, DRAWS, SIGMA, B, Y, evidence, exact_marginals, z_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")

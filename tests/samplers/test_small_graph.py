@@ -103,7 +103,7 @@ def test_collapsed_moves_a_pair_that_a_tiny_base_probability_glues_together():
     sigma, y = np.tile([1e-6, 1 - 1e-6], (5, 1)), np.array([0, -1, -1, 0, 1])
     posterior = sample("collapsed", 1.0, sigma=sigma, y=y)
     assert_close_in_standard_errors(posterior, exact_marginals(B, sigma, y, 1.0))
-    assert len(np.unique(posterior._exact.z[0, :, 0])) == 5
+    assert len(np.unique(posterior.exact().z[0, :, 0])) == 5
 
 
 def blocked(rows):

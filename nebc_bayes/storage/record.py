@@ -1,16 +1,21 @@
 """Named arrays and plain values, held as one NetCDF group."""
 
 import datetime
+import importlib
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
+
+from nebc_bayes.bases.programs import logistic_base
+
+_PACKAGE = "nebc_bayes."
 
 
 @dataclass
@@ -28,6 +33,9 @@ class Record:
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
+
+    def each(self, *names: str) -> list[Any]:
+        return [self[name] for name in names]
 
     def to_dataset(self) -> xr.Dataset:
         variables = {
@@ -50,7 +58,7 @@ class Record:
         return name
 
     def _encode(self, value: Any, name: str) -> Any:
-        def each(items: Any) -> list[Any]:
+        def each(items: Iterable[object]) -> list[Any]:
             return [self._encode(item, f"{name}_{i}") for i, item in enumerate(items)]
 
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
@@ -62,6 +70,20 @@ class Record:
                 return value
             case list() | range():
                 return each(value)
+            case _ if value is logistic_base:
+                return {"logistic_base": None}
+            case _ if (names := _field_names(type(value))) is not None:
+                kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix(_PACKAGE)
+                parts = [[n, self._encode(getattr(value, n), f"{name}.{n}")] for n in names]
+                return {"record": [kind, parts]}
+            case _ if callable(value) or hasattr(value, "fit"):
+                raise ValueError(
+                    f"{getattr(value, '__name__', type(value).__name__)} is code, which cannot be "
+                    f"stored without pickle. Fit with a named base or an array of probabilities; "
+                    f"or keep the draws with posterior_.to_arviz(); or use joblib.dump."
+                )
+            case slice():
+                return {"slice": each([value.start, value.stop])}
             case tuple():
                 return {"tuple": each(value)}
             case Mapping():
@@ -87,8 +109,8 @@ class Record:
                 return {"na": None}
             case _ if sp.issparse(value):
                 matrix = sp.csr_array(value)
-                parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-                names = [self._variable(array, f"{name}_{part}") for part, array in parts.items()]
+                arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+                names = [self._variable(array, f"{name}_{part}") for part, array in arrays.items()]
                 return {"csr": [*names, *map(int, matrix.shape)]}
             case _ if hasattr(value, "__array__"):
                 array = np.asarray(value)
@@ -113,6 +135,15 @@ class Record:
                 matrix = sp.csr_array(tuple(self.arrays[n] for n in names), (rows, columns))
                 matrix.check_format()  # SciPy would follow a wild index out of its memory
                 return matrix
+            case "record", [path, parts]:
+                module, name = path.rsplit(".", 1)
+                kind = getattr(importlib.import_module(_PACKAGE + module), name)
+                if _field_names(kind) is not None:
+                    return kind(**dict(parts))
+            case "logistic_base", _:
+                return logistic_base
+            case "slice", bounds:
+                return slice(*bounds)
             case "objects", items:
                 return np.fromiter(items, object, len(items))
             case "float", text:
@@ -141,3 +172,10 @@ class Record:
             case "na", _:
                 return pd.NA
         raise KeyError(kind)
+
+
+def _field_names(kind: type) -> Iterable[str] | None:
+    """Return the fields of one of this library's frozen records, and None for anything else."""
+    if not getattr(kind, "__module__", "").startswith(_PACKAGE):
+        return None
+    return [f.name for f in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", None)

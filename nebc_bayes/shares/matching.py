@@ -5,12 +5,14 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 
 from nebc_bayes._numerics import one_blas_thread
-from nebc_bayes.bases.draws import Base, LinearBase, TabulatedBase, on_device
+from nebc_bayes.bases.draws import BaseDraws, on_device
 
 _FLOOR = 1e-30  # a class that the base rules out everywhere can then still be raised
 
 
-def matching_tilts(base: Base, proportions: Float[np.ndarray, " K"]) -> Float[np.ndarray, "S K"]:
+def matching_tilts(
+    base: BaseDraws, proportions: Float[np.ndarray, " K"]
+) -> Float[np.ndarray, "S K"]:
     """Return for each draw the t at which σ_jk exp(t_k), renormalised, averages to `proportions`.
 
     Of all bases with those proportions, the tilted one is nearest in Kullback-Leibler divergence.
@@ -31,15 +33,3 @@ def _tilt(probs: np.ndarray, proportions: np.ndarray) -> np.ndarray:
 
     start, bounds = np.log(proportions / probs.mean(axis=0)), [(-100, 100)] * len(proportions)
     return minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7).x
-
-
-def tilted(base: Base, tilts: Float[np.ndarray, "S K"] | None) -> Base:
-    if tilts is None:
-        return base
-    if isinstance(base, LinearBase):
-        weights = base.weights.copy()
-        weights[:, -1] += tilts  # the last feature is the constant
-        return base._replace(weights=weights)
-    assert isinstance(base, TabulatedBase)
-    probs = np.maximum(base.probs, _FLOOR) * np.exp(tilts[:, None])
-    return TabulatedBase(probs / probs.sum(axis=2, keepdims=True))

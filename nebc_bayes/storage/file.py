@@ -2,26 +2,27 @@
 
 import hashlib
 import os
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._files import replacing
+from nebc_bayes._version import __version__
 from nebc_bayes.estimators.ddd import DDDClassifier
-from nebc_bayes.estimators.storage import ddd, estimator
-from nebc_bayes.estimators.storage.record import Record
 from nebc_bayes.posterior.export import to_datatree
+from nebc_bayes.storage import estimator, format1
+from nebc_bayes.storage.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"nebc-bayes sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     """Store a fitted estimator of this library, replacing the file only once all is written.
 
     The file is NetCDF and holds no code. For a `DDDClassifier`, `arviz.from_netcdf(path)` opens
@@ -36,7 +37,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read_model(Path(path))[0]
 
 
-def write_model(model: Any, path: Path, column_rules: list[dict[str, Any]] | None = None) -> None:
+def write_model(
+    model: BaseEstimator, path: Path, column_rules: list[dict[str, Any]] | None = None
+) -> None:
     """Write a model, with the command line's rules for turning a table into its features."""
     name = type(model).__name__
     if estimator.ESTIMATORS.get(name) is not type(model):
@@ -46,16 +49,15 @@ def write_model(model: Any, path: Path, column_rules: list[dict[str, Any]] | Non
         )
     check_is_fitted(model)
     record, tree = Record(), xr.DataTree()
-    if isinstance(model, DDDClassifier):
-        ddd.write(model, record)
-        tree = to_datatree(model.posterior_)
     estimator.write(model, record)
+    if isinstance(model, DDDClassifier):
+        tree = to_datatree(model.posterior_)
     record["column_rules"] = column_rules
     tree["model"] = record.to_dataset()
     tree.attrs = {
         "format": "nebc-bayes",
         "format_version": FORMAT_VERSION,
-        "library_version": version("nebc-bayes"),
+        "library_version": __version__,
         "estimator": name,
     }
     # Draws of labels shrink severalfold. Floats do not, and are slow to try.
@@ -82,11 +84,10 @@ def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
             )
         try:
             record = Record.from_dataset(tree["model"].to_dataset())
-            model = estimator.read(tree.attrs["estimator"], record)
-            if isinstance(model, DDDClassifier):
-                ddd.read(model, record, tree)
-            return model, record["column_rules"]
-        except KeyError as error:
+            if tree.attrs["format_version"] == 1:
+                format1.migrate(record, tree)
+            return estimator.read(tree.attrs["estimator"], record, tree), record["column_rules"]
+        except (KeyError, ImportError, AttributeError) as error:
             raise ValueError(
                 f"{path} lacks {error} or uses it in a way that this version does not know. It "
                 f"is from nebc-bayes {tree.attrs['library_version']}: load it with that version."

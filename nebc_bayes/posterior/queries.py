@@ -1,14 +1,29 @@
-"""Decisions that follow from a posterior: prediction sets, and which rows to label next."""
+"""Which rows should be labelled next?"""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
+
+from nebc_bayes.bases.draws import on_device
+from nebc_bayes.posterior.record import MAX_BELIEF_DRAWS, Sample, spread_evenly
+
+_MAX_CANDIDATES = 4000
 
 
-def prediction_sets(probs: Float[np.ndarray, "N K"], level: float) -> Bool[np.ndarray, "N K"]:
-    """Return each row's smallest set of classes with probability `level`. Ties all enter."""
-    ordered = -np.sort(-probs, axis=1)
-    last = (np.cumsum(ordered, axis=1)[:, :-1] < level - 1e-12).sum(axis=1)
-    return probs >= np.take_along_axis(ordered, last[:, None], axis=1) - 1e-12
+def rows_to_label(sample: Sample, count: int) -> Int[np.ndarray, " count"]:
+    rows, base = sample.unlabelled, sample.problem.base
+    count = min(count, len(rows))
+    if not count:
+        return rows
+    limit = max(min(_MAX_CANDIDATES, 10 * _MAX_CANDIDATES // base.shape[1]), count)
+    if len(rows) > limit:
+        rows = np.sort(np.random.default_rng(sample.seed).choice(rows, limit, replace=False))
+    walk = sample.problem.walk[rows]
+    if base.num_draws == 1:
+        draws = list(sample.atoms().of_rows(walk))
+    else:  # nearly all that one label says about distant rows passes through the base
+        draw = on_device(base)
+        draws = [walk @ draw(n) for n in spread_evenly(base.num_draws, MAX_BELIEF_DRAWS // 2)]
+    return rows[choose_queries(np.array(draws, np.float32), count)]
 
 
 def choose_queries(probs: Float[np.ndarray, "S R K"], count: int) -> Int[np.ndarray, " count"]:

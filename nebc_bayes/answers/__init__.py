@@ -1,0 +1,1 @@
+"""The record of a fit, and the questions that it answers: one a file."""

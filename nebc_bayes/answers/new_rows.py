@@ -1,0 +1,45 @@
+"""What class does a new row have?
+
+It stays on an empty atom of its own, or steps into the graph and walks on:
+
+    g = (1 - Σ_j s_j) g*_own + Σ_j s_j g_j,    s = γ × its first step
+"""
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from jaxtyping import Float
+
+from nebc_bayes.answers.record import Fit
+from nebc_bayes.bases.draws import BaseDraws, mean_probs, with_offsets
+from nebc_bayes.bases.protocol import NewRows
+from nebc_bayes.graph.build import Attachment
+
+
+def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarray, sp.csr_array]:
+    """Return σ at each row's own atom, that atom's weight, and the weights s."""
+    step, duplicate = new_rows.attachment.transition, new_rows.attachment.duplicate
+    # A row that equals a fitted one is that point, and has no atom of its own.
+    known = np.flatnonzero(duplicate >= 0)
+    same = sp.csr_array((np.ones(len(known)), (known, duplicate[known])), step.shape)
+    steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0)) @ step + same)
+    return with_offsets(fit.base.extend(new_rows), fit.offsets), 1 - steps.sum(axis=1), steps
+
+
+def new_proba(fit: Fit, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+    own, stay, steps = own_atom_and_steps(fit, new_rows)
+    expected = fit.posterior.problem.walk @ fit.posterior.exact().atom_mean
+    probs = stay[:, None] * mean_probs(own) + steps @ expected
+    fitted = np.where(fit.rows.y[:, None] < 0, fit.proba, expected)
+    probs = fit.rows.answer_duplicates(probs, new_rows.attachment, fitted)
+    return probs / probs.sum(axis=1, keepdims=True)
+
+
+def some(new_rows: NewRows, rows: slice) -> NewRows:
+    """Return a run of the rows."""
+    X, points, prior, *links = (
+        None if field is None else field[rows]
+        for field in (new_rows.X, new_rows.points, new_rows.prior_proba, *new_rows.attachment)
+    )
+    given = new_rows.given.iloc[rows] if isinstance(new_rows.given, pd.DataFrame) else X
+    return NewRows(X, given, points, Attachment._make(links), prior)

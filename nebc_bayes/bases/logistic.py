@@ -1,0 +1,55 @@
+"""The `logistic` base: logistic regression on standardised columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from nebc_bayes.bases.classifier import Classifier
+from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.bases.programs import FittedProgram, dense, logistic_base, unsampled
+from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedLogistic(FittedBase):
+    """The regression as plain arrays, which can be stored."""
+
+    center: Float[np.ndarray, " columns"] | None  # None leaves sparse rows sparse
+    scale: Float[np.ndarray, " columns"]
+    weights: Float[np.ndarray, "seen columns"]  # one row if two classes were seen
+    intercept: Float[np.ndarray, " seen"]
+    seen: np.ndarray  # the numbers of the classes that have a label
+
+    def extend(self, new_rows: NewRows) -> TabulatedBase:
+        X = new_rows.X if self.center is None else new_rows.X - self.center
+        logits = X @ (self.weights / self.scale).T + self.intercept
+        probs = np.zeros((1, X.shape[0], self.draws.shape[1]))
+        padded = np.pad(logits, [(0, 0), (len(self.seen) - logits.shape[1], 0)])
+        probs[0][:, self.seen] = softmax(padded, axis=1)
+        return TabulatedBase(probs)
+
+
+class Logistic:
+    def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedLogistic:
+        scaler = StandardScaler(with_mean=not sp.issparse(data.X))
+        fitted = Classifier(make_pipeline(scaler, LogisticRegression(max_iter=1000))).fit(data, y)
+        scaler, regression = fitted.model
+        return FittedLogistic(
+            draws=fitted.draws,
+            held_out=fitted.held_out,
+            center=scaler.mean_ if scaler.with_mean else None,
+            scale=scaler.scale_,
+            weights=regression.coef_,
+            intercept=regression.intercept_,
+            seen=np.unique(y[y >= 0]),
+        )
+
+    def as_program(self, data: Data) -> FittedProgram:
+        scaler = StandardScaler().fit(dense(data.X))
+        return unsampled(logistic_base, data, scaler.mean_, scaler.scale_)

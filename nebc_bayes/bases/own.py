@@ -1,0 +1,52 @@
+"""A user's own `Base`, with a default for whatever its fit leaves out."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nebc_bayes.bases.cross_fitting import cross_fitted
+from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.bases.given import Given, tabulate
+from nebc_bayes.bases.protocol import Base, Data, FittedBase, NewRows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedOwn(FittedBase):
+    own_extend: Callable[[NewRows], ArrayLike] | None
+
+    def extend(self, new_rows: NewRows) -> BaseDraws:
+        if self.own_extend is None:
+            return super().extend(new_rows)
+        return tabulate(self.own_extend(new_rows), new_rows.X.shape[0], self.draws.shape[1])
+
+
+class Own(NamedTuple):
+    base: Base
+
+    def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **options: int) -> FittedBase:
+        def fit(y: np.ndarray) -> FittedBase:
+            # A copy, since a base may keep its fit in itself, as scikit-learn's estimators do.
+            return deepcopy(self.base).fit(data, y, num_classes=num_classes, **options)
+
+        def refit(y: np.ndarray) -> np.ndarray:
+            return tabulate(np.asarray(fit(y).draws), len(y), num_classes).probs.mean(axis=0)
+
+        own = fit(y)
+        if isinstance(own, FittedBase):
+            return own
+        if not hasattr(own, "draws"):
+            raise ValueError("The base's fit must return an object with `draws`; see nb.Base.")
+        fixed = Given(own.draws).fit(data, y, num_classes=num_classes)
+        saw_labels = getattr(own, "saw_labels", True)
+        return FittedOwn(
+            draws=fixed.draws,
+            saw_labels=saw_labels,
+            held_out=getattr(own, "held_out", None)
+            or (cross_fitted(refit, y) if saw_labels else fixed.held_out),
+            settings=dict(getattr(own, "describe", dict)()),
+            own_extend=getattr(own, "extend", None),
+        )

@@ -1,0 +1,1 @@
+"""How the labels were picked, and the class offsets that follow."""

@@ -1,0 +1,67 @@
+"""What is stored of each estimator. The entries' names are the format's, and never change."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from sklearn.base import BaseEstimator
+
+from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.estimators.harmonic import HarmonicClassifier
+from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
+from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
+from nebc_bayes.estimators.parametric import ParametricNeBC
+from nebc_bayes.storage.record import Record
+
+_SOLVER = ("converged", "n_iter")
+# An entry is its attribute, less the final underscore.
+_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    DDDClassifier: (),
+    HarmonicClassifier: (*_SOLVER, "class_prior"),
+    LabelIterationClassifier: (*_SOLVER, "walked", "shares"),
+    ParametricNeBC: (*_SOLVER, "walked", "theta", "objective"),
+    LengthScaleLearner: (*_SOLVER, "length_scales", "entropy", "initial_entropy"),
+}
+ESTIMATORS = {kind.__name__: kind for kind in _ATTRIBUTES}
+
+
+def write(model: BaseEstimator, record: Record) -> None:
+    for name, value in model.get_params(deep=False).items():
+        record[f"param_{name}"] = value
+    for name in _ATTRIBUTES[type(model)]:
+        record[name] = getattr(model, f"{name}_")
+    record["num_features"] = model.n_features_in_
+    record["feature_names"] = getattr(model, "feature_names_in_", None)
+    if isinstance(model, GraphClassifier):
+        record["classes"], record["labels"] = model.classes_, model.rows_.y
+        record["proba"], record["rows"] = model.label_distributions_, model.rows_
+    if isinstance(model, DDDClassifier):
+        posterior = model.posterior_
+        posterior.exact()  # new rows are predicted from these draws
+        # The draws of the labels are in the group that ArviZ reads.
+        no_labels, problem = posterior.labels[:0], posterior.problem._replace(ordering=None)
+        lean = replace(posterior, labels=no_labels, problem=problem)
+        record["fit"] = replace(model.record_, posterior=lean)
+
+
+def read(kind: str, record: Record, tree: xr.DataTree) -> BaseEstimator:
+    model = ESTIMATORS[kind]()
+    # A parameter that came after the file keeps its default.
+    model.set_params(
+        **{n: record[f"param_{n}"] for n in model.get_params() if f"param_{n}" in record}
+    )
+    for name in _ATTRIBUTES[type(model)]:
+        setattr(model, f"{name}_", record[name])
+    model.n_features_in_ = record["num_features"]
+    if record["feature_names"] is not None:
+        model.feature_names_in_ = record["feature_names"]
+    if isinstance(model, GraphClassifier):
+        model.keep_answers(record["rows"], record["proba"])
+    if isinstance(model, DDDClassifier):
+        fit, y, missing = record["fit"], model.rows_.y, tree["posterior"]["y_missing"].to_numpy()
+        labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
+        labels[:, :, y < 0] = missing
+        posterior = replace(fit.posterior, labels=labels)
+        model.keep_record(replace(fit, rows=model.rows_, posterior=posterior))
+    return model

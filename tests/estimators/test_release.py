@@ -1,0 +1,36 @@
+"""What commit 18a29da stored and documented. Never replace these files."""
+
+import numpy as np
+import pytest
+
+import nebc_bayes as nb
+from tests.data.format1.make import CASES, FOLDER, answers, fit
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+EXPECTED = dict(np.load(FOLDER / "answers.npz"))
+
+
+def assert_released_answers(name, model):
+    found = answers(name, model)
+    for key, expected in EXPECTED.items():
+        if key.startswith(f"{name}/"):
+            np.testing.assert_allclose(found[key.split("/")[1]], expected, atol=1e-4, err_msg=key)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_model_keeps_its_answers_through_both_formats(name, tmp_path):
+    model = nb.load(FOLDER / f"{name}.nc")
+    assert_released_answers(name, model)
+    nb.save(model, tmp_path / "again.nc")
+    assert_released_answers(name, nb.load(tmp_path / "again.nc"))
+
+
+# These models are as they were released. The others' defaults have improved.
+UNCHANGED = ["uniform", "array_collapsed", *(n for n in CASES if CASES[n][0] != "DDDClassifier")]
+
+
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_the_same_seed_gives_the_released_answers(name):
+    assert_released_answers(name, fit(name))
