@@ -11,9 +11,11 @@ import scipy.sparse as sp
 from jaxtyping import Float
 
 from nebc_bayes.answers.record import Fit
-from nebc_bayes.bases.draws import BaseDraws, mean_probs, with_offsets
+from nebc_bayes.bases.draws import BaseDraws, with_offsets
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment
+from nebc_bayes.posterior.moments import AtomMoments, empty_atoms
 
 
 def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarray, sp.csr_array]:
@@ -22,16 +24,30 @@ def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarr
     # A row that equals a fitted one is that point, and has no atom of its own.
     known = np.flatnonzero(duplicate >= 0)
     same = sp.csr_array((np.ones(len(known)), (known, duplicate[known])), step.shape)
-    steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0)) @ step + same)
+    steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0), dtype=float) @ step + same)
     return with_offsets(fit.base.extend(new_rows), fit.offsets), 1 - steps.sum(axis=1), steps
 
 
-def new_proba(fit: Fit, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+def new_proba(fit: Fit, new_rows: NewRows, exact: bool | None = None) -> Float[np.ndarray, "n K"]:
     own, stay, steps = own_atom_and_steps(fit, new_rows)
-    expected = fit.posterior.problem.walk @ fit.posterior.exact().atom_mean
-    probs = stay[:, None] * mean_probs(own) + steps @ expected
+    return _proba(fit, new_rows, stay[:, None] * base_moments(own).mean, steps, exact)
+
+
+def new_moments(fit: Fit, new_rows: NewRows) -> tuple[Float[np.ndarray, "n K"], AtomMoments]:
+    """Return the probabilities, and the moments of g, from one pass over the base's draws."""
+    own, stay, steps = own_atom_and_steps(fit, new_rows)
+    atoms, base = fit.posterior.moments(), base_moments(own)
+    onward = atoms.mix(steps @ fit.posterior.problem.walk)
+    g = onward.plus(stay, empty_atoms(base, fit.alpha, atoms.correlation))
+    return _proba(fit, new_rows, stay[:, None] * base.mean, steps, exact=False), g
+
+
+def _proba(
+    fit: Fit, new_rows: NewRows, at_own_atom: np.ndarray, steps: sp.csr_array, exact: bool | None
+) -> Float[np.ndarray, "n K"]:
+    expected = fit.posterior.problem.walk @ fit.posterior.atom_mean(exact)
     fitted = np.where(fit.rows.y[:, None] < 0, fit.proba, expected)
-    probs = fit.rows.answer_duplicates(probs, new_rows.attachment, fitted)
+    probs = fit.rows.answer_duplicates(at_own_atom + steps @ expected, new_rows.attachment, fitted)
     return probs / probs.sum(axis=1, keepdims=True)
 
 

@@ -2,7 +2,8 @@
 
 Draw s of chain c has the number c × num_samples + s, and numbers wrap around, so a fixed base
 is one draw. Each class is a pytree. Its `draw` gives one draw under `jit`, and its `at` gives
-several in NumPy, with the classes before the rows.
+several in NumPy, with the classes before the rows. `on_rows` gives the base of some rows, and
+does at once whatever work its draws share.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 
 from nebc_bayes._numerics import blocks, in_float64
+from nebc_bayes.bases.pooled import PooledBase, PooledScores
 
 Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
 RowChoice = slice | np.ndarray
@@ -41,6 +43,9 @@ class TabulatedBase(NamedTuple):
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         return self.probs[:, rows][numbers % self.num_draws].swapaxes(1, 2)
+
+    def on_rows(self, rows: RowChoice) -> "TabulatedBase":
+        return TabulatedBase(self.probs[:, rows])
 
 
 class LinearBase(NamedTuple):
@@ -73,6 +78,9 @@ class LinearBase(NamedTuple):
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
+    def on_rows(self, rows: RowChoice) -> "LinearBase":
+        return self.on(self.features[rows])
+
     def on(self, features: np.ndarray) -> "LinearBase":
         return LinearBase(features, self.weights)
 
@@ -101,6 +109,9 @@ class ProgramBase:
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         return np.array(list(map(on_device(self.on(self.features[rows])), numbers))).swapaxes(1, 2)
+
+    def on_rows(self, rows: RowChoice) -> "ProgramBase":
+        return self.on(self.features[rows])
 
     def on(self, features: np.ndarray) -> "ProgramBase":
         return replace(self, features=features)
@@ -131,8 +142,11 @@ class OffsetBase(NamedTuple):
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         return tilt(self.base.at(numbers, rows), self.offsets[numbers % len(self.offsets)])
 
+    def on_rows(self, rows: RowChoice) -> "OffsetBase":
+        return OffsetBase(self.base.on_rows(rows), self.offsets)
 
-BaseDraws = TabulatedBase | LinearBase | ProgramBase | OffsetBase
+
+BaseDraws = TabulatedBase | LinearBase | PooledBase | PooledScores | ProgramBase | OffsetBase
 
 
 def with_offsets(base: BaseDraws, offsets: Float[np.ndarray, "draws K"] | None) -> BaseDraws:
@@ -169,6 +183,7 @@ def mean_probs(base: BaseDraws) -> Float[np.ndarray, "N K"]:
     (size, num_classes), numbers = base.shape, np.arange(base.num_draws)
     total = np.zeros((num_classes, size))
     for rows in blocks(size, 4096):
+        part = base.on_rows(rows)
         for span in blocks(len(numbers), 2**20 // (num_classes * min(size, 4096))):
-            total[:, rows] += base.at(numbers[span], rows).sum(axis=0, dtype=float)
+            total[:, rows] += part.at(numbers[span]).sum(axis=0, dtype=float)
     return total.T / len(numbers)

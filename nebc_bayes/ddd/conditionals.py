@@ -72,6 +72,11 @@ class Conditionals(NamedTuple):
         """Return Σ_l λ_nl for each row."""
         return np.add.reduceat(self.walk.data - self.rho.data, self.walk.indptr[:-1])
 
+    def warmup(self) -> int:
+        """Return the sweeps after which a label has a chance of 1e-6 to descend from the start."""
+        rate = np.clip(np.quantile(self.copy_probability(), 0.99), 0.01, 0.99)
+        return int(np.ceil(np.log(1e-6) / np.log(rate)))
+
     def marginals(
         self, base_probs: Float[np.ndarray, "N K"], y: Int[np.ndarray, " N"]
     ) -> Float[np.ndarray, "N K"]:

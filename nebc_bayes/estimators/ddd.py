@@ -104,18 +104,24 @@ class DDDClassifier(GraphClassifier):
         self.progress = progress
         self.random_state = random_state
 
-    def results(self, X: MatrixLike | None = None, *, level: float = 0.9) -> pd.DataFrame:
+    def results(
+        self, X: MatrixLike | None = None, *, level: float = 0.9, exact: bool | None = None
+    ) -> pd.DataFrame:
         """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
 
         Beyond the columns of every estimator there are `prediction_set`, the bounds `lower` and
         `upper` on the predicted class's probability, `entropy_evidence` and `entropy_overlap`.
         Fitted rows also get their `given` label, the chance `label_doubt` that it is wrong, and
         `query_rank`, which numbers the ten rows to label next.
+
+        With `exact=True` the bounds and entropies come from draws of the class probabilities. With
+        False they come from closed-form moments, many times sooner. None takes the moments under
+        the "rho_lambda" sampler, and the draws under the exact ones.
         """
         check_is_fitted(self)
         if X is None:
-            return table.of_fitted_rows(self.record_, check_level(level))
-        return table.of_new_rows(self.record_, self._attach(X), check_level(level))
+            return table.of_fitted_rows(self.record_, check_level(level), exact)
+        return table.of_new_rows(self.record_, self._attach(X), check_level(level), exact)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.

@@ -18,8 +18,9 @@ from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.dense_walk import walk_matrix
 from nebc_bayes.graph.truncation import TruncatedWalk, truncate
-from nebc_bayes.posterior import inference
 from nebc_bayes.posterior.problem import Problem
+from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.posterior.solved import solved_posterior
 from nebc_bayes.shares.matching import matching_tilts
 
 WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
@@ -62,11 +63,9 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
 
     walk, draws = _walk(data.graph, gamma, options.max_atoms), with_offsets(base.draws, offsets)
     problem = Problem(*walk, draws, y, rows.classes, data.graph.ordering)
-    posterior = inference.sample_problem(problem, alpha, options.sampler, *options[-5:])
-
     notes = base.approximations + _search_note(data.graph)
-    posterior = inference.warn_of_problems(
-        replace(posterior, base_saw_labels=base.saw_labels, notes=notes)
+    posterior = replace(
+        _posterior(problem, alpha, options), base_saw_labels=base.saw_labels, notes=notes
     )
     base = replace(base, held_out=None, held_out_without_graph=None)
     return Fit(rows, base, offsets, gamma, check, posterior, options.base_name, options.given)
@@ -74,6 +73,8 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     """The same pass, with the base's parameters and α left to the sampler."""
+    from nebc_bayes.posterior import inference
+
     joint = Setting("sampler", "joint")
     if options.proportions is not None:
         known = Setting("class_proportions")
@@ -100,6 +101,14 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     posterior = replace(posterior, notes=_search_note(data.graph))
     base, check = replace(base, draws=posterior.problem.base), check_joint_labels(posterior)
     return Fit(rows, base, None, gamma, check, posterior, options.base_name, options.given)
+
+
+def _posterior(problem: Problem, alpha: float, options: Options) -> Posterior:
+    if options.sampler == "rho_lambda":
+        return replace(solved_posterior(problem, float(alpha), *options[-5:]), by_moments=True)
+    from nebc_bayes.posterior.inference import sample_problem, warn_of_problems
+
+    return warn_of_problems(sample_problem(problem, alpha, options.sampler, *options[-5:]))
 
 
 def _walk(graph: Graph, gamma: float, limit: int | str | None) -> TruncatedWalk:

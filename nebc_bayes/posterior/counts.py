@@ -8,12 +8,24 @@ from nebc_bayes.posterior.beliefs import equal_tails
 from nebc_bayes.posterior.record import Sample
 
 
-def class_counts(sample: Sample) -> Int[np.ndarray, "draws K"]:
+def counts_in_fit(sample: Sample) -> Int[np.ndarray, "draws K"]:
     rows, size = sample.unlabelled, len(sample.problem.classes)
     return np.array([np.bincount(draw[rows], minlength=size) for draw in sample.label_draws])
 
 
+def class_counts(sample: Sample) -> Int[np.ndarray, "draws K"]:
+    """Count among all unlabelled rows. Those left out continue a Pólya urn of the fitted ones."""
+    counts = counts_in_fit(sample)
+    if not sample.rows_left_out:
+        return counts
+    rng = np.random.default_rng([sample.seed, 5])
+    odds = rng.standard_gamma(counts + 1 / counts.shape[1])  # a class may be missed by the sample
+    return counts + rng.multinomial(sample.rows_left_out, odds / odds.sum(axis=1, keepdims=True))
+
+
 def count_intervals(sample: Sample, level: float) -> pd.DataFrame:
     lower, upper = equal_tails(class_counts(sample), level, "inverted_cdf").T
-    columns = {"mean": sample.proba[sample.unlabelled].sum(axis=0), "lower": lower, "upper": upper}
+    rows = sample.unlabelled
+    mean = sample.proba[rows].sum(axis=0) * (1 + sample.rows_left_out / max(len(rows), 1))
+    columns = {"mean": mean, "lower": lower, "upper": upper}
     return pd.DataFrame(columns, pd.Index(sample.problem.classes, name="class"))

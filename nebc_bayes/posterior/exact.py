@@ -1,17 +1,19 @@
 """The exact posterior of the labelled rows' atoms, on which every answer about g rests."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes.posterior.diagnostics import count_stuck_labels
 from nebc_bayes.posterior.problem import Problem
-from nebc_bayes.samplers import collapsed
-from nebc_bayes.samplers.driver import Run, Schedule, run_chains
+from nebc_bayes.samplers.schedule import Schedule
+
+if TYPE_CHECKING:
+    from nebc_bayes.samplers.driver import Run
 
 COLLAPSED_WARMUP = 100
-_NEARLY_ZERO = 1e-3  # below this α, labels of different classes all but block one another
+NEARLY_ZERO = 1e-3  # below this α, labels of different classes all but block one another
 
 
 class Exact(NamedTuple):
@@ -26,7 +28,10 @@ def num_segments(problem: Problem) -> int:
 
 def run_collapsed(
     problem: Problem, alpha: float, schedule: Schedule, draw_labels: bool = True
-) -> Run:
+) -> "Run":
+    from nebc_bayes.samplers import collapsed
+    from nebc_bayes.samplers.driver import run_chains
+
     data = collapsed.prepare(problem.walk, problem.base, problem.y, alpha)
     data = data if draw_labels else data._replace(rows=None)
     run = run_chains(collapsed.SAMPLER, data, schedule, problem.walk.dot, num_segments(problem))
@@ -40,7 +45,7 @@ def run_collapsed(
 
 def frozen_atoms(problem: Problem, alpha: float, z: np.ndarray) -> list[str]:
     """Report a chain that may be reducible. R-hat cannot: all chains start on the same atoms."""
-    if alpha >= _NEARLY_ZERO or z.size == 0:
+    if alpha >= NEARLY_ZERO or z.size == 0:
         return []
     stuck = count_stuck_labels(z, problem.walk[np.flatnonzero(problem.y >= 0), z[0, 0]])
     if not stuck:

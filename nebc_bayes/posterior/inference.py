@@ -1,6 +1,5 @@
 """From B, a base and some labels to a `Posterior`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_label_codes
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.draws import Program, ProgramBase, draw_of
 from nebc_bayes.bases.programs import check_program, logistic_base
 from nebc_bayes.posterior.exact import (
     COLLAPSED_WARMUP,
     Exact,
     frozen_atoms,
-    num_segments,
     run_collapsed,
 )
 from nebc_bayes.posterior.problem import (
@@ -32,8 +29,11 @@ from nebc_bayes.posterior.problem import (
     with_given_labels,
 )
 from nebc_bayes.posterior.result import Posterior
-from nebc_bayes.samplers import collapsed, joint, nuts, rho_lambda
-from nebc_bayes.samplers.driver import Run, Schedule, run_chains
+from nebc_bayes.posterior.rho_lambda import sweep_labels
+from nebc_bayes.posterior.solved import require_room_for_labels, solved_posterior
+from nebc_bayes.samplers import collapsed, joint, nuts
+from nebc_bayes.samplers.driver import Run, run_chains
+from nebc_bayes.samplers.schedule import Schedule
 from nebc_bayes.samplers.tables import row_table
 
 SAMPLERS = ("rho_lambda", "collapsed", "nuts")
@@ -91,20 +91,24 @@ def sample_problem(
     """Run a sampler on a checked problem, and raise no warning."""
     alpha = check_alpha(alpha)
     check_choice(sampler, "sampler", SAMPLERS)
+    if sampler == "rho_lambda":
+        posterior = solved_posterior(
+            problem, alpha, num_samples, num_chains, num_warmup, seed, progress
+        )
+        posterior.cache["labels"] = sweep_labels(problem, alpha, posterior.schedule)
+        return posterior
     schedule = read_schedule(num_samples, num_chains, num_warmup or 0, seed, progress)
-    _require_room_for_labels(schedule, len(problem.y))
+    require_room_for_labels(schedule, len(problem.y))
 
     def warmed(default: int) -> Schedule:
         return schedule._replace(num_warmup=default) if num_warmup is None else schedule
 
-    if sampler == "rho_lambda":
-        return _sample_rho_lambda(problem, alpha, warmed)
     if sampler == "nuts" and alpha != np.inf:
         return _sample_nuts(problem, alpha, warmed(NUTS_WARMUP))
     # At α = ∞ the relaxed model has nothing left to sample, and these draws are independent.
     run = run_collapsed(problem, alpha, warmed(COLLAPSED_WARMUP))
     return _from_atoms(
-        sampler, problem, alpha, run, seed, frozen_atoms(problem, alpha, run.kept["z"])
+        sampler, problem, alpha, run, schedule, frozen_atoms(problem, alpha, run.kept["z"])
     )
 
 
@@ -143,7 +147,7 @@ def sample_joint_posterior(
         raise ValueError("No row is labelled, so there is nothing to learn the base from.")
     features = check_program(base, features, size, num_classes)
     schedule = read_schedule(num_samples, num_chains, num_warmup, seed, progress)
-    _require_room_for_labels(schedule, size)
+    require_room_for_labels(schedule, size)
     prior: Any = joint.default_alpha_prior() if alpha is None else alpha
     if not isinstance(prior, Distribution):
         prior = np.float64(check_alpha(prior))
@@ -162,7 +166,7 @@ def sample_joint_posterior(
     flat = jax.tree.map(lambda draws: draws.reshape(-1, *draws.shape[2:]), sites)
     learned = ProgramBase(features, flat, base, num_classes)
     problem = Problem(walk, dropped, learned, codes, read_classes(classes, num_classes))
-    posterior = _from_atoms("joint", problem, drawn_alpha, run, seed, [])
+    posterior = _from_atoms("joint", problem, drawn_alpha, run, schedule, [])
     return warn_of_problems(replace(posterior, parameters=sites))
 
 
@@ -171,33 +175,6 @@ def warn_of_problems(posterior: Posterior) -> Posterior:
     for problem in posterior.diagnostics.problems:
         warn(problem, ConvergenceWarning)
     return posterior
-
-
-def _require_room_for_labels(schedule: Schedule, size: int) -> None:
-    draws = schedule.num_chains * schedule.num_samples
-    require_memory(2.0 * draws * size, f"{draws:,} draws of {size:,} labels", "Lower num_samples.")
-
-
-def _sample_rho_lambda(
-    problem: Problem, alpha: float, warmed: Callable[[int], Schedule]
-) -> Posterior:
-    walk, base, y = problem.walk, problem.base, problem.y
-    # There is no use in computing to 13 digits with a B that is good to two.
-    digits = 4 if problem.dropped_mass.mean() > 1e-3 else 13
-    conditionals, ordering = rho_lambda.factor(walk, alpha, digits, problem.ordering)
-    schedule = warmed(rho_lambda.sweeps_to_forget(conditionals))
-    run = run_chains(
-        rho_lambda.SAMPLER,
-        rho_lambda.prepare(conditionals, ordering, base, y),
-        schedule,
-        num_segments=num_segments(problem),
-    )
-    # The marginals are linear in σ and have a closed form, so only the base's draws add noise.
-    # They average σ over neighbours, and the error of σ itself stands in for theirs.
-    mean = draw_of(base, 0) if run.mean is None else run.mean
-    proba = conditionals.marginals(mean[ordering.old], y[ordering.old])[ordering.new]
-    mcse = np.zeros_like(proba) if run.mcse is None else run.mcse * (y < 0)[:, None]
-    return Posterior("rho_lambda", alpha, proba, mcse, run.kept["y"], problem, schedule.seed)
 
 
 def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Posterior:
@@ -218,19 +195,20 @@ def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Posterio
         )
     data = nuts.prepare(problem.walk, problem.base, problem.y, alpha, schedule.num_warmup)
     run = run_chains(nuts.SAMPLER, data, schedule, problem.walk.dot)
-    return _from_atoms("nuts", problem, alpha, run, schedule.seed, problems)
+    return _from_atoms("nuts", problem, alpha, run, schedule, problems)
 
 
 def _from_atoms(
-    sampler: str, problem: Problem, alpha: Any, run: Run, seed: int, problems: list[str]
+    sampler: str, problem: Problem, alpha: Any, run: Run, schedule: Schedule, problems: list[str]
 ) -> Posterior:
     """Build the posterior from a run that averaged g*: P(y_n = k | y_L) = Σ_j b_nj E[g*_jk]."""
     assert run.mean is not None
     assert run.mcse is not None
     proba, free = with_given_labels(problem.walk @ run.mean, problem.y), problem.y[:, None] < 0
     stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
-    cache = {"exact": Exact(run.kept["z"], run.mean)} if "z" in run.kept else {}
-    labels = run.kept["y"]
+    cache = {"labels": run.kept["y"]}
+    if "z" in run.kept:
+        cache["exact"] = Exact(run.kept["z"], run.mean)
     return Posterior(
-        sampler, alpha, proba, run.mcse * free, labels, problem, seed, stats, problems, cache
+        sampler, alpha, proba, run.mcse * free, schedule, problem, stats, problems, cache
     )

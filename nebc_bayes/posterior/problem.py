@@ -13,7 +13,7 @@ from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.graph.walk import WalkOperator
-from nebc_bayes.samplers.driver import Schedule
+from nebc_bayes.samplers.schedule import Schedule
 
 WalkLike = MatrixLike | TruncatedWalk
 

@@ -8,10 +8,26 @@ from jaxtyping import Float, Int
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.posterior.beliefs import Atoms
-from nebc_bayes.posterior.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
+from nebc_bayes.bases.moments import BaseMoments, base_moments
+from nebc_bayes.ddd.urn import finite_alpha
+from nebc_bayes.posterior.beliefs import Atoms, RowUncertainty, row_uncertainty
+from nebc_bayes.posterior.exact import (
+    COLLAPSED_WARMUP,
+    NEARLY_ZERO,
+    Exact,
+    frozen_atoms,
+    run_collapsed,
+)
+from nebc_bayes.posterior.moments import (
+    AtomMoments,
+    atom_moments,
+    beta_uncertainty,
+    neighbour_correlation,
+)
 from nebc_bayes.posterior.problem import Problem
-from nebc_bayes.samplers.driver import Schedule
+from nebc_bayes.posterior.rho_lambda import sweep_labels
+from nebc_bayes.samplers.label_atoms import sample_label_atoms
+from nebc_bayes.samplers.schedule import Schedule
 
 MAX_BELIEF_DRAWS = 1000
 
@@ -22,9 +38,8 @@ class Sample:
     alpha: Any  # a number, or its (chains, draws)
     proba: Float[np.ndarray, "N K"]
     proba_mcse: Float[np.ndarray, "N K"]
-    labels: Int[np.ndarray, "chains draws N"]
+    schedule: Schedule
     problem: Problem
-    seed: int
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains, draws)
     known_problems: list[str] = field(default_factory=list)
     # All that is computed on first use. A sampler or a file may fill it beforehand.
@@ -32,6 +47,19 @@ class Sample:
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     base_saw_labels: bool = False
     notes: tuple[str, ...] = ()  # approximations that were made before the sampler ran
+    by_moments: bool = False  # whether a row's bounds and entropies come from moments by default
+    rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
+
+    @property
+    def seed(self) -> int:
+        return self.schedule.seed
+
+    @property
+    def labels(self) -> Int[np.ndarray, "chains draws N"]:
+        """Joint draws of all labels. The ρ/λ sweeps run on first use."""
+        if "labels" not in self.cache:
+            self.cache["labels"] = sweep_labels(self.problem, self.alpha, self.schedule)
+        return self.cache["labels"]
 
     @property
     def approximations(self) -> tuple[str, ...]:
@@ -46,6 +74,21 @@ class Sample:
             notes.append("The base was fitted to the labels, which the Dirichlet layer uses again.")
         elif self.problem.base.num_draws > 1 and self.sampler != "joint":
             notes.append("The base's draws are averaged over, not reweighted by the labels.")
+        if self.by_moments:
+            notes.append(
+                Message(
+                    "A row's bounds and entropies come from Beta laws with its moments, and new "
+                    "rows rest on the base's mean; ",
+                    Setting("exact", words="results(exact=True)"),
+                    " draws them.",
+                )
+            )
+        if self.rows_left_out:
+            size = len(self.problem.y)
+            notes.append(
+                f"The fit saw {size:,} of {size + self.rows_left_out:,} rows: all labelled ones "
+                f"and a random sample. Class counts are extended to the rest."
+            )
         return (*notes, *self.notes)
 
     @property
@@ -59,8 +102,8 @@ class Sample:
     def exact(self) -> Exact:
         """Return z_L, running the collapsed sampler on first use if another one ran."""
         if "exact" not in self.cache:
-            chains, draws, _ = self.labels.shape
-            schedule = Schedule(draws, chains, min(draws, COLLAPSED_WARMUP), self.seed)
+            warmup = min(self.schedule.num_samples, COLLAPSED_WARMUP)
+            schedule = self.schedule._replace(num_warmup=warmup)
             run = run_collapsed(self.problem, self.alpha, schedule, draw_labels=False)
             assert run.mean is not None
             self.cache["exact"] = Exact(run.kept["z"], run.mean)
@@ -74,6 +117,56 @@ class Sample:
         alpha = np.broadcast_to(self.alpha, z.shape[:2]).ravel()
         numbers, z = spread_evenly(len(alpha), limit), z.reshape(len(alpha), z.shape[2])
         return Atoms(self.problem.base, numbers, alpha[numbers], z[numbers], y[y >= 0], self.seed)
+
+    def is_exact(self, exact: bool | None) -> bool:
+        """Read an `exact` argument, in which None asks for this result's default."""
+        return not self.by_moments if exact is None else exact
+
+    def label_atoms(self) -> Int[np.ndarray, "chains draws L"]:
+        """Return z_L: the sampler's own, or those of a short chain under the mean of σ."""
+        if "label_atoms" not in self.cache:
+            if self.sampler != "rho_lambda" or self.alpha < NEARLY_ZERO:
+                return self.exact().z
+            y, count = self.problem.y, min(self.schedule.num_draws, MAX_BELIEF_DRAWS)
+            walk, mean = self.problem.walk[np.flatnonzero(y >= 0)], self._base_moments().mean
+            z = sample_label_atoms(
+                walk, y[y >= 0], mean, finite_alpha(self.alpha), count, self.seed
+            )
+            self.cache["label_atoms"] = z
+        return self.cache["label_atoms"]
+
+    def moments(self) -> AtomMoments:
+        """Return the posterior of g*, by its first two moments."""
+        if "moments" not in self.cache:
+            walk, y, z = self.problem.walk, self.problem.y, self.label_atoms()
+            self.cache["moments"] = atom_moments(
+                self._base_moments(),
+                float(np.median(self.alpha)),
+                neighbour_correlation(self.problem.base, walk),
+                np.concatenate(z),
+                y[y >= 0],
+            )
+            self.cache.pop("base", None)
+        return self.cache["moments"]
+
+    def atom_mean(self, exact: bool | None = None) -> Float[np.ndarray, "N K"]:
+        """Return E[g* | y_L]. An exact sampler has it at no further cost."""
+        drawn = self.sampler != "rho_lambda" or self.is_exact(exact)
+        return self.exact().atom_mean if drawn else self.moments().mean
+
+    def row_uncertainty(
+        self, chosen: Int[np.ndarray, " N"], level: float, exact: bool | None
+    ) -> RowUncertainty:
+        """Summarise each row's g, with bounds on the probability of its chosen class."""
+        if not self.is_exact(exact):
+            return beta_uncertainty(self.moments().mix(self.problem.walk), chosen, level)
+        atoms = self.atoms()
+        return row_uncertainty(atoms.of_rows(self.problem.walk), len(atoms.z), chosen, level)
+
+    def _base_moments(self) -> BaseMoments:
+        if "base" not in self.cache:
+            self.cache["base"] = base_moments(self.problem.base)
+        return self.cache["base"]
 
 
 def spread_evenly(total: int, limit: int) -> Int[np.ndarray, " n"]:

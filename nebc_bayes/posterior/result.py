@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
+from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_count, check_level
-from nebc_bayes._messages import Message
+from nebc_bayes._messages import Message, warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.posterior import accuracy, counts, export, queries, sets
-from nebc_bayes.posterior.beliefs import equal_tails, in_row_blocks, row_uncertainty
+from nebc_bayes.posterior.beliefs import equal_tails, in_row_blocks
 from nebc_bayes.posterior.diagnostics import Diagnostics, diagnose
 from nebc_bayes.posterior.predictive import compare_labels, prior_atoms, replicate_labels
 from nebc_bayes.posterior.record import Sample
@@ -44,11 +45,19 @@ class Posterior(Sample):
         return self.problem.dropped_mass
 
     @property
+    def labels(self) -> Int[np.ndarray, "chains draws N"]:
+        """Joint draws of all labels. If the sweeps had been put off, they run and warn now."""
+        first_use, labels = "labels" not in self.cache, super().labels
+        for problem in self.diagnostics.problems if first_use else ():
+            warn(problem, ConvergenceWarning)
+        return labels
+
+    @property
     def diagnostics(self) -> Diagnostics:
         """R-hat and effective sample sizes, and any problem in plain words."""
         shape = self.labels.shape[:2]
-        counts = self.class_counts().T.reshape(-1, *shape)
-        watched = {f"the count of class {k}": c for k, c in zip(self.classes, counts, strict=True)}
+        drawn = counts.counts_in_fit(self).T.reshape(-1, *shape)
+        watched = {f"the count of class {k}": c for k, c in zip(self.classes, drawn, strict=True)}
         if "log_joint" in self.stats:
             watched["the log joint density"] = self.stats["log_joint"]
         if np.ndim(self.alpha):
@@ -102,18 +111,15 @@ class Posterior(Sample):
 
         return in_row_blocks(len(chosen), len(self.atoms().z) * len(self.classes), intervals)
 
-    def uncertainty(self, level: float = 0.9) -> pd.DataFrame:
+    def uncertainty(self, level: float = 0.9, *, exact: bool | None = None) -> pd.DataFrame:
         """Return, for each row, what the posterior of g says.
 
         `lower` and `upper` bound the probability of the predicted class. The entropy of E[g], in
         nats, is split into `entropy_evidence`, which more labels could remove, and
-        `entropy_overlap`, which would remain.
+        `entropy_overlap`, which would remain. `exact` is that of `DDDClassifier.results`.
         """
-        atoms, chosen = self.atoms(), self.proba.argmax(axis=1)
-        draws = atoms.of_rows(self.problem.walk)
-        return pd.DataFrame(
-            row_uncertainty(draws, len(atoms.z), chosen, check_level(level))._asdict()
-        )
+        answers = self.row_uncertainty(self.proba.argmax(axis=1), check_level(level), exact)
+        return pd.DataFrame(answers._asdict())
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, best first, whose labels would teach the most.

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes.samplers.batch_means import BatchMeans
+from nebc_bayes.samplers.schedule import Schedule
 
 _PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
 # On a CPU Philox compiles and runs faster, but older JAX cannot spread it over devices.
@@ -32,16 +33,6 @@ class Sampler(NamedTuple):
 
     init: Callable[[Array, PyTree], PyTree]  # (key, data) -> state
     step: Callable[..., tuple[PyTree, Record]]  # (key, state, data, draw number)
-
-
-class Schedule(NamedTuple):
-    """How long to run."""
-
-    num_samples: int
-    num_chains: int
-    num_warmup: int
-    seed: int
-    progress: bool | None = None  # None: on a terminal or in a notebook, once a run is long
 
 
 class Run(NamedTuple):

@@ -151,15 +151,8 @@ def labels_of(
 
 def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
     state = sweep(key, state, data)
-    base_probs = data.base.draw(number)
-    labels = labels_of(state, base_probs, data.ordering)
-    return state, Record({"y": labels}, base_probs if data.base.num_draws > 1 else None)
-
-
-def sweeps_to_forget(conditionals: Conditionals) -> int:
-    """Return a warm-up after which a label has a chance of about 1e-6 to descend from the start."""
-    rate = np.clip(np.quantile(conditionals.copy_probability(), 0.99), 0.01, 0.99)
-    return int(np.ceil(np.log(1e-6) / np.log(rate)))
+    labels = labels_of(state, data.base.draw(number), data.ordering)
+    return state, Record({"y": labels}, None)
 
 
 SAMPLER = Sampler(init, step)

@@ -38,10 +38,10 @@ def write(model: BaseEstimator, record: Record) -> None:
         record["proba"], record["rows"] = model.label_distributions_, model.rows_
     if isinstance(model, DDDClassifier):
         posterior = model.posterior_
-        posterior.exact()  # new rows are predicted from these draws
-        # The draws of the labels are in the group that ArviZ reads.
-        no_labels, problem = posterior.labels[:0], posterior.problem._replace(ordering=None)
-        lean = replace(posterior, labels=no_labels, problem=problem)
+        # New rows are predicted from these draws. Those of the labels are in ArviZ's group.
+        z = posterior.label_atoms() if posterior.by_moments else posterior.exact()
+        cache = {"label_atoms" if posterior.by_moments else "exact": z}
+        lean = replace(posterior, cache=cache, problem=posterior.problem._replace(ordering=None))
         record["fit"] = replace(model.record_, posterior=lean)
 
 
@@ -62,6 +62,6 @@ def read(kind: str, record: Record, tree: xr.DataTree) -> BaseEstimator:
         fit, y, missing = record["fit"], model.rows_.y, tree["posterior"]["y_missing"].to_numpy()
         labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
         labels[:, :, y < 0] = missing
-        posterior = replace(fit.posterior, labels=labels)
-        model.keep_record(replace(fit, rows=model.rows_, posterior=posterior))
+        fit.posterior.cache["labels"] = labels
+        model.keep_record(replace(fit, rows=model.rows_))
     return model

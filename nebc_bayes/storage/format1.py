@@ -20,6 +20,7 @@ from nebc_bayes.graph.build import Geometry, Graph
 from nebc_bayes.posterior.exact import Exact
 from nebc_bayes.posterior.problem import Problem
 from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.samplers.schedule import Schedule
 from nebc_bayes.storage.record import Record
 
 
@@ -49,14 +50,14 @@ def _fit(record: Record, rows: Rows, tree: xr.DataTree) -> Fit:
     notes = [f"The eigenvectors have residual {residual:.1g}."] if residual else []
     if rows.graph.approximate:
         notes.append("The neighbours were found by an approximate search.")
+    sizes = tree["posterior"].sizes
     posterior = Posterior(
         sampler=record["sampler"],
         alpha=record["posterior_alpha"],
         proba=record["posterior_proba"],
         proba_mcse=record["posterior_mcse"],
-        labels=np.zeros(0),
+        schedule=Schedule(sizes["draw"], sizes["chain"], 0, record["seed"]),
         problem=Problem(record["walk"], record["dropped_mass"], base.draws, rows.y, rows.classes),
-        seed=record["seed"],
         stats={"log_joint" if n == "lp" else str(n): v.to_numpy() for n, v in stats.items()},
         known_problems=record["problems"],
         cache={"exact": Exact(record["atoms"], record["atom_mean"])},

@@ -183,15 +183,15 @@ def test_a_fitted_base_has_no_log_likelihood():
         posterior.to_arviz(log_likelihood=True)
 
 
-def test_a_convergence_warning_points_at_the_call_of_fit():
+def test_a_convergence_warning_points_at_the_call_that_sampled():
     with pytest.warns(ConvergenceWarning) as caught:
-        nb.DDDClassifier(num_samples=8).fit(X, Y)
+        nb.DDDClassifier(num_samples=8).fit(X, Y).summary()
     assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
     _, images, _, y = digits
-    nb.DDDClassifier().fit(images, y)
+    nb.DDDClassifier().fit(images, y).summary()
     compiled = []
 
     def listen(event, *_, **__):
