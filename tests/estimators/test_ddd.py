@@ -200,7 +200,8 @@ def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         noisy = images + np.random.default_rng(0).standard_normal(images.shape)
-        nb.DDDClassifier(random_state=1).fit(noisy, np.where(np.arange(len(y)) < 1200, y, -1))
+        fewer = np.where(np.arange(len(y)) < 1200, y, -1)
+        nb.DDDClassifier(random_state=1).fit(noisy, fewer).summary()
         assert compiled == []
         jax.jit(lambda x: x + 1)(0)
         assert len(compiled) == 1  # the listener does hear a compilation

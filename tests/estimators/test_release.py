@@ -12,8 +12,8 @@ pytestmark = pytest.mark.filterwarnings(
 EXPECTED = dict(np.load(FOLDER / "answers.npz"))
 
 
-def assert_released_answers(name, model):
-    found = answers(name, model)
+def assert_released_answers(name, model, **options):
+    found = answers(name, model, **options)
     for key, expected in EXPECTED.items():
         if key.startswith(f"{name}/"):
             np.testing.assert_allclose(found[key.split("/")[1]], expected, atol=1e-4, err_msg=key)
@@ -33,4 +33,5 @@ UNCHANGED = ["uniform", "array_collapsed", *(n for n in CASES if CASES[n][0] != 
 
 @pytest.mark.parametrize("name", UNCHANGED)
 def test_the_same_seed_gives_the_released_answers(name):
-    assert_released_answers(name, fit(name))
+    options = {"exact": True} if CASES[name][0] == "DDDClassifier" else {}
+    assert_released_answers(name, fit(name), **options)
