@@ -1,4 +1,7 @@
-"""Precision, threads and memory, handled without touching global settings."""
+"""Precision, threads and memory, handled without touching global settings.
+
+JAX is imported where it is used, here and in all that a default fit needs: the fit does without it.
+"""
 
 import functools
 import math
@@ -7,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-import jax
 import numpy as np
 import psutil
 from joblib import cpu_count
@@ -21,6 +23,8 @@ R = TypeVar("R")
 
 def is_traced(*values: object) -> bool:
     """Whether any value is being traced by `jit`, `grad` or `vmap`."""
+    import jax
+
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
@@ -33,6 +37,8 @@ def in_float64(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        import jax
+
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
         with jax.enable_x64(True):
@@ -42,6 +48,8 @@ def in_float64(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _to_numpy(leaf: object) -> object:
+    import jax
+
     return np.array(leaf) if isinstance(leaf, jax.Array) and not is_traced(leaf) else leaf
 
 

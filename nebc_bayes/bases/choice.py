@@ -10,7 +10,6 @@ from nebc_bayes.bases.given import Given
 from nebc_bayes.bases.graph_gp import GraphGP
 from nebc_bayes.bases.logistic import Logistic
 from nebc_bayes.bases.own import Own
-from nebc_bayes.bases.programs import NumPyroFunction
 from nebc_bayes.bases.protocol import Base
 
 NAMED: dict[str, Callable[[], Base]] = {"graph_gp": GraphGP, "logistic": Logistic, "uniform": Given}
@@ -28,7 +27,11 @@ def as_base(base: Any) -> Base:
             "A classifier as base needs predict_proba, and a base of your own needs "
             "fit(data, y, *, num_classes, num_draws, seed); see nb.Base."
         )
-    return NumPyroFunction(base) if callable(base) else Given(base)
+    if callable(base):
+        from nebc_bayes.bases.programs import NumPyroFunction
+
+        return NumPyroFunction(base)
+    return Given(base)
 
 
 def _takes_a_fit(fit: Callable[..., object]) -> bool:

@@ -1,28 +1,46 @@
 """Draws of the base σ, held compactly and expanded a few at a time.
 
 Draw s of chain c has the number c × num_samples + s, and numbers wrap around, so a fixed base
-is one draw. Each class is a pytree. Its `draw` gives one draw under `jit`, and its `at` gives
-several in NumPy, with the classes before the rows. `on_rows` gives the base of some rows, and
-does at once whatever work its draws share.
+is one draw.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
 import numpy as np
-from jaxtyping import Array, Float
-from numpyro import handlers
+from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, in_float64
-from nebc_bayes.bases.pooled import PooledBase, PooledScores
 
-Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
 RowChoice = slice | np.ndarray
 ALL = slice(None)
 _FLOOR = 1e-30  # lets an offset raise a class that the base rules out everywhere
+
+
+class BaseDraws(Protocol):
+    """Each kind is a pytree."""
+
+    @property
+    def num_draws(self) -> int: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(N, K)"""
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        """Return one draw, under `jit`."""
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        """Return several draws in NumPy, with the classes before the rows."""
+
+    def on_rows(self, rows: RowChoice) -> BaseDraws:
+        """Return the base of some rows, with the work that its draws share done at once."""
 
 
 class TabulatedBase(NamedTuple):
@@ -39,6 +57,8 @@ class TabulatedBase(NamedTuple):
         return self.probs.shape[1:]
 
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        import jax.numpy as jnp
+
         return jnp.asarray(self.probs)[number % self.num_draws]
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
@@ -63,6 +83,9 @@ class LinearBase(NamedTuple):
         return len(self.features), self.weights.shape[2]
 
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        import jax
+        import jax.numpy as jnp
+
         weights = jnp.asarray(self.weights)[number % self.num_draws]
         # With classes first, the product and the softmax both run along the long axis.
         logits = jnp.einsum("dk,nd->kn", weights, self.features, precision="highest")
@@ -85,38 +108,6 @@ class LinearBase(NamedTuple):
         return LinearBase(features, self.weights)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class ProgramBase:
-    """σ = program(features, K), with draws of the program's NumPyro sites."""
-
-    features: Float[np.ndarray, "N ..."]
-    sites: dict[str, np.ndarray]
-    program: Program = field(metadata={"static": True})
-    num_classes: int = field(metadata={"static": True})
-
-    @property
-    def num_draws(self) -> int:
-        return max(map(len, self.sites.values()), default=1)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.features), self.num_classes
-
-    def draw(self, number: int | Array) -> Float[Array, "N K"]:
-        values = {name: jnp.asarray(v)[number % self.num_draws] for name, v in self.sites.items()}
-        return handlers.substitute(self.program, values)(self.features, self.num_classes)
-
-    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        return np.array(list(map(on_device(self.on(self.features[rows])), numbers))).swapaxes(1, 2)
-
-    def on_rows(self, rows: RowChoice) -> "ProgramBase":
-        return self.on(self.features[rows])
-
-    def on(self, features: np.ndarray) -> "ProgramBase":
-        return replace(self, features=features)
-
-
 class OffsetBase(NamedTuple):
     """σ_jk exp(t_k), renormalised: another base with an offset t per class on its logits."""
 
@@ -132,6 +123,9 @@ class OffsetBase(NamedTuple):
         return self.base.shape
 
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        import jax
+        import jax.numpy as jnp
+
         probs, offset = (
             self.base.draw(number),
             jnp.asarray(self.offsets)[number % len(self.offsets)],
@@ -144,9 +138,6 @@ class OffsetBase(NamedTuple):
 
     def on_rows(self, rows: RowChoice) -> "OffsetBase":
         return OffsetBase(self.base.on_rows(rows), self.offsets)
-
-
-BaseDraws = TabulatedBase | LinearBase | PooledBase | PooledScores | ProgramBase | OffsetBase
 
 
 def with_offsets(base: BaseDraws, offsets: Float[np.ndarray, "draws K"] | None) -> BaseDraws:
@@ -165,15 +156,21 @@ def tilt(
 @in_float64
 def draw_of(base: BaseDraws, number: int) -> Float[np.ndarray, "N K"]:
     """Return one draw of σ as NumPy. For many calls, pass a base that is on the device."""
-    return _draw(base, number)
+    return _compiled_draw()(base, number)
 
 
-_draw = jax.jit(lambda base, number: base.draw(number))
+@functools.cache
+def _compiled_draw() -> Callable[[BaseDraws, int], np.ndarray]:
+    import jax
+
+    return jax.jit(lambda base, number: base.draw(number))
 
 
 @in_float64
 def on_device(base: BaseDraws) -> Callable[[int], np.ndarray]:
     """Return `draw_of` for this base, which is copied to the device once."""
+    import jax
+
     placed = jax.device_put(base)
     return lambda number: draw_of(placed, number)
 

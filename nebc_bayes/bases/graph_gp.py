@@ -9,7 +9,7 @@ constants were chosen for calibration on public data; docs/benchmarks.md says wh
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.linalg as la
@@ -18,8 +18,7 @@ from scipy.special import softmax
 
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import blocks, one_blas_thread, require_memory
-from nebc_bayes.bases.block_program import BlockProgram
-from nebc_bayes.bases.draws import LinearBase, ProgramBase
+from nebc_bayes.bases.draws import LinearBase
 from nebc_bayes.bases.evidence import Variances, fit_variances
 from nebc_bayes.bases.graph_features import (
     GRAPH_BLOCKS,
@@ -32,6 +31,9 @@ from nebc_bayes.bases.graph_features import (
 from nebc_bayes.bases.held_out import checkable_labels, log_score
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows
 from nebc_bayes.graph.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from nebc_bayes.bases.programs import ProgramBase
 
 # Log-normal priors (median, spread of the logarithm) on variances, for targets of variance 1.
 VARIANCE_PRIORS = {
@@ -60,10 +62,10 @@ _NUM_PROBES = 16  # normal draws behind each held-out probability
 class FittedGraphGP(FittedBase):
     """Its settings are each block's share of the variance, and the temperature."""
 
-    draws: LinearBase | ProgramBase
+    draws: "LinearBase | ProgramBase"
     features: GraphFeatures
 
-    def extend(self, new_rows: NewRows) -> LinearBase | ProgramBase:
+    def extend(self, new_rows: NewRows) -> "LinearBase | ProgramBase":
         return self.draws.on(self.features.of_new_rows(new_rows.attachment))
 
 
@@ -79,6 +81,9 @@ class GraphGP:
 
     def as_program(self, data: Data) -> FittedGraphGP:
         """Give the joint sampler the same priors, on the scale of logits."""
+        from nebc_bayes.bases.block_program import BlockProgram
+        from nebc_bayes.bases.programs import ProgramBase
+
         spectrum, num_classes = _spectrum(data), len(data.classes)
         features = graph_features(data.graph, spectrum, num_classes)
         median, spread = np.array([VARIANCE_PRIORS[name] for name in features.widths]).T

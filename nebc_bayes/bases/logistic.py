@@ -12,7 +12,6 @@ from sklearn.preprocessing import StandardScaler
 
 from nebc_bayes.bases.classifier import Classifier
 from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.bases.programs import FittedProgram, dense, logistic_base, unsampled
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
 
 
@@ -50,6 +49,8 @@ class Logistic:
             seen=np.unique(y[y >= 0]),
         )
 
-    def as_program(self, data: Data) -> FittedProgram:
+    def as_program(self, data: Data) -> FittedBase:
+        from nebc_bayes.bases.programs import dense, logistic_base, unsampled
+
         scaler = StandardScaler().fit(dense(data.X))
         return unsampled(logistic_base, data, scaler.mean_, scaler.scale_)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike
+    from jaxtyping import Array
 
 
 class Deal(NamedTuple):
@@ -48,7 +48,7 @@ class PooledScores(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.scores.shape[1], self.deal.mean.shape[1]
 
-    def draw(self, number: "ArrayLike") -> "Float[Array, 'N K']":
+    def draw(self, number: "int | Array") -> "Float[Array, 'N K']":
         import jax.numpy as jnp
 
         return _draw(self.deal, jnp.asarray(self.scores), number, lambda values: values)
@@ -83,7 +83,7 @@ class PooledBase(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return len(self.features), self.deal.mean.shape[1]
 
-    def draw(self, number: "ArrayLike") -> "Float[Array, 'N K']":
+    def draw(self, number: "int | Array") -> "Float[Array, 'N K']":
         import jax.numpy as jnp
 
         def on_features(weights: "Array") -> "Array":
@@ -154,7 +154,7 @@ def pooled_base(
 
 
 def _draw(
-    deal: Deal, pool: "Array", number: "ArrayLike", to_logits: "Callable[[Array], Array]"
+    deal: Deal, pool: "Array", number: "int | Array", to_logits: "Callable[[Array], Array]"
 ) -> "Float[Array, 'N K']":
     import jax
 

@@ -1,6 +1,7 @@
 """Bases written as NumPyro functions, whose parameters are sampled jointly with the labels."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -14,8 +15,42 @@ from numpyro import handlers
 
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._types import Matrix
-from nebc_bayes.bases.draws import Program, ProgramBase
+from nebc_bayes.bases.draws import ALL, RowChoice, on_device
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+
+Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ProgramBase:
+    """σ = program(features, K), with draws of the program's NumPyro sites."""
+
+    features: Float[np.ndarray, "N ..."]
+    sites: dict[str, np.ndarray]
+    program: Program = field(metadata={"static": True})
+    num_classes: int = field(metadata={"static": True})
+
+    @property
+    def num_draws(self) -> int:
+        return max(map(len, self.sites.values()), default=1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.features), self.num_classes
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        values = {name: jnp.asarray(v)[number % self.num_draws] for name, v in self.sites.items()}
+        return handlers.substitute(self.program, values)(self.features, self.num_classes)
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        return np.array(list(map(on_device(self.on(self.features[rows])), numbers))).swapaxes(1, 2)
+
+    def on_rows(self, rows: RowChoice) -> "ProgramBase":
+        return self.on(self.features[rows])
+
+    def on(self, features: np.ndarray) -> "ProgramBase":
+        return replace(self, features=features)
 
 
 def logistic_base(features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:

@@ -16,10 +16,7 @@ from nebc_bayes._checks import check_alpha, check_choice, check_walk
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import blocks, one_blas_thread, require_memory, thread_map
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.ddd.quadrature import gauss_jacobi, nodes_needed, rho_lambda_by_quadrature
-from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
-
-_METHODS = {"quadrature": rho_lambda_by_quadrature, "triangle": rho_lambda_by_triangle}
+from nebc_bayes.ddd.gauss_jacobi import gauss_jacobi, nodes_needed
 
 
 def rho_lambda(
@@ -39,7 +36,11 @@ def rho_lambda(
     >>> rho[0].round(3), lam[0].round(3)
     (array([0.375, 0.375]), array([0.  , 0.25]))
     """
-    compute = _METHODS[check_choice(method, "method", _METHODS)]
+    from nebc_bayes.ddd.quadrature import rho_lambda_by_quadrature
+    from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
+
+    methods = {"quadrature": rho_lambda_by_quadrature, "triangle": rho_lambda_by_triangle}
+    compute = methods[check_choice(method, "method", methods)]
     size = max(np.shape(B), default=0)
     require_memory(
         64 * size**2, f"Dense ρ and λ for {size:,} rows", "sample_posterior never forms them."

@@ -11,7 +11,6 @@ import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln, log_ndtr
 from jaxtyping import Array, ArrayLike, Float
-from scipy.special import softmax
 
 
 class StandardLogGamma(dist.Distribution):
@@ -45,12 +44,3 @@ def sample_log_dirichlet(name: str, concentration: Float[Array, "N K"]) -> Float
     uniform = numpyro.sample(f"{name}_uniform", dist.Normal().expand(c.shape).to_event(1))
     log_gamma = jnp.log(c) + gamma / jnp.sqrt(c) + log_ndtr(uniform) / concentration
     return jax.nn.log_softmax(log_gamma)
-
-
-def draw_dirichlet(
-    rng: np.random.Generator, concentration: Float[np.ndarray, "... K"]
-) -> Float[np.ndarray, "... K"]:
-    """Draw with NumPy, whose gamma sampler is far faster than JAX's."""
-    a = np.maximum(concentration, 1e-300)
-    log_gamma = np.log(rng.standard_gamma(a + 1)) - rng.standard_exponential(a.shape) / a
-    return softmax(log_gamma, axis=-1)

@@ -1,16 +1,20 @@
 """The Pólya urn of one atom, equation (17), with its limits at α = 0 and α = ∞.
 
-An atom is one of the distributions g*_j from which labels are drawn. These functions use
+An atom is one of the distributions g*_j from which labels are drawn. The urn's functions use
 operators only, so they serve NumPy and JAX arrays alike.
 """
 
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Float
+from scipy.special import softmax
 
-Scalar: TypeAlias = float | Array  # a number, which may be traced
-Values = TypeVar("Values", np.ndarray, Array)
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
+Scalar: TypeAlias = "float | Array"  # a number, which may be traced
+Values = TypeVar("Values", np.ndarray, "Array")
 
 ALPHA_PRIOR = (1.0, 1.5)  # log-normal: the median, and the standard deviation of the logarithm
 BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
@@ -38,3 +42,12 @@ def urn_probability(alpha: Scalar, base_prob: Values, same_class: Values, total:
 def finite_alpha(alpha: float) -> float:
     """Replace 0 and ∞ by float64 numbers at which a Dirichlet draw equals its limit."""
     return min(max(alpha, _SMALLEST_ALPHA), _LARGEST_ALPHA)
+
+
+def draw_dirichlet(
+    rng: np.random.Generator, concentration: Float[np.ndarray, "... K"]
+) -> Float[np.ndarray, "... K"]:
+    """Draw in logarithms, and with NumPy, whose gamma sampler is far faster than JAX's."""
+    a = np.maximum(concentration, 1e-300)
+    log_gamma = np.log(rng.standard_gamma(a + 1)) - rng.standard_exponential(a.shape) / a
+    return softmax(log_gamma, axis=-1)

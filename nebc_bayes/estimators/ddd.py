@@ -21,7 +21,7 @@ from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.posterior.inference import SAMPLERS
+from nebc_bayes.posterior.problem import SAMPLERS
 
 
 class DDDClassifier(GraphClassifier):

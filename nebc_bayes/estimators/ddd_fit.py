@@ -16,7 +16,6 @@ from nebc_bayes.bases.held_out import GAMMA_PRIOR, check_labels, choose_smoothin
 from nebc_bayes.bases.protocol import Base, Data
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
-from nebc_bayes.graph.dense_walk import walk_matrix
 from nebc_bayes.graph.truncation import TruncatedWalk, truncate
 from nebc_bayes.posterior.problem import Problem
 from nebc_bayes.posterior.result import Posterior
@@ -113,7 +112,14 @@ def _posterior(problem: Problem, alpha: float, options: Options) -> Posterior:
 
 def _walk(graph: Graph, gamma: float, limit: int | str | None) -> TruncatedWalk:
     size = graph.affinity.shape[0]
-    if limit is None or (limit == "auto" and size <= WHOLE_WALK_LIMIT):
+    if limit in (None, "auto") and size <= WHOLE_WALK_LIMIT:
+        # At this size the inverse is ready long before `walk_matrix` has compiled.
+        system = np.eye(size) - gamma * transition_matrix(graph.affinity).toarray()
+        whole = np.maximum((1 - gamma) * np.linalg.inv(system), 0)
+        return TruncatedWalk(sp.csr_array(whole), np.zeros(size))
+    if limit is None:
+        from nebc_bayes.graph.dense_walk import walk_matrix
+
         return TruncatedWalk(sp.csr_array(walk_matrix(graph.affinity, gamma)), np.zeros(size))
     atoms = DEFAULT_ATOMS if limit == "auto" else int(limit)
     return truncate(graph.affinity, gamma, atoms, graph.ordering)

@@ -14,8 +14,7 @@ from scipy.special import entr
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.draws import BaseDraws, on_device
-from nebc_bayes.ddd.log_dirichlet import draw_dirichlet
-from nebc_bayes.ddd.urn import finite_alpha
+from nebc_bayes.ddd.urn import draw_dirichlet, finite_alpha
 
 _BLOCK_SIZE = 2**27  # float32 numbers held at once
 

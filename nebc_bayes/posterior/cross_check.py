@@ -10,8 +10,8 @@ from scipy.stats import t as student
 
 from nebc_bayes._checks import check_alpha
 from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.posterior.inference import SAMPLERS, sample_problem
-from nebc_bayes.posterior.problem import WalkLike, read_problem
+from nebc_bayes.posterior.inference import sample_problem
+from nebc_bayes.posterior.problem import SAMPLERS, WalkLike, read_problem
 from nebc_bayes.posterior.result import Posterior
 from nebc_bayes.samplers.batch_means import BatchMeans
 from nebc_bayes.samplers.nuts import SMALLEST_CONCENTRATION

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
@@ -86,6 +85,8 @@ def _measure(draws: np.ndarray) -> tuple[float, float, bool]:
         return np.inf, float(len(draws)), False
     # NumPyro's estimators, on ranks. ArviZ ranks by itself, but takes seconds to import.
     scores = ndtri((rankdata(draws).reshape(draws.shape) - 0.375) / (draws.size + 0.25))
+    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
     half = draws.shape[1] // 2
     halves = np.concatenate([scores[:, :half], scores[:, -half:]])
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_label_codes
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.bases.draws import Program, ProgramBase, draw_of
-from nebc_bayes.bases.programs import check_program, logistic_base
+from nebc_bayes.bases.draws import draw_of
+from nebc_bayes.bases.programs import Program, ProgramBase, check_program, logistic_base
 from nebc_bayes.posterior.exact import (
     COLLAPSED_WARMUP,
     Exact,
@@ -20,6 +20,7 @@ from nebc_bayes.posterior.exact import (
     run_collapsed,
 )
 from nebc_bayes.posterior.problem import (
+    SAMPLERS,
     Problem,
     WalkLike,
     read_classes,
@@ -36,7 +37,6 @@ from nebc_bayes.samplers.driver import Run, run_chains
 from nebc_bayes.samplers.schedule import Schedule
 from nebc_bayes.samplers.tables import row_table
 
-SAMPLERS = ("rho_lambda", "collapsed", "nuts")
 NUTS_WARMUP = 300
 _COLLAPSED = Setting("sampler", "collapsed")
 

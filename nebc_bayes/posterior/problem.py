@@ -12,9 +12,9 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
-from nebc_bayes.graph.walk import WalkOperator
 from nebc_bayes.samplers.schedule import Schedule
 
+SAMPLERS = ("rho_lambda", "collapsed", "nuts")
 WalkLike = MatrixLike | TruncatedWalk
 
 
@@ -34,6 +34,8 @@ def with_given_labels(probs: Float[np.ndarray, "N K"], y: np.ndarray) -> Float[n
 
 
 def read_walk(B: WalkLike) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
+    from nebc_bayes.graph.walk import WalkOperator
+
     if isinstance(B, WalkOperator):
         raise TypeError("Sampling needs B's entries. Pass walk_matrix(...) or truncated_walk(...).")
     if isinstance(B, TruncatedWalk):

@@ -8,12 +8,12 @@ import xarray as xr
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.block_program import BlockProgram
-from nebc_bayes.bases.draws import LinearBase, ProgramBase, TabulatedBase, tilt
+from nebc_bayes.bases.draws import LinearBase, TabulatedBase, tilt
 from nebc_bayes.bases.graph_features import GraphFeatures, PointMap
 from nebc_bayes.bases.graph_gp import FittedGraphGP
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.logistic import FittedLogistic
-from nebc_bayes.bases.programs import FittedProgram, logistic_base
+from nebc_bayes.bases.programs import FittedProgram, ProgramBase, logistic_base
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.graph.affinity import Kernel
 from nebc_bayes.graph.build import Geometry, Graph
