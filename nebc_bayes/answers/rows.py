@@ -16,6 +16,7 @@ class Rows(NamedTuple):
     classes: np.ndarray
     names: pd.Index | None  # a DataFrame's index
     unreached: Bool[np.ndarray, " N"]
+    extras: tuple[str, ...] = ()  # which of "affinity" and "prior_proba" the fit was given
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
         """Give equal unlabelled rows one answer. Their edges differ, to keep the graph sparse."""

@@ -17,6 +17,7 @@ def summary(fit: Fit) -> Message:
     lines = [
         posterior.__repr__(),
         f"Base: {fit.base_name}" + (f" ({settings})" if settings else ""),
+        *_experts(fit.base.expert_weights),
         f"γ = {fit.gamma:g}, {source('gamma', 'the median of its prior')}",
         f"α = {fit.alpha:.3g}, {source('alpha', 'the median of its draws')}",
         _graph_verdict(check),
@@ -27,6 +28,12 @@ def summary(fit: Fit) -> Message:
             "(90% interval {lower:.1%} to {upper:.1%})".format(**posterior.expected_accuracy())
         )
     return Message.of_lines(lines)
+
+
+def _experts(weights: dict[str, float]) -> list[str]:
+    ranked = sorted(weights.items(), key=lambda item: -item[1])
+    listed = ", ".join(f"{name} {weight:.2f}" for name, weight in ranked)
+    return [f"The experts that carried the answer, by weight: {listed}"] if weights else []
 
 
 def _graph_verdict(check: LabelCheck) -> str:

@@ -7,8 +7,9 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.special import logit, softmax
 
+from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.protocol import HeldOut
-from nebc_bayes.ddd.urn import ALPHA_PRIOR, urn_probability
+from nebc_bayes.ddd.urn import ALPHA_PRIOR, base_share
 from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.truncation import walk_rows
 
@@ -17,6 +18,7 @@ WRONG_LABEL_RATE = 0.05  # assumed before looking at a label
 
 _GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
 _ALPHAS = np.geomspace(0.03, 100, 8)
+_EVIDENCE_AGAINST_WALKING = 1.0  # the log Bayes factor at which γ is 0
 _MAX_LABELS = 300
 _MAX_ATOMS = 32
 
@@ -31,6 +33,7 @@ class LabelCheck(NamedTuple):
     own_probability: Float[np.ndarray, " L"]  # p(y_i | the other labels)
     graph_gain: float | None  # in log score per label, over the base alone without the graph
     wrong_label_rate: float = WRONG_LABEL_RATE
+    probs: Float[np.ndarray, "L K"] | None = None  # p(y_i = k | the other labels), where known
 
     @property
     def graph_helped(self) -> bool | None:
@@ -51,32 +54,46 @@ def checkable_labels(y: Int[np.ndarray, " N"], limit: int | None = None) -> Int[
     return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
 
 
-def own_label_probability(
+def held_out_probs(
     walk: sp.csr_array,
     rows: Int[np.ndarray, " L"],
     y: Int[np.ndarray, " N"],
     held_out: HeldOut,
     alphas: Float[np.ndarray, " A"],
-) -> Float[np.ndarray, "A L"]:
-    """Approximate p(y_i | the other labels), given these rows of B.
+) -> Float[np.ndarray, "A L K"]:
+    """Approximate p(y_i = k | the other labels), given these rows of B.
 
     The other labels sit on atoms with their prior probabilities, and an occupied atom holds its
     expected counts. That is exact for the prior wherever at most one other label can be.
     """
-    entries = walk.tocoo()
-    label, atom, b, k = entries.row, entries.col, entries.data, y[rows][entries.row]
-    base = held_out(rows[label], atom)[np.arange(len(b)), k]
+    label, atom, b = np.repeat(np.arange(len(rows)), np.diff(walk.indptr)), walk.indices, walk.data
 
-    def others(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        group = np.unique(groups, return_inverse=True)[1]
-        return np.bincount(group, values)[group] - values
+    def others(values: np.ndarray) -> np.ndarray:
+        return np.bincount(atom, values)[atom] - values
 
-    occupied = -np.expm1(others(np.log1p(-np.minimum(b, 1 - 1e-12)), atom))
-    total = np.maximum(others(b, atom), 0) / np.maximum(occupied, 1e-12)
-    same = np.maximum(others(b, atom.astype(int) * (y.max() + 1) + k), 0)
-    same = np.minimum(same / np.maximum(occupied, 1e-12), total)
-    urns = [urn_probability(alpha, base, same, total) for alpha in alphas]
-    return np.array([np.bincount(label, b * (base + occupied * (urn - base))) for urn in urns])
+    occupied = -np.expm1(others(np.log1p(-np.minimum(b, 1 - 1e-12))))
+    expected = np.maximum(others(b), 0)
+    total = expected / np.maximum(occupied, 1e-12)
+    copied = [b * occupied * (1 - base_share(alpha, total)) for alpha in alphas]
+    size = held_out(rows[:1], rows[:1]).shape[1]
+    own = sp.csr_array(y[rows, None] == np.arange(size), dtype=float)
+    counts, probs = walk.T @ own, np.empty((len(alphas), len(rows), size))
+    for span in blocks(len(rows), 2**17 // size):
+        entries = slice(walk.indptr[span.start], walk.indptr[span.stop])
+        base = held_out(rows[label[entries]], atom[entries])
+        same = counts[atom[entries]].toarray() - b[entries, None] * own[label[entries]].toarray()
+        shift = (same / np.maximum(expected[entries, None], 1e-12)).clip(0, 1) - base
+        starts = walk.indptr[span] - entries.start
+        alone = np.add.reduceat(b[entries, None] * base, starts)
+        for result, weights in zip(probs, copied, strict=True):
+            result[span] = alone + np.add.reduceat(weights[entries, None] * shift, starts)
+    return probs.clip(0, 1)
+
+
+def own_label_probability(
+    walk: sp.csr_array, rows: np.ndarray, y: np.ndarray, held_out: HeldOut, alphas: np.ndarray
+) -> Float[np.ndarray, "A L"]:
+    return held_out_probs(walk, rows, y, held_out, alphas)[:, np.arange(len(rows)), y[rows]]
 
 
 def log_score(probabilities: np.ndarray) -> np.ndarray:
@@ -104,6 +121,10 @@ def choose_smoothing(
         [log_score(own_label_probability(w, rows, y, held_out, alphas)) for w in walks]
     )
     if gamma is None:
+        # Where linked rows differ, any walk does harm. With none, α has nothing to act on.
+        alone = log_score(held_out(rows, rows)[np.arange(len(rows)), y[rows]])
+        if alone > score.max() + _EVIDENCE_AGAINST_WALKING:
+            return Smoothing(0.0, ALPHA_PRIOR[0] if alpha is None else alpha)
         score -= 0.5 * ((logit(gammas[:, None]) - logit(GAMMA_PRIOR[0])) / GAMMA_PRIOR[1]) ** 2
     if alpha is None:
         score -= 0.5 * (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
@@ -126,6 +147,7 @@ def check_labels(
     if held_out is None or not len(rows):
         return LabelCheck(rows[:0], np.zeros(0), None)
     walk = normalize_rows(walk_rows(transition, gamma, rows, _MAX_ATOMS))
-    own = own_label_probability(walk, rows, y, held_out, np.array([alpha]))[0].clip(0, 1)
+    probs = held_out_probs(walk, rows, y, held_out, np.array([alpha]))[0]
+    own = probs[np.arange(len(rows)), y[rows]]
     alone = (without_graph or held_out)(rows, rows)[np.arange(len(rows)), y[rows]]
-    return LabelCheck(rows, own, float(log_score(own) - log_score(alone)) / len(rows))
+    return LabelCheck(rows, own, float(log_score(own) - log_score(alone)) / len(rows), probs=probs)

@@ -26,6 +26,7 @@ class FittedOwn(FittedBase):
 
 class Own(NamedTuple):
     base: Base
+    takes_prior_proba: bool = True
 
     def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **options: int) -> FittedBase:
         def fit(y: np.ndarray) -> FittedBase:

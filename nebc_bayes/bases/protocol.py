@@ -28,6 +28,7 @@ class Data(NamedTuple):
     classes: np.ndarray
     prior_proba: Float[np.ndarray, "N K"] | None = None
     vector_columns: Mapping[str, slice] = {}  # blocks of X that are compared by cosine
+    network: bool = False  # whether the graph was given beside the features, not built from them
 
 
 class NewRows(NamedTuple):

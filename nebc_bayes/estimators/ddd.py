@@ -1,8 +1,8 @@
 """The dependent Dirichlet classifier."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
+from nebc_bayes.estimators.extras import Extras, vector_blocks
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.posterior.problem import SAMPLERS
 
@@ -48,6 +49,8 @@ class DDDClassifier(GraphClassifier):
             or "precomputed", in which case X is the affinity matrix.
         n_neighbors: neighbours per row in the "knn" graph.
         length_scales: one per column; distances are taken between rows of X / length_scales.
+        vector_columns: a name and (start, stop) for each block of columns that is one vector of
+            length 1, such as TF-IDF. By default they are found from `TableEncoder`'s names.
         unlabeled: the label that marks a row as unlabelled. None, NaN, NA and empty text always do.
         classes: all classes, if some have no labelled row.
 
@@ -57,6 +60,7 @@ class DDDClassifier(GraphClassifier):
         unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
         posterior_: the `Posterior` of the fitted rows.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
+        base_weights_: the weight of each of the base's experts; empty if it has none.
         base_settings_: what the "graph_gp" base chose; empty for other bases.
         graph_helped_: whether held-out labels were predicted better with the graph than without,
             or None if they cannot tell.
@@ -82,6 +86,7 @@ class DDDClassifier(GraphClassifier):
         graph: str = "knn",
         n_neighbors: int = 10,
         length_scales: ArrayLike | None = None,
+        vector_columns: Mapping[str, tuple[int, int]] | None = None,
         unlabeled: Hashable = -1,
         classes: LabelsLike | None = None,
         progress: bool | None = None,
@@ -99,13 +104,68 @@ class DDDClassifier(GraphClassifier):
         self.graph = graph
         self.n_neighbors = n_neighbors
         self.length_scales = length_scales
+        self.vector_columns = vector_columns
         self.unlabeled = unlabeled
         self.classes = classes
         self.progress = progress
         self.random_state = random_state
 
+    def fit(
+        self,
+        X: MatrixLike,
+        y: LabelsLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to all rows of X, labelled or not.
+
+        Args:
+            affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
+            prior_proba: (N, K) the probabilities of a model that did not see these labels. They
+                are one more expert of the default base.
+        """
+        if prior_proba is not None and not getattr(as_base(self.base), "takes_prior_proba", False):
+            raise ValueError(
+                'This base makes no use of prior_proba. Use base="auto", or pass the probabilities '
+                "as base= to take them as they are."
+            )
+        return self._fit(X, y, self._infer, Extras(affinity, prior_proba))
+
+    def predict_proba(
+        self,
+        X: MatrixLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> Float[np.ndarray, "n K"]:
+        """Return class probabilities of new rows. Each row's answer is independent of the others.
+
+        After a fit with `affinity`, that argument has their (n, N) links to the fitted
+        ones; without it they have none. After a fit with `prior_proba`, they need theirs. With
+        graph="precomputed", X holds the links.
+        """
+        return self._flag_and_extend(self._attach(X, Extras(affinity, prior_proba)))
+
+    def predict(
+        self,
+        X: MatrixLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Return the most probable class of each new row. The arguments are `predict_proba`'s."""
+        best = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba).argmax(axis=1)
+        return self.classes_[best]
+
     def results(
-        self, X: MatrixLike | None = None, *, level: float = 0.9, exact: bool | None = None
+        self,
+        X: MatrixLike | None = None,
+        *,
+        level: float = 0.9,
+        exact: bool | None = None,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
 
@@ -121,7 +181,8 @@ class DDDClassifier(GraphClassifier):
         check_is_fitted(self)
         if X is None:
             return table.of_fitted_rows(self.record_, check_level(level), exact)
-        return table.of_new_rows(self.record_, self._attach(X), check_level(level), exact)
+        new_rows = self._attach(X, Extras(affinity, prior_proba))
+        return table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
@@ -177,6 +238,8 @@ class DDDClassifier(GraphClassifier):
             seed=check_count(seed, "random_state", 0),
             progress=self.progress,
         )
+        names = getattr(self, "feature_names_in_", None)
+        data = data._replace(vector_columns=vector_blocks(self.vector_columns, data.X, names))
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
         self.keep_record(one_pass(data, self.rows_, options))
         return self.posterior_.proba
@@ -185,6 +248,7 @@ class DDDClassifier(GraphClassifier):
         """Set the attributes that show the record. For `fit` and `load`, not for users."""
         self.record_, self.posterior_ = fit, fit.posterior
         self.alpha_, self.gamma_, self.base_settings_ = fit.alpha, fit.gamma, fit.base.describe()
+        self.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
         self.graph_helped_ = fit.label_check.graph_helped
 
     def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:

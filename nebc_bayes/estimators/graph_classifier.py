@@ -16,6 +16,7 @@ from nebc_bayes._messages import Message, Setting
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.features import (
     apply_length_scales,
     read_features,
@@ -38,7 +39,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""
-        return self._fit(X, y, self._infer)
+        return self._fit(X, y, self._infer, Extras())
 
     @property
     def workspace(self) -> Workspace:
@@ -46,7 +47,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         return self.__dict__.setdefault("_workspace", Workspace())
 
     def _fit(
-        self, given: MatrixLike, y: LabelsLike, infer: Callable[[Data, np.ndarray], np.ndarray]
+        self,
+        given: MatrixLike,
+        y: LabelsLike,
+        infer: Callable[[Data, np.ndarray], np.ndarray],
+        extras: Extras,
     ) -> Self:
         self.__dict__.pop("transduction_", None)  # a failed fit must not look like the last one
         index = given.index if isinstance(given, pd.DataFrame) else None
@@ -62,15 +67,26 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             _refuse_reordered_index(index, y.index)
         if self.graph == "precomputed" and self.length_scales is not None:
             raise ValueError("length_scales has no effect on a precomputed graph. Leave it None.")
-        if self.graph != "precomputed" and self.length_scales is None:
+        network, size = extras.affinity is not None, X.shape[0]
+        if network and self.graph == "precomputed":
+            raise ValueError(
+                'With graph="precomputed", X is the affinity matrix. To give features and a '
+                "network together, leave graph at its default and call fit(X, y, affinity=W)."
+            )
+        prior = extras.probs(classes, size, index)
+        if self.graph != "precomputed" and self.length_scales is None and not network:
             warn_of_dominant_column(self, X)
 
         scaled = apply_length_scales(X, self.length_scales)
-        graph = self.workspace.graph_of(scaled, self.graph, self.n_neighbors)
+        source = (extras.links((size, size)), "precomputed") if network else (scaled, self.graph)
+        graph = self.workspace.graph_of(*source, self.n_neighbors)
         points = None if self.graph == "precomputed" else scaled
         self.classes_ = classes
-        self.rows_ = Rows(graph, codes, classes, index, ~reaches(graph.affinity, codes >= 0))
-        probs = infer(Data(X, given, points, graph, self.workspace.spectrum, classes), codes)
+        self.rows_ = Rows(
+            graph, codes, classes, index, ~reaches(graph.affinity, codes >= 0), extras.given
+        )
+        data = Data(X, given, points, graph, self.workspace.spectrum, classes, prior, {}, network)
+        probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
         known_shares = getattr(self, "class_proportions", None) is not None
         warn_of_weak_evidence(self.rows_, self.label_distributions_, known_shares)
@@ -130,12 +146,20 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def _check_settings(self, size: int) -> None:
         """Refuse bad parameters before any slow work."""
 
-    def _attach(self, given: MatrixLike) -> NewRows:
+    def _attach(self, given: MatrixLike, extras: Extras | None = None) -> NewRows:
         check_is_fitted(self)
+        extras, rows = extras or Extras(), self.rows_
+        extras.check_against(rows.extras)
         X = read_features(self, given, reset=False)
         scaled = apply_length_scales(X, self.length_scales)
         points = None if self.graph == "precomputed" else scaled
-        return NewRows(X, given, points, self.rows_.graph.attach(scaled))
+        size, index = X.shape[0], given.index if isinstance(given, pd.DataFrame) else None
+        if "affinity" in rows.extras:
+            attachment = rows.graph.attach(extras.links((size, len(rows.y))))
+            attachment = attachment._replace(far=np.zeros(size, dtype=bool))
+        else:
+            attachment = rows.graph.attach(scaled)
+        return NewRows(X, given, points, attachment, extras.probs(rows.classes, size, index))
 
     def _flag_and_extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
         attachment = new_rows.attachment

@@ -1,0 +1,84 @@
+"""What a `DDDClassifier` takes beside X: a network, another model's probabilities, and vectors."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from nebc_bayes._checks import check_base_probs, check_nonnegative
+from nebc_bayes._types import Matrix, MatrixLike
+
+_ENTRY = re.compile(r"(.+?)\[.*\]", re.DOTALL)  # name[entry], as TableEncoder names them
+
+
+class Extras(NamedTuple):
+    affinity: MatrixLike | None = None
+    prior_proba: ArrayLike | None = None
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return tuple(name for name in self._fields if getattr(self, name) is not None)
+
+    def links(self, shape: tuple[int, int]) -> sp.csr_array:
+        """Return the affinities, or no link at all if none were given."""
+        if self.affinity is None:
+            return sp.csr_array(shape)
+        links = check_nonnegative(self.affinity, "affinity", square=False)
+        if links.shape != shape:
+            raise ValueError(
+                f"affinity must have a row for each row of X and a column for each fitted row, "
+                f"shape {shape}; got {links.shape}."
+            )
+        return links
+
+    def probs(
+        self, classes: np.ndarray, size: int, index: pd.Index | None
+    ) -> Float[np.ndarray, "N K"] | None:
+        if self.prior_proba is None:
+            return None
+        if np.shape(self.prior_proba) != (size, len(classes)):
+            raise ValueError(
+                f"prior_proba must have a row for each row of X and a column for each of the "
+                f"classes {classes.tolist()}, shape {(size, len(classes))}; got "
+                f"{np.shape(self.prior_proba)}. Declare classes that have no label with classes=."
+            )
+        return check_base_probs(self.prior_proba, size)
+
+    def check_against(self, fitted: tuple[str, ...]) -> None:
+        """Refuse new rows that bring more than the fitted ones did, or lack what the base needs."""
+        for name in set(self.given) - set(fitted):
+            raise ValueError(f"The model was fitted without {name}. Leave it out, or fit with it.")
+        if "prior_proba" in fitted and self.prior_proba is None:
+            raise ValueError(
+                "The model was fitted with prior_proba, so new rows need the same model's "
+                "probabilities. Pass prior_proba= here too."
+            )
+
+
+def vector_blocks(
+    given: Mapping[str, tuple[int, int]] | None, X: Matrix, names: np.ndarray | None
+) -> dict[str, slice]:
+    """Return the named blocks of columns, or else runs named `stem[...]` with rows of length 1."""
+    if given is not None:
+        for name, (start, stop) in given.items():
+            if not 0 <= start < stop <= X.shape[1]:
+                raise ValueError(
+                    f"vector_columns[{name!r}] must be (start, stop) within the {X.shape[1]} "
+                    f"columns of X; got {(start, stop)}."
+                )
+        return {name: slice(*bounds) for name, bounds in given.items()}
+    found, stop, sample = {}, 0, X[:: max(X.shape[0] // 1_000, 1)]
+    stems = [] if names is None else [(m := _ENTRY.fullmatch(n)) and m[1] for n in names]
+    for stem, run in itertools.groupby(stems):
+        start, stop = stop, stop + len(list(run))
+        if stem and stop - start > 1:
+            squares = (sample[:, start:stop] ** 2).sum(axis=1)
+            if np.allclose(squares[squares > 0], 1, atol=1e-3):
+                found[stem] = slice(start, stop)
+    return found
