@@ -1,11 +1,13 @@
 """Writing a file so that it is either complete or untouched."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+_draft_folders: set[Path] = set()
 
 
 def check_writable(path: Path) -> None:
@@ -21,15 +23,37 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which takes the place of `path` if the block succeeds."""
+    """Yield a draft to write, which takes the place of `path` if the block succeeds.
+
+    A failure to write it is an OSError that names `path`.
+    """
     check_writable(path)
     target = path.resolve()
     # Beside the target, because a rename is atomic only within one file system.
-    with TemporaryDirectory(dir=target.parent, prefix=".nebc-bayes-") as folder:
-        draft = Path(folder, path.name)
+    folder = target.with_name(f".nebc-bayes-{secrets.token_hex(6)}")
+    _draft_folders.add(folder)
+    try:
+        folder.mkdir(0o700)
+        draft = folder / path.name
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        about_another = error.filename is not None and folder.name not in str(error.filename)
+        if about_another or isinstance(error, ConnectionError | TimeoutError):
+            raise
+        reason = os.strerror(error.errno) if error.errno else str(error).rstrip(".")
+        problem = f"{reason}, so it was not written"
+        raise OSError(error.errno, problem, str(path)) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        _draft_folders.discard(folder)
+
+
+def discard_drafts() -> None:
+    """Remove what is half written, for a process that must end without unwinding."""
+    for folder in list(_draft_folders):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,6 +1,5 @@
 """`fit` and `predict`. Each takes the flags and the list in which the run's warnings gather."""
 
-import os
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from platformdirs import user_cache_path
 
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes.cli import intake, writing
@@ -38,7 +36,6 @@ def fit(args: Namespace, warned: list[str]) -> None:
     from nebc_bayes.cli.report import write_report
     from nebc_bayes.storage.file import write_model
 
-    _keep_compilations()
     _show_stage(args, "Fitting…")
     model = _classifier(args, data).fit(data.features, data.labels)
     _show_stage(args, "Working out each row's answers…")
@@ -70,7 +67,6 @@ def predict(args: Namespace, warned: list[str]) -> None:
         writing.check_fits_a_sheet(args.out, data.table, len(model.classes_))
     if args.dry_run:
         return
-    _keep_compilations()
     _show_stage(args, "Predicting…")
     options = {"level": args.level} if isinstance(model, DDDClassifier) else {}
     answers = model.results(data.features, **options)
@@ -138,20 +134,6 @@ def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> Non
 
 def _write_result(path: Path, data: intake.Intake, answers: pd.DataFrame) -> None:
     writing.write_result(path, data.table, answers, data.numbers(), data.numerals.decimal)
-
-
-def _keep_compilations() -> None:
-    """Let later runs skip JAX's compilation. The process is ours, so its settings are too."""
-    import jax
-
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = user_cache_path("nebc-bayes") / "jax"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            return  # a read-only home costs time and nothing else
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _say(args: Namespace, *lines: str) -> None:

@@ -1,36 +1,38 @@
 """Files read into grids of cells, with no meaning given to any of them yet."""
 
-import csv
-import io
-from collections import Counter
-from itertools import islice
+import datetime
+import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from nebc_bayes._messages import warn
+from nebc_bayes.cli import delimited
+from nebc_bayes.cli.cells import ErrorValue
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 20_000
-HEAD = 100  # rows searched for the delimiter and the header
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_DELIMITERS = "\t;,|"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Grid(NamedTuple):
     cells: pd.DataFrame  # indexed by the row numbers that a spreadsheet shows
     source: str  # how it was read, in words
-    delimiter: str | None = None
-    has_header: bool = False  # whether the columns are named already
+    dialect: delimited.Dialect | None = None  # of a text file
     widths: pd.Series | None = None  # how many cells each row of a text file has
+    schema: pa.Schema | None = None  # of a Parquet file, whose columns are named already
 
 
 def read_grids(
-    path: Path, sheet: str | None, delimiter: str | None, encoding: str | None
+    path: Path,
+    names: Collection[str],
+    sheet: str | None,
+    delimiter: str | None,
+    encoding: str | None,
 ) -> list[Grid]:
     """Return the file's one grid, or one for each sheet."""
     if (size := path.stat().st_size) > MAX_BYTES:
@@ -43,7 +45,7 @@ def read_grids(
         raise ValueError(f"--sheet applies to a workbook, and {path} is not one. Leave it out.")
     if path.suffix.lower() in (".parquet", ".pq"):
         return [_read_parquet(path)]
-    return [_read_delimited(path, delimiter, encoding)]
+    return [_read_delimited(path, names, delimiter, encoding)]
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -56,133 +58,103 @@ def _check_size(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def _read_workbook(path: Path, sheet: str | None) -> list[Grid]:
-    from python_calamine import CalamineError
+def _read_delimited(
+    path: Path, names: Collection[str], delimiter: str | None, encoding: str | None
+) -> Grid:
+    text, encoding = delimited.decode(path, encoding)
+    if not text.strip():
+        raise ValueError(f"{path} is empty.")
+    delimiter, width = delimited.find_delimiter(text, delimiter, names)
+    _check_size(path, 0 if '"' in text else text.count("\n") - 1, width)
+    cells, widths, dialect = delimited.parse(text, delimiter, width)
+    _check_size(path, len(cells) - 1, widths.max())
+    layout = "one column" if width == 1 else f"delimiter {delimiter!r}"
+    return Grid(cells, f"{encoding}, {layout}", dialect, widths)
 
+
+def _read_workbook(path: Path, sheet: str | None) -> list[Grid]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+    grids = []
     try:
-        with pd.ExcelFile(path, engine="calamine") as book:
-            names = [str(name) for name in book.sheet_names]
-            chosen = [n for n in names if sheet is None or n.casefold() == sheet.casefold()]
-            if not chosen:
-                raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
-            sheets = pd.read_excel(
-                book, sheet_name=chosen, header=None, dtype=object, na_filter=False
-            )
-    except CalamineError as error:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        chosen = [n for n in names if sheet is None or n.casefold() == sheet.casefold()]
+        if not chosen:
+            raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
+        errors = _error_values(path, chosen)
+        for name in chosen:
+            found = book.get_sheet_by_name(name)
+            _check_size(path, found.height, found.width)
+            rows = np.array(found.to_python(skip_empty_area=False), dtype=object, ndmin=2)
+            cells = np.asarray(np.frompyfunc(_workbook_value, 1, 1)(rows))
+            for row, column, error in errors.get(name, []):
+                cells[row - 1, column - 1] = error
+            frame = pd.DataFrame(cells, range(1, len(cells) + 1), dtype=object)
+            grids.append(Grid(frame, f"sheet {name!r}"))
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"{path} cannot be read as a workbook ({error}). Save it again without a password, "
             f"or name it .csv if it is text."
         ) from error
-    for cells in sheets.values():
-        _check_size(path, *cells.shape)
-        cells.index += 1
-    return [Grid(cells, f"sheet {name!r}") for name, cells in sheets.items()]
+    return grids
+
+
+def _workbook_value(cell: object) -> object:
+    """A workbook tells neither whole numbers from others, nor days from moments."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return int(cell)
+    if type(cell) is datetime.date:
+        return datetime.datetime.combine(cell, datetime.time())
+    return cell
+
+
+def _error_values(path: Path, sheets: list[str]) -> dict[str, list[tuple[int, int, ErrorValue]]]:
+    """Find cells such as #DIV/0!, which calamine reads as empty. openpyxl sees them, slowly."""
+    if not zipfile.is_zipfile(path):
+        return {}
+    with zipfile.ZipFile(path) as archive:
+        parts = [n for n in archive.namelist() if n.startswith("xl/worksheets/") and ".xml" in n]
+        if not any(b' t="e"' in archive.read(part) for part in parts):
+            return {}
+    import openpyxl
+
+    found = {}
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for name in sheets:
+            book[name].reset_dimensions()  # some programs state them wrongly
+            cells = (cell for row in book[name].iter_rows() for cell in row)
+            errors = (cell for cell in cells if cell.data_type == "e" and cell.value)
+            found[name] = [(cell.row, cell.column, ErrorValue(cell.value)) for cell in errors]
+    return found
 
 
 def _read_parquet(path: Path) -> Grid:
-    import pyarrow
     from pyarrow import parquet
 
     try:
-        metadata = parquet.read_metadata(path)
-        _check_size(path, metadata.num_rows, metadata.num_columns)
-        cells = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    except (pyarrow.ArrowException, OSError) as error:
+        with parquet.ParquetFile(path) as file:
+            _check_size(path, file.metadata.num_rows, file.metadata.num_columns)
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
-    # An index that pandas stored is a column like any other.
-    unnamed_range = isinstance(cells.index, pd.RangeIndex) and cells.index.name is None
-    cells = cells.reset_index(drop=unnamed_range, allow_duplicates=True)
-    cells.index += 1
-    return Grid(cells, "Parquet", has_header=True)
+    return arrow_grid(table)
 
 
-def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    """Return the file's text, and its encoding."""
-    content, name = path.read_bytes(), encoding
-    if name is None:
-        # Score no text: a test made for prose takes a table's valid UTF-8 for Windows-1252.
-        match = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
-        ).best()
-        name = match.encoding if match else "utf-8"
-    try:
-        text = content.decode(name)
-    except LookupError:
-        raise ValueError(f"--encoding {name} is unknown. Use a name such as cp1250.") from None
-    except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise ValueError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Name its "
-            f"encoding with --encoding, or end its name in .xlsx or .parquet if it is one of those."
-        )
-    if encoding is None and name == "cp1252" and not text.isascii():
-        warn(
-            f"{path} is not UTF-8 and was read as Windows-1252. If its letters come out wrong, "
-            f"name the encoding with --encoding."
-        )
-    return text.lstrip("\ufeff").rstrip("\x1a"), name  # DOS ends a file with Ctrl-Z
-
-
-def _read_delimited(path: Path, delimiter: str | None, encoding: str | None) -> Grid:
-    text, encoding = _decode(path, encoding)
-    _check_size(path, text.count("\n") - 1, 0)
-    try:
-        # csv.Sniffer gives up on a table under a title, or with a short row or a note.
-        widths = {mark: _widths(text[:5_000_000], mark, HEAD) for mark in delimiter or _DELIMITERS}
-        delimiter = max(widths, key=lambda mark: _regularity(widths[mark]))
-        width = max(widths[delimiter], default=0)
-        _check_size(path, 0, width)
-        if width < 2:
-            raise ValueError(
-                f"{path} is empty or has only one column. If its cells are separated by something "
-                f"other than a comma, semicolon, tab or bar, give --delimiter."
-            )
-        cells = pd.read_csv(
-            io.StringIO(text, newline=None),
-            sep=delimiter,
-            names=range(width),
-            dtype="string",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise ValueError(
-            f"{path} is not a regular table ({str(error).split('C error: ')[-1].strip()}). Close "
-            f"every quotation mark, and quote cells that contain the delimiter."
-        ) from error
-    cells.index += 1
-    if '"' in text:
-        _refuse_swallowed_rows(cells, delimiter)
-    source = f"{encoding.replace('_', '-')}, delimiter {delimiter!r}"
-    counts = pd.Series(_widths(text, delimiter))
-    counts.index += 1
-    return Grid(cells, source, delimiter, widths=counts)
-
-
-def _widths(text: str, delimiter: str, limit: int | None = None) -> list[int]:
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    widths = []
-    try:
-        for row in islice(rows, limit):
-            widths.append(len(row))
-    except csv.Error:  # under the wrong delimiter a wide row is one cell, too long for the module
-        widths.append(1)
-    return widths
-
-
-def _regularity(widths: list[int]) -> int:
-    """Count the rows that split into the commonest number of cells."""
-    return max(Counter(width for width in widths if width > 1).values(), default=0)
-
-
-def _refuse_swallowed_rows(cells: pd.DataFrame, delimiter: str) -> None:
-    """Two stray quotation marks make one cell of all the rows between them."""
-    for _, column in cells.items():
-        for row, cell in column[column.str.contains("\n", regex=False)].items():
-            if cell.count(delimiter) >= max(cells.shape[1] - 1, 2) * cell.count("\n"):
-                raise ValueError(
-                    f"A quotation mark in row {row} makes one cell of several rows: {cell[:40]!r}. "
-                    f"Close it or remove it."
-                )
+def arrow_grid(table: pa.Table, first_row: int = 1) -> Grid:
+    """Return the columns with their own types. An index that pandas stored comes first."""
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    for level in reversed((table.schema.pandas_metadata or {}).get("index_columns", [])):
+        if level in table.column_names:
+            name, values = columns.pop([name for name, _ in columns].index(level))
+            columns.insert(0, ("index" if name.startswith("__index_level_") else name, values))
+        elif isinstance(level, dict) and level["name"] is not None:
+            numbers = range(level["start"], level["stop"], level["step"])
+            values = numbers[first_row - 1 :][: len(table)]
+            if len(values) == len(table):
+                columns.insert(0, (str(level["name"]), pa.array(values, pa.int64())))
+    arrays = {n: pd.arrays.ArrowExtensionArray(values) for n, (_, values) in enumerate(columns)}
+    cells = pd.DataFrame(arrays, range(first_row, first_row + len(table)))
+    return Grid(cells.set_axis([n for n, _ in columns], axis=1), "Parquet", schema=table.schema)

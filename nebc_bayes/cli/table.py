@@ -8,12 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.formats import HEAD, Grid, read_grids
+from nebc_bayes.cli.cells import TEXT, ErrorValue, as_arrow, has_bytes, spelled
+from nebc_bayes.cli.delimited import HEAD, NUMERAL, Dialect
+from nebc_bayes.cli.formats import Grid, read_grids
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average|mean):?")
+_UNTIDY = bytes([*range(33), ord("'"), *range(127, 256)])  # all but ASCII without spaces or quotes
+_NO_HEADER = "If the table has no header, give --no-header, and name its columns 1, 2, 3 and so on."
 
 
 @dataclass
@@ -24,7 +30,12 @@ class Table:
     cells: pd.DataFrame  # every row that is not empty, as written
     text: pd.DataFrame  # the rows that are data, as tidy text; an empty cell is ""
     source: str
-    delimiter: str | None
+    dialect: Dialect | None = None  # of a text file
+    schema: pa.Schema | None = None  # of a Parquet file
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.dialect.delimiter if self.dialect else None
 
     def find(self, name: str) -> str:
         """Return the column of this name, whatever its letter case and spacing."""
@@ -35,6 +46,11 @@ class Table:
         if not found:
             close = difflib.get_close_matches(name, names, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+            numbered = names == [str(n + 1) for n in range(len(names))]
+            if not numbered and (name.isdigit() or any(map(NUMERAL.fullmatch, names))):
+                hint += f" {_NO_HEADER}"
+            if self.dialect and len(names) == 1:
+                hint += " If the table has more columns, give --delimiter."
             raise ValueError(f"There is no column {name!r}. {hint}")
         return found[0]
 
@@ -45,10 +61,21 @@ def read_table(
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    header: bool = True,
 ) -> Table:
-    """Read the table whose header has the `expected` names, which tell it from a title."""
-    keys = set(map(name_key, expected))
-    grids = [grid for grid in read_grids(path, sheet, delimiter, encoding) if grid.cells.size]
+    """Read the table whose header has the `expected` names, which tell it from a title.
+
+    Without a `header`, the columns are named by their positions, from 1.
+    """
+    grids = read_grids(path, expected if header else (), sheet, delimiter, encoding)
+    return find_table(path, grids, expected, header)
+
+
+def find_table(
+    path: Path, grids: list[Grid], expected: Sequence[str], header: bool = True
+) -> Table:
+    keys = set(map(name_key, expected)) if header else set()
+    grids = [grid for grid in grids if grid.cells.size]
     if not grids:
         raise ValueError(f"{path} is empty.")
     located = [(grid, *_find_header(grid, keys)) for grid in grids]
@@ -57,36 +84,49 @@ def read_table(
     if len(rivals) > 1:
         raise ValueError(f"The table could be in {' or '.join(rivals)}. Choose with --sheet.")
 
-    header = grid.cells.columns if start is None else grid.cells.loc[start]
-    cells = grid.cells if start is None else grid.cells.loc[start + 1 :]
-    text = cells.apply(as_text) if len(cells) else cells
-    titles, filled = as_text(pd.Series(header, dtype=object)), (text != "").to_numpy(bool)
-    rows, columns = filled.any(axis=1), filled.any(axis=0) | (titles != "").to_numpy(bool)
+    if not header:
+        written, cells = np.arange(1, grid.cells.shape[1] + 1), _below_titles(grid)
+        source = grid.source + ", no header"
+    elif start is None:
+        written, cells, source = grid.cells.columns, grid.cells, grid.source
+    else:
+        written, cells = grid.cells.loc[start], grid.cells.loc[start + 1 :]
+        source = grid.source + (f", header in row {start}" if start > 1 else "")
+    written = pd.Series(list(written), dtype=object)
+    titles = as_text(written)
+    text = pd.concat([as_text(column) for _, column in cells.items()], axis=1)
+    filled = np.array([(column != "").to_numpy(bool) for _, column in text.items()])
+    rows, columns = (
+        filled.any(axis=0),
+        filled.any(axis=1) | (header & (titles != "").to_numpy(bool)),
+    )
     if not rows.any():
-        raise ValueError(f"{path} has a header but no rows.")
+        raise ValueError(f"{path} has a header but no rows." if header else f"{path} is empty.")
+    if header and start is not None:
+        _refuse_data_as_header(start, titles, text, keys)
     names = _unique_names(titles[columns])
-    cells, text = (frame.iloc[rows, columns].set_axis(names, axis=1) for frame in (cells, text))
-    if grid.delimiter and not titles[columns].iloc[-1]:
-        _refuse_long_row((text.iloc[:, -1] != "").idxmax(), grid.delimiter)
-    text = _without_notes(text)
-    if grid.widths is not None and start is not None:
-        widths = grid.widths.reindex(text.index).dropna()
-        _check_widths(
-            widths, grid.widths.get(start, 0), columns.nonzero()[0][-1] + 1, grid.delimiter
-        )
-    source = grid.source + (f", header in row {start}" if start and start > 1 else "")
-    written = [cell if isinstance(cell, str) else _as_text(cell) for cell in header[columns]]
-    return Table(written, cells, text, source, grid.delimiter)
+    cells, text = (frame.iloc[:, columns].set_axis(names, axis=1) for frame in (cells, text))
+    if not rows.all():
+        cells, text = cells[rows], text[rows]
+    if grid.dialect and not titles[columns].iloc[-1]:
+        _refuse_long_row((text.iloc[:, -1] != "").idxmax(), grid.dialect.delimiter)
+    text = _without_notes(text, filled[columns][:, rows])
+    if grid.widths is not None and grid.dialect:
+        widths = grid.widths[text.index]
+        allowed = grid.widths[start] if header else 0
+        _check_widths(widths, allowed, columns.nonzero()[0][-1] + 1, grid.dialect.delimiter)
+    as_written = spelled(written[columns]).fillna("").tolist()
+    return Table(as_written, cells, text, source, grid.dialect, grid.schema)
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Return cells as text without stray spaces, and without a spreadsheet's protective quote."""
-    if pd.api.types.is_float_dtype(column):
-        return column.astype("string").fillna("").str.removesuffix(".0")
-    if not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(object).map(_as_text)
-    text = column.astype("string").fillna("")
-    untidy = text.str.contains(r"[^!-&(-~]")  # all but plain ASCII without spaces or quotes
+    if column.dtype == object:
+        column = pd.Series([_as_text(cell) for cell in column], column.index, TEXT, column.name)
+    text = spelled(column, point_zero=False).fillna("")
+    if not has_bytes(as_arrow(text), _UNTIDY):
+        return text
+    untidy = text.str.contains(r"[^ -&(-~]|^ | $|  ")
     return text.mask(untidy, text[untidy].map(tidy)) if untidy.any() else text
 
 
@@ -106,14 +146,14 @@ def listed(items: Iterable[object], limit: int = 8) -> str:
 
 
 def _as_text(cell: object) -> str:
-    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+    if isinstance(cell, ErrorValue) or (pd.api.types.is_scalar(cell) and pd.isna(cell)):
         return ""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def _find_header(grid: Grid, keys: set[str]) -> tuple[int | None, int]:
     """Return the header's row number, and how many of the expected names it has."""
-    if grid.has_header:
+    if grid.schema is not None:
         return None, 0
     head = {
         number: [name_key(text) for cell in row if (text := _as_text(cell).strip())]
@@ -124,7 +164,35 @@ def _find_header(grid: Grid, keys: set[str]) -> tuple[int | None, int]:
     return max(hits.items(), key=lambda entry: entry[1], default=(grid.cells.index[0], 0))
 
 
-def _check_widths(widths: pd.Series, header: int, named: int, delimiter: str | None) -> None:
+def _below_titles(grid: Grid) -> pd.DataFrame:
+    """Return the rows of a text file from the first that has more than one cell."""
+    if grid.widths is None:
+        return grid.cells
+    first_cells = grid.cells.iloc[:, 0]
+    return grid.cells.loc[((grid.widths > 1) & (first_cells != "sep=")).idxmax() :]
+
+
+def _refuse_data_as_header(row: int, titles: pd.Series, text: pd.DataFrame, keys: set[str]) -> None:
+    """In a table with no header, some row of data may well hold the 4 of --label 4."""
+    head = text.iloc[:HEAD].to_numpy(object).T
+    numeric = [any(cells) and all(map(NUMERAL.fullmatch, filter(None, cells))) for cells in head]
+    numerals = [title for title in titles[numeric] if title]
+    if not numerals or not all(map(NUMERAL.fullmatch, numerals)):
+        return
+    # pandas numbers unnamed columns from 0, and this program from 1.
+    if any(
+        sum(t == str(n) for n, t in enumerate(titles, first)) >= max(len(numerals), 2)
+        for first in (0, 1)
+    ):
+        return
+    positions = {str(n + 1) for n in range(len(titles))}
+    other_rows = head[:, (head != titles.to_numpy(object)[:, None]).any(axis=0)]
+    for title, cells in zip(titles, other_rows, strict=True):
+        if name_key(title) in keys and (title in positions or title in cells):
+            raise ValueError(f"Row {row} has {title!r}, but looks like data. {_NO_HEADER}")
+
+
+def _check_widths(widths: pd.Series, header: int, named: int, delimiter: str) -> None:
     """A delimiter too many or too few moves every later cell of its row to another column."""
     if len(long := widths[widths > max(header, widths.median())]):
         _refuse_long_row(long.index[0], delimiter)
@@ -136,7 +204,7 @@ def _check_widths(widths: pd.Series, header: int, named: int, delimiter: str | N
         )
 
 
-def _refuse_long_row(row: int, delimiter: str | None) -> NoReturn:
+def _refuse_long_row(row: int, delimiter: str) -> NoReturn:
     raise ValueError(
         f"Row {row} has more cells than the header has names. Name every column, and quote "
         f"cells that contain {delimiter!r}."
@@ -154,17 +222,22 @@ def _unique_names(titles: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def _without_notes(text: pd.DataFrame) -> pd.DataFrame:
+def _without_notes(text: pd.DataFrame, filled: np.ndarray) -> pd.DataFrame:
     """Set aside repeats of the header, and totals and notes below the last row of data."""
     is_note = pd.Series(True, text.index)
     for name in text.columns[-3:]:
         is_note &= (text[name] == name).to_numpy(bool)
+    # A cell alone in its row is no note where rows of data are like that, as unlabelled texts are.
+    alone = filled.sum(axis=0) == 1
+    above = alone & (np.cumsum(~alone[::-1])[::-1] > 0)
+    usual = text.columns[filled[:, above].any(axis=1) | (filled.any(axis=1).sum() <= 2)]
+    usual = [name for name in usual if not NUMERAL.fullmatch(text[name].iloc[0])]
     for number in text.index[:0:-1][:HEAD]:
         cells = [cell for cell in text.loc[number] if cell]
-        lone = len(cells) == 1 and text.shape[1] > 2 and any(map(str.isalpha, cells[0]))
         # A word such as "total" may also be a class or a category, which then occurs above too.
         column = text.iloc[:, int((text.loc[number] != "").argmax())]
-        if not lone and not (
+        lone = len(cells) == 1 and text.shape[1] > 2 and any(map(str.isalpha, cells[0]))
+        if not (lone and column.name not in usual) and not (
             _TOTAL.fullmatch(cells[0].casefold()) and (column == cells[0]).sum() == 1
         ):
             break
@@ -174,4 +247,5 @@ def _without_notes(text: pd.DataFrame) -> pd.DataFrame:
             f"Row {listed(text.index[is_note].tolist())} was taken for a note, a total or a repeat "
             f"of the header. It is kept in the output, with no answer."
         )
-    return text[~is_note]
+        return text[~is_note]
+    return text

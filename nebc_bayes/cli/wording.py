@@ -19,3 +19,17 @@ def as_flags(message: str | Exception) -> str:
 def _flag(setting: Setting) -> str:
     flag = _SPELLINGS.get(setting.name, "--" + setting.name.replace("_", "-"))
     return flag if setting.value is None else f"{flag} {setting.value}"
+
+
+def explain(error: Exception) -> str:
+    """Return an error as one line."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    text = " ".join(as_flags(error).split())
+    if isinstance(error, MemoryError) and type(error) is not MemoryError or "RESOURCE_EXH" in text:
+        return f"Memory ran out ({text[:200]}). Use fewer rows or columns."
+    if isinstance(error, MemoryError):
+        return text or "Memory ran out. Use fewer rows or columns."
+    if isinstance(error, ValueError | OSError) and text:
+        return text
+    return f"Unexpected {type(error).__name__}: {text[:200]} Add --traceback for the details."

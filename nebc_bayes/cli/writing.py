@@ -1,13 +1,15 @@
 """The input's rows and their answers, written so that users' text stays text."""
 
-import datetime
-from numbers import Real
+import json
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from nebc_bayes._messages import warn
+from nebc_bayes.cli import delimited, workbook
+from nebc_bayes.cli.cells import TEXT, as_arrow, has_bytes, is_compound, is_text, spelled
 from nebc_bayes.cli.table import Table, as_text, listed
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -17,7 +19,7 @@ _ANSWERS = {
     *("entropy_evidence", "entropy_overlap", "label_doubt", "query_rank"),
 }
 _HARMLESS = r"\s*[-+](?:-|[.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+_MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # as a float it would lose digits
 
 
 def check_format(path: Path) -> None:
@@ -26,16 +28,8 @@ def check_format(path: Path) -> None:
 
 
 def check_fits_a_sheet(path: Path, table: Table, num_classes: int) -> None:
-    rows, columns = table.cells.shape
-    if path.suffix.lower() == ".xlsx" and (
-        rows >= _SHEET_ROWS
-        or columns + num_classes + len(_ANSWERS) > _SHEET_COLUMNS
-        or any(text.str.len().max() > _CELL_LENGTH for _, text in table.text.items())
-    ):
-        raise ValueError(
-            f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and {_CELL_LENGTH:,} "
-            f"characters a cell, which is too few. End the name of --out in .csv or .parquet."
-        )
+    if path.suffix.lower() == ".xlsx":
+        workbook.check_fits(table.cells, num_classes + len(_ANSWERS))
 
 
 def earlier_answers(table: Table) -> list[str]:
@@ -55,24 +49,9 @@ def write_result(
 
     `numbers` has the columns that were read as numbers, for the formats that have types.
     """
-    kept = ~table.cells.columns.isin(earlier_answers(table))
-    cells, suffix = table.cells.loc[:, kept].copy(), path.suffix.lower()
+    cells = table.cells.drop(columns=earlier_answers(table))
     answers = _named_apart(_plain_answers(answers), cells.columns).reindex(cells.index)
-    header = [*np.array(table.header, dtype=object)[kept], *answers.columns]
-    if suffix in (".xlsx", ".parquet"):
-        for name, values in numbers.reindex(cells.index).items():
-            # A column that also holds a note or "n/a" stays as it was written.
-            written = as_text(cells[name]) != ""
-            if isinstance(cells[name].dtype, pd.StringDtype) and values[written].notna().all():
-                cells[name] = values
-    result = pd.concat([cells, answers], axis=1)
-    if suffix == ".xlsx":
-        _write_workbook(path, header, result)
-    elif suffix == ".parquet":
-        result.apply(_of_one_type).to_parquet(path, index=False)
-    else:
-        delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","
-        _write_delimited(path, header, result, delimiter, decimal or ".")
+    write_table(path, table, pd.concat([cells, answers], axis=1), numbers, decimal)
 
 
 def _plain_answers(answers: pd.DataFrame) -> pd.DataFrame:
@@ -95,65 +74,109 @@ def _named_apart(answers: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
     return answers.rename(columns=names)
 
 
-def _of_one_type(column: pd.Series) -> pd.Series:
-    if column.dtype != object:
-        return column
-    values = column.mask(column.map(lambda cell: isinstance(cell, str) and not cell))
-    mixed = pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer")
-    nested = values.map(pd.api.types.is_list_like).any()
-    return values.astype("string") if mixed and not nested else values.infer_objects()
-
-
-def _write_delimited(
-    path: Path, header: list[str], result: pd.DataFrame, delimiter: str, decimal: str
+def write_table(
+    path: Path,
+    table: Table,
+    frame: pd.DataFrame,
+    numbers: pd.DataFrame | None = None,
+    decimal: str | None = None,
 ) -> None:
-    names, all_ascii = _inert(pd.Series(header, dtype="string")), "".join(header).isascii()
-    for name, column in result.items():
-        if column.dtype == object:
-            column = column.map(str, na_action="ignore")  # astype would try to decode bytes
-        if column.dtype.kind == "O":
-            result[name] = text = _inert(column.astype("string"))
-            all_ascii &= not text.str.contains(r"[^\x00-\x7f]").any()
-    result.to_csv(
-        path,
-        sep=delimiter,
-        decimal=decimal,
-        header=names.tolist(),
-        index=False,
-        encoding="utf-8" if all_ascii else "utf-8-sig",  # Excel needs the mark to see UTF-8
-    )
+    """Write some of a table's cells and any new columns, and say what the format cannot hold."""
+    titles = dict(zip(table.cells.columns, table.header, strict=True))
+    header, suffix = [titles.get(name, name) for name in frame.columns], path.suffix.lower()
+    columns = [column for _, column in frame.items()]
+    if numbers is not None and suffix in (".xlsx", ".parquet"):
+        columns = [_as_numbers(c, numbers[c.name]) if c.name in numbers else c for c in columns]
+    if suffix == ".parquet":
+        parquet.write_table(to_arrow(path, header, columns, table.schema), path)
+        return
+    compound = [column.name for column in columns if is_compound(column)]
+    _warn_of_change(path, compound, "lists, maps or bytes", "written as JSON or text", ".parquet")
+    if suffix == ".xlsx":
+        as_words = workbook.write(path, header, columns)
+        _warn_of_change(path, as_words, workbook.BEYOND_A_SHEET, "written as text", ".parquet")
+    else:
+        delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","
+        same = table.dialect if table.delimiter == delimiter else None
+        _write_text(path, header, columns, same or delimited.Dialect(delimiter), decimal or ".")
 
 
-def _inert(text: pd.Series) -> pd.Series:
-    """Put a quote before what a spreadsheet would run. Signed numbers are left alone."""
-    formula = text.str.match(r"\s*[-+=@]", na=False) & ~text.str.fullmatch(_HARMLESS, na=False)
-    return text.mask(formula, "'" + text) if formula.any() else text
+def _warn_of_change(path: Path, names: list, what: str, fate: str, better: str) -> None:
+    if names:
+        warn(
+            f"{path.name} cannot hold the {what} in column {listed(names)}, so they were {fate}. "
+            f"A name that ends in {better} keeps them as they are."
+        )
 
 
-def _write_workbook(path: Path, header: list[str], result: pd.DataFrame) -> None:
-    import xlsxwriter
+def _as_numbers(cells: pd.Series, values: pd.Series) -> pd.Series:
+    """Give text that was read as numbers that type. With a note or "n/a" it stays as written."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return cells
+    text, values = as_text(cells), values.reindex(cells.index)
+    lossy = ((text != "") & values.isna()).any() or text.str.fullmatch(_MORE_THAN_A_NUMBER).any()
+    return cells if lossy else values
 
-    options = {"constant_memory": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(path, options) as book:
-        sheet = book.add_worksheet("result")
-        day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
 
-        def write(row: int, column: int, cell: object) -> None:
-            if isinstance(cell, bool | np.bool_):
-                sheet.write_boolean(row, column, bool(cell))
-            elif isinstance(cell, Real) and abs(float(cell)) < (np.inf if cell % 1 else 10**15):
-                sheet.write_number(row, column, cell)  # Excel would round a longer whole number
-            elif isinstance(cell, datetime.date):
-                timed = isinstance(cell, datetime.datetime) and cell.time() != datetime.time()
-                sheet.write_datetime(row, column, cell, moment if timed else day)
-            elif text := str(cell):
-                sheet.write_string(row, column, text)
+def to_arrow(
+    path: Path, header: list[str], columns: list[pd.Series], original: pa.Schema | None
+) -> pa.Table:
+    # Readers of Parquet need a name for each column, and no name twice.
+    unusable = pd.Series(header).duplicated(keep=False) | (pd.Series(header) == "")
+    names = [c.name if bad else t for c, t, bad in zip(columns, header, unusable, strict=True)]
+    renamed = [name for name, title in zip(names, header, strict=True) if name != title]
+    _warn_of_change(path, renamed, "empty or repeated names", "numbered", ".xlsx or .csv")
+    arrays = list(map(_of_one_type, columns))
+    mixed = [column.name for column, array in zip(columns, arrays, strict=True) if array is None]
+    _warn_of_change(path, mixed, "values of mixed types", "written as text", ".xlsx")
+    for n, column in enumerate(columns):
+        arrays[n] = as_arrow(spelled(column)) if arrays[n] is None else arrays[n]
+    result = pa.table(arrays, names=names)
+    return result.replace_schema_metadata(_metadata(result, original))
 
-        sheet.freeze_panes(1, 0)
-        for column, name in enumerate(header):
-            sheet.set_column(column, column, min(max(len(name) + 2, 12), 40))
-            write(0, column, name)
-        present = result.notna().to_numpy()
-        for row, cells in enumerate(result.itertuples(index=False, name=None)):
-            for column in np.flatnonzero(present[row]).tolist():
-                write(row + 1, column, cells[column])
+
+def _of_one_type(column: pd.Series) -> pa.Array | pa.ChunkedArray | None:
+    if column.dtype != object:
+        return as_arrow(column)
+    values = column.mask(column.map(lambda cell: isinstance(cell, str) and not cell))
+    kinds = {str if isinstance(cell, str) else type(cell) for cell in values.dropna()}
+    if len(kinds) > 1 and (kinds != {int, float} or values.dropna().abs().max() > 2**53):
+        return None
+    return pa.array(values, from_pandas=True)
+
+
+def _metadata(result: pa.Table, original: pa.Schema | None) -> dict[bytes, bytes]:
+    """Keep what other programs noted of the columns, such as that pandas had nullable integers."""
+    metadata = dict((original and original.metadata) or {})
+    if original and (noted := original.pandas_metadata):
+        types = {field.name: field.type for field in original}
+        same = {field.name for field in result.schema if types.get(field.name) == field.type}
+        columns = [entry for entry in noted["columns"] if entry.get("field_name") in same]
+        noted |= {"columns": columns, "index_columns": [], "column_indexes": []}
+        metadata[b"pandas"] = json.dumps(noted).encode()
+    return metadata
+
+
+def _write_text(
+    path: Path,
+    header: list[str],
+    columns: list[pd.Series],
+    dialect: delimited.Dialect,
+    decimal: str,
+) -> None:
+    texts, disarmed = [], []
+    for title, column in zip(header, columns, strict=True):
+        text = pd.concat([pd.Series([title], dtype=TEXT), spelled(column)], ignore_index=True)
+        if decimal != "." and column.dtype.kind == "f":
+            text[1:] = text[1:].str.replace(".", decimal, regex=False)
+        # A quote goes before what a spreadsheet would run. Signed numbers are left alone.
+        exposed = text if is_text(column) else text[:1]
+        if has_bytes(as_arrow(exposed), b"-+=@"):
+            formula = exposed.str.match(r"\s*[-+=@]") & ~exposed.str.fullmatch(f"(?:{_HARMLESS})")
+            if len(rows := exposed.index[formula.fillna(False)]):
+                text[rows] = "'" + text[rows]
+                disarmed.append(column.name)
+        texts.append(as_arrow(text.fillna("")))
+    what = "texts that a spreadsheet would run as formulas"
+    _warn_of_change(path, disarmed, what, "given a leading '", ".xlsx or .parquet")
+    delimited.write(path, texts, dialect)

@@ -2,16 +2,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from nebc_bayes.cli import commands, intake
+from nebc_bayes.cli import cache, intake
 from nebc_bayes.cli.arguments import build_parser
 from nebc_bayes.cli.main import main
 
 
 @pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
+def in_an_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # It changes JAX's settings for the whole process, which other tests share.
-    monkeypatch.setattr(commands, "_keep_compilations", lambda: None)
+    monkeypatch.setattr(cache, "keep_compilations", lambda folder: None)
+    monkeypatch.setattr(cache, "user_cache_path", lambda name: tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """One table, saved as people save it."""
 
 import unicodedata
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 from nebc_bayes import DataWarning
 from nebc_bayes.cli import formats
+from nebc_bayes.cli.table import read_table
 
 ROWS = [
     ["tag", "height", "mass", "species"],
@@ -57,6 +59,7 @@ VARIANTS = {
     "empty rows": CSV.replace("\n", "\n\n,,,\n"),
     "letter case": CSV.replace("species", "SPECIES"),
     "spaces": CSV.replace(",", " ,\xa0 "),
+    "spaces around quotes": CSV.replace(",1200.5", ', "1,200.5" '),
     "trailing delimiter": CSV.replace("\n", ",\n"),
     "trailing delimiter below the header": CSV.replace("\n", ",\n").replace("species,", "species"),
 }
@@ -95,7 +98,12 @@ def test_valid_utf8_is_never_taken_for_another_encoding(read):
     [
         (CSV.encode("mac_roman"), ["--encoding", "mac-roman"]),
         (CSV.encode("utf-8-sig"), ["--encoding", "utf-8-sig"]),
+        *((CSV.encode("utf-8-sig"), ["--encoding", n]) for n in ("utf_8_sig", "UTF8", "UTF-8 BOM")),
+        *((CSV.encode("cp1252"), ["--encoding", n]) for n in ("Windows 1252", "CP-1252", "ANSI")),
+        (CSV.encode("utf-16-be"), ["--encoding", "utf16BE"]),
         (CSV.replace(",", ":"), ["--delimiter", ":"]),
+        (CSV.replace(",", "§"), ["--delimiter", "§"]),
+        (CSV.replace(",", "   "), ["--delimiter", " "]),
     ],
 )
 def test_flags_say_how_to_read(read, content, flags):
@@ -119,12 +127,15 @@ def test_another_column_settles_the_decimal_mark(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "empty or has only one column"),
+        ("", "is empty"),
+        (CSV.replace(",", ":"), "give --delimiter"),
         (CSV.splitlines()[0], "header but no rows"),
         (CSV.replace("species", "specis"), "Did you mean 'specis'"),
         (CSV.replace("tag", "species"), "More than one column"),
         (CSV.replace("1.5,", "1,5,"), "Row 2 has more cells"),
         (CSV.replace("-2.25", "-2,25"), "Row 3 has more cells"),  # the extra cell is empty
+        (CSV.replace("T1", "x" * 200_000).replace("-2.25", "-2,25"), "Row 3 has more cells"),
+        (CSV + "T5,1,2,\n" * 150 + "T6,1,2,,3\n", "Row 156 has more cells"),
         (CSV.replace("3.5", "about 3"), "'about 3' in row 4 of column 'height'"),
         (CSV.replace("3.5", "1e999"), "not a finite number"),
         (CSV.replace("3.5", '"3,5"'), "row 4 .* another decimal mark"),
@@ -132,6 +143,7 @@ def test_another_column_settles_the_decimal_mark(read):
         (CSV.replace("T1", '"T1').replace("T3", 'T3"'), "one cell of several rows"),
         (CSV.encode("utf-16-le"), "--encoding"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_broken_table_is_refused_with_its_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -183,3 +195,60 @@ def test_limits_hold_in_every_format(read, monkeypatch, name, limit):
     monkeypatch.setattr(formats, limit, 3)
     with pytest.raises(ValueError, match="the limit is 3"):
         read(CSV if name == "table.csv" else None, name=name)
+
+
+@pytest.mark.parametrize("position", range(5))
+@pytest.mark.parametrize("note", ["Unit 2, Block 10,\nOld Town, North", "Address:\na, b, c, d, e"])
+def test_a_quoted_cell_may_hold_commas_and_line_breaks(read, position, note):
+    table = pd.DataFrame(ROWS[1:], columns=ROWS[0])
+    table.insert(position, "note", ["", note, "", ""])
+    data = read(table.to_csv(index=False), "--ignore", "note")
+    assert_is_the_table(data)
+    assert data.table.cells["note"].tolist() == ["", note, "", ""]
+
+
+def test_stray_quotes_among_words_alone_are_warned_of():
+    Path("t.csv").write_text('a,b,species\n"red,big,ash\nblue",small,elm\nred,small,ash\n')
+    with pytest.warns(DataWarning, match="Row 2 has a quoted cell whose lines could each be a row"):
+        assert len(read_table(Path("t.csv"), ["species"]).cells) == 2
+
+
+@pytest.mark.parametrize("name", ["table.csv", "titled.csv", "table.xlsx"])
+def test_without_a_header_columns_are_named_by_position(name):
+    body = CSV.partition("\n")[2]
+    Path("table.csv").write_text(body, encoding="utf-8")
+    Path("titled.csv").write_text("sep=,\nTrees\n" + body, encoding="utf-8")
+    save_workbook(trees=ROWS[1:])
+    table = read_table(Path(name), ["4"], header=False)
+    assert table.header == list(table.text.columns) == ["1", "2", "3", "4"]
+    assert table.text.to_numpy().tolist() == [line.split(",") for line in body.splitlines()]
+
+
+@pytest.mark.parametrize("label", ["3", "ash", "species"])
+@pytest.mark.parametrize("first", ["1.5", "3"])
+def test_a_row_of_data_is_never_taken_for_the_header(read, label, first):
+    with pytest.raises(ValueError, match="--no-header"):
+        read(f"0.5,2.5,ash\n{first},0.25,elm\n4.5,1.5,ash\n", label=label)
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "1,2,3", "2019,2021,2024", "400.5,401,species"])
+def test_a_header_may_be_made_of_numbers(read, header):
+    data = read(f"{header}\n0.5,2.5,0\n1.5,0.25,1\n4.5,1.5,0\n", label=header.split(",")[2])
+    assert data.labels.tolist() == ["0", "1", "0"]
+
+
+PROSE = ["Fast, small, free", "A viewer; for images", 'The "best" one, they say', "plain", "x, y"]
+
+
+@pytest.mark.parametrize("quoted", [False, True])
+def test_a_file_may_be_one_column_of_prose(quoted):
+    content = pd.DataFrame({"text": PROSE}).to_csv(index=False)
+    Path("t.csv").write_text(content if quoted else "\n".join(["text", *PROSE]))
+    assert read_table(Path("t.csv"), ["kind"]).cells["text"].tolist() == PROSE
+
+
+@pytest.mark.parametrize("ending", ["", "\t\t"])
+def test_unlabelled_prose_is_neither_split_nor_taken_for_notes(ending):
+    rows = ["text\tempty\tkind", "one, two\t\tash", *(f"row {n}, more{ending}" for n in range(5))]
+    Path("t.tsv").write_text("\n".join(rows))
+    assert read_table(Path("t.tsv"), ["kind"]).text["kind"].tolist() == ["ash", *[""] * 5]

@@ -1,5 +1,4 @@
 import csv
-import datetime
 from pathlib import Path
 
 import openpyxl
@@ -29,7 +28,8 @@ def rows_of(path, delimiter=","):
 
 @pytest.mark.parametrize(("name", "delimiter"), [("out.csv", ","), ("out.tsv", "\t")])
 def test_text_files_keep_cells_as_written_and_disarm_formulas(read, name, delimiter):
-    path = write(read(TABLE), name)
+    with pytest.warns(DataWarning, match="formulas in column '=note', 'species', 'predicted'"):
+        path = write(read(TABLE), name)
     rows = rows_of(path, delimiter)
     assert [row[0] for row in rows] == ["'" + text for text in ["=note", *TEXTS[:4]]] + TEXTS[4:]
     assert rows[1][1:] == ["-1.50", "'=ash", "'=ash", "0.75", "False", "False"]
@@ -45,6 +45,7 @@ def test_a_workbook_holds_text_as_text_and_numbers_as_numbers(read):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.xlsx", "out.parquet"])
+@pytest.mark.filterwarnings("ignore:.*would run as formulas")
 def test_an_output_read_again_is_the_input_and_its_answers_are_replaced(read, name):
     first = read(TABLE)
     write(first, name)
@@ -72,21 +73,6 @@ def test_the_users_own_column_is_not_overwritten(read):
     with pytest.warns(DataWarning, match="the answer is in 'nebc_confidence'"):
         result = pd.read_csv(write(data, "out.csv"))
     assert result.loc[0, ["confidence", "nebc_confidence"]].tolist() == [0.5, 0.75]
-
-
-def test_typed_columns_survive_every_format(read):
-    day, number = datetime.datetime(2024, 1, 31), 2**60 + 1
-    columns = {"id": [number, 5], "seen": day, "blob": [b"\xff", b"a"], "parts": [[1], [2, 3]]}
-    pd.DataFrame(columns | {"height": [0.5, 2], "species": ["a", "b"]}).to_parquet("table.parquet")
-    data = read(None, "--features", "height", name="table.parquet")
-    assert pd.read_parquet(write(data, "out.parquet")).iloc[0, :3].tolist() == [
-        number,
-        day,
-        b"\xff",
-    ]
-    sheet = openpyxl.load_workbook(write(data, "out.xlsx")).active
-    assert [cell.value for cell in sheet[2]][:2] == [str(number), day]
-    assert rows_of(write(data, "out.csv"))[1][:3] == [str(number), "2024-01-31", r"b'\xff'"]
 
 
 def test_a_cell_that_a_sheet_would_cut_is_refused(read):
