@@ -1,6 +1,8 @@
 """The dependent Dirichlet classifier."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,7 +24,10 @@ from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
 from nebc_bayes.estimators.extras import Extras, vector_blocks
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.posterior.problem import SAMPLERS
+from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample
+from nebc_bayes.streaming.sampling import DEFAULT_SAMPLE, proportions_in_sample
 
 
 class DDDClassifier(GraphClassifier):
@@ -117,6 +122,8 @@ class DDDClassifier(GraphClassifier):
         *,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        sample: int | None = None,
+        rows_left_out: int = 0,
     ) -> Self:
         """Fit to all rows of X, labelled or not.
 
@@ -124,13 +131,31 @@ class DDDClassifier(GraphClassifier):
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
+            sample: of a Dask DataFrame, all labelled rows are fitted and this many of the rest, at
+                random. None is 100,000.
+            rows_left_out: if X is such a sample already, how many unlabelled rows are not in it.
+                Class counts and `class_proportions` then cover them too.
         """
         if prior_proba is not None and not getattr(as_base(self.base), "takes_prior_proba", False):
             raise ValueError(
                 'This base makes no use of prior_proba. Use base="auto", or pass the probabilities '
                 "as base= to take them as they are."
             )
-        return self._fit(X, y, self._infer, Extras(affinity, prior_proba))
+        seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
+        if is_lazy(X):
+            _refuse_beside_dask(affinity, prior_proba)
+            size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
+            X, y, unseen = labelled_and_sample(
+                X, y, partial(_is_labelled, self.unlabeled), size, seed
+            )
+            rows_left_out += unseen
+        elif sample is not None:
+            raise ValueError(
+                "sample applies to a Dask DataFrame. Pass dask.dataframe.from_pandas(X), or pass "
+                "a sample of your own and rows_left_out."
+            )
+        infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out)
+        return self._fit(X, y, infer, Extras(affinity, prior_proba))
 
     def predict_proba(
         self,
@@ -177,10 +202,15 @@ class DDDClassifier(GraphClassifier):
         With `exact=True` the bounds and entropies come from draws of the class probabilities. With
         False they come from closed-form moments, many times sooner. None takes the moments under
         the "rho_lambda" sampler, and the draws under the exact ones.
+
+        For a Dask DataFrame the result is one too, and is computed only when asked.
         """
         check_is_fitted(self)
         if X is None:
             return table.of_fitted_rows(self.record_, check_level(level), exact)
+        if is_lazy(X):
+            _refuse_beside_dask(affinity, prior_proba)
+            return self._lazy_results(X, level=level, exact=exact)
         new_rows = self._attach(X, Extras(affinity, prior_proba))
         return table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 
@@ -219,10 +249,22 @@ class DDDClassifier(GraphClassifier):
         elif self.max_atoms != "auto":
             check_count(self.max_atoms, "max_atoms")
 
-    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
-        seed, shares = self.random_state, self.class_proportions
+    def _seed(self) -> int:
+        seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
+        return check_count(seed, "random_state", 0)
+
+    def _infer(
+        self, data: Data, codes: Int[np.ndarray, " N"], seed: int = 0, rows_left_out: int = 0
+    ) -> Float[np.ndarray, "N K"]:
+        if rows_left_out and (codes >= 0).all():
+            raise ValueError(
+                "With rows left out, the sample needs unlabelled rows to stand for them."
+            )
+        shares = self.class_proportions
+        if shares is not None:
+            shares = proportions_in_sample(self._proportions(shares), codes, rows_left_out)
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
         options = Options(
             base=as_base(self.base),
@@ -230,18 +272,21 @@ class DDDClassifier(GraphClassifier):
             sampler=self.sampler,
             alpha=self.alpha,
             gamma=self.gamma,
-            proportions=None if shares is None else self._proportions(shares),
+            proportions=shares,
             max_atoms=self.max_atoms,
             num_samples=automatic if self.num_samples == "auto" else int(self.num_samples),
             num_chains=self.num_chains,
             num_warmup=self.num_warmup,
-            seed=check_count(seed, "random_state", 0),
+            seed=seed,
             progress=self.progress,
         )
         names = getattr(self, "feature_names_in_", None)
         data = data._replace(vector_columns=vector_blocks(self.vector_columns, data.X, names))
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
-        self.keep_record(one_pass(data, self.rows_, options))
+        fit = one_pass(data, self.rows_, options)
+        self.keep_record(
+            replace(fit, posterior=replace(fit.posterior, rows_left_out=rows_left_out))
+        )
         return self.posterior_.proba
 
     def keep_record(self, fit: Fit) -> None:
@@ -253,3 +298,15 @@ class DDDClassifier(GraphClassifier):
 
     def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
         return new_proba(self.record_, new_rows)
+
+
+def _is_labelled(unlabeled: Hashable, y: pd.Series) -> np.ndarray:
+    return read_labels(y, unlabeled)[1]
+
+
+def _refuse_beside_dask(*row_by_row: object) -> None:
+    if any(argument is not None for argument in row_by_row):
+        raise ValueError(
+            "A Dask DataFrame takes no other array with an entry for each row. Drop affinity, "
+            "prior_proba and audit, or pass the rows in memory."
+        )

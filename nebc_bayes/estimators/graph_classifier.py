@@ -1,6 +1,8 @@
 """What every estimator shares: input handling, the graph, flags, and prediction for new rows."""
 
+import copy
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -26,6 +28,7 @@ from nebc_bayes.estimators.labels import encode_labels, read_labels
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
+from nebc_bayes.streaming.frames import is_lazy, lazy_answers
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
@@ -124,13 +127,21 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def results(self, X: MatrixLike | None = None) -> pd.DataFrame:
         """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
 
-        The columns are `predicted`, `confidence`, `p_<class>`, `unreached` and `far`.
+        The columns are `predicted`, `confidence`, `p_<class>`, `unreached` and `far`. For a Dask
+        DataFrame the result is one too, and is computed only when asked.
         """
         check_is_fitted(self)
         if X is None:
             return self.rows_.table(self.label_distributions_)
+        if is_lazy(X):
+            return self._lazy_results(X)
         new_rows = self._attach(X)
         return self.rows_.table(self._extend(new_rows), new_rows)
+
+    def _lazy_results(self, frame: pd.DataFrame, **options: object) -> pd.DataFrame:
+        snapshot = copy.copy(self)  # a later fit must not change what is yet to be computed
+        vars(snapshot).pop("_workspace", None)
+        return lazy_answers(frame, partial(snapshot.results, **options))
 
     def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         """Return the class probabilities of the fitted rows."""

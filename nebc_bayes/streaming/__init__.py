@@ -1,0 +1,1 @@
+"""Tables larger than memory: a fit on a sample, and answers a piece at a time."""
