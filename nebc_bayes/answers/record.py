@@ -9,6 +9,7 @@ from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.posterior.result import Posterior
+from nebc_bayes.shares.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Fit:
     posterior: Posterior
     base_name: str
     given: tuple[str, ...]  # which of "gamma" and "alpha" the user fixed
+    design: Design = Design()
 
     @property
     def alpha(self) -> float:

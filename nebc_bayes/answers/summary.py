@@ -3,6 +3,7 @@
 from nebc_bayes._messages import Message
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.held_out import LabelCheck
+from nebc_bayes.shares.design import note
 
 
 def summary(fit: Fit) -> Message:
@@ -21,6 +22,7 @@ def summary(fit: Fit) -> Message:
         f"γ = {fit.gamma:g}, {source('gamma', 'the median of its prior')}",
         f"α = {fit.alpha:.3g}, {source('alpha', 'the median of its draws')}",
         _graph_verdict(check),
+        note(fit.design),
     ]
     if posterior.unlabelled.size:
         lines.append(

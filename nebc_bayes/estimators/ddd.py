@@ -16,16 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
+from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers import summary, suspects, table
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
-from nebc_bayes.estimators.extras import Extras, vector_blocks
+from nebc_bayes.estimators.extras import Extras, read_audit, vector_blocks
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.posterior.problem import SAMPLERS
+from nebc_bayes.shares import constants, design
 from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample
 from nebc_bayes.streaming.sampling import DEFAULT_SAMPLE, proportions_in_sample
 
@@ -43,6 +45,9 @@ class DDDClassifier(GraphClassifier):
         alpha: α from 0 to inf, or None to take it from the labels and a prior.
         gamma: γ in [0, 1), or None likewise.
         class_proportions: each class's known share of all rows, as a mapping or in class order.
+        label_design: how the labels were picked, which the intervals depend on: "random",
+            "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
+            tell from the labels.
         num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows.
         num_chains: chains, which are spread over JAX's devices.
         num_warmup: sweeps discarded first. None suits the sampler.
@@ -64,6 +69,7 @@ class DDDClassifier(GraphClassifier):
         label_distributions_, transduction_: the fitted rows' probabilities, and likeliest classes.
         unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
         posterior_: the `Posterior` of the fitted rows.
+        label_design_: the design that was assumed; `design_note()` says why, and what follows.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
         base_weights_: the weight of each of the base's experts; empty if it has none.
         base_settings_: what the "graph_gp" base chose; empty for other bases.
@@ -84,6 +90,7 @@ class DDDClassifier(GraphClassifier):
         alpha: float | None = None,
         gamma: float | None = None,
         class_proportions: Proportions | None = None,
+        label_design: str = "auto",
         num_samples: int | str = "auto",
         num_chains: int = 4,
         num_warmup: int | None = None,
@@ -102,6 +109,7 @@ class DDDClassifier(GraphClassifier):
         self.alpha = alpha
         self.gamma = gamma
         self.class_proportions = class_proportions
+        self.label_design = label_design
         self.num_samples = num_samples
         self.num_chains = num_chains
         self.num_warmup = num_warmup
@@ -122,6 +130,7 @@ class DDDClassifier(GraphClassifier):
         *,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        audit: ArrayLike | None = None,
         sample: int | None = None,
         rows_left_out: int = 0,
     ) -> Self:
@@ -131,6 +140,7 @@ class DDDClassifier(GraphClassifier):
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
+            audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
             sample: of a Dask DataFrame, all labelled rows are fitted and this many of the rest, at
                 random. None is 100,000.
             rows_left_out: if X is such a sample already, how many unlabelled rows are not in it.
@@ -143,7 +153,7 @@ class DDDClassifier(GraphClassifier):
             )
         seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
         if is_lazy(X):
-            _refuse_beside_dask(affinity, prior_proba)
+            _refuse_beside_dask(affinity, prior_proba, audit)
             size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
             X, y, unseen = labelled_and_sample(
                 X, y, partial(_is_labelled, self.unlabeled), size, seed
@@ -154,7 +164,7 @@ class DDDClassifier(GraphClassifier):
                 "sample applies to a Dask DataFrame. Pass dask.dataframe.from_pandas(X), or pass "
                 "a sample of your own and rows_left_out."
             )
-        infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out)
+        infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit)
         return self._fit(X, y, infer, Extras(affinity, prior_proba))
 
     def predict_proba(
@@ -228,6 +238,29 @@ class DDDClassifier(GraphClassifier):
         check_is_fitted(self)
         return self.posterior_.rows_to_label(count)
 
+    def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
+        """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
+        check_is_fitted(self)
+        return audits.rows_to_audit(self.record_, check_count(count, "count"))
+
+    def audit_size(self, width: float, level: float = 0.9) -> pd.Series:
+        """Return about how many random labels in all narrow the intervals to this full width.
+
+        There is one number for the widest of the `class_shares`, and one for the `accuracy`. A
+        width of 0.1 is ±5 points.
+        """
+        check_is_fitted(self)
+        if not 0 < width < 1:
+            raise ValueError(
+                f"width is a share of the rows, such as 0.1 for ±5 points; got {width}."
+            )
+        return pd.Series(audits.audit_size(self.record_, width, check_level(level)), name="rows")
+
+    def design_note(self) -> str:
+        """Say how the labels are taken to have been picked, and what follows for the intervals."""
+        check_is_fitted(self)
+        return design.note(self.record_.design)
+
     def summary(self) -> str:
         """Say in words what was fitted, what was chosen, and how far it can be trusted."""
         check_is_fitted(self)
@@ -235,6 +268,7 @@ class DDDClassifier(GraphClassifier):
 
     def _check_settings(self, size: int) -> None:
         check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))
+        check_choice(self.label_design, "label_design", design.DESIGNS)
         check_count(self.num_chains, "num_chains")
         as_base(self.base)
         if self.alpha is not None:
@@ -256,7 +290,12 @@ class DDDClassifier(GraphClassifier):
         return check_count(seed, "random_state", 0)
 
     def _infer(
-        self, data: Data, codes: Int[np.ndarray, " N"], seed: int = 0, rows_left_out: int = 0
+        self,
+        data: Data,
+        codes: Int[np.ndarray, " N"],
+        seed: int = 0,
+        rows_left_out: int = 0,
+        audit: ArrayLike | None = None,
     ) -> Float[np.ndarray, "N K"]:
         if rows_left_out and (codes >= 0).all():
             raise ValueError(
@@ -273,6 +312,9 @@ class DDDClassifier(GraphClassifier):
             alpha=self.alpha,
             gamma=self.gamma,
             proportions=shares,
+            design=self.label_design,
+            audit=read_audit(audit, codes),
+            constants=constants.CONSTANTS,
             max_atoms=self.max_atoms,
             num_samples=automatic if self.num_samples == "auto" else int(self.num_samples),
             num_chains=self.num_chains,
@@ -294,6 +336,7 @@ class DDDClassifier(GraphClassifier):
         self.record_, self.posterior_ = fit, fit.posterior
         self.alpha_, self.gamma_, self.base_settings_ = fit.alpha, fit.gamma, fit.base.describe()
         self.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
+        self.label_design_ = fit.design.name
         self.graph_helped_ = fit.label_check.graph_helped
 
     def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:

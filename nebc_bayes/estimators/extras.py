@@ -1,4 +1,4 @@
-"""What a `DDDClassifier` takes beside X: a network, another model's probabilities, and vectors."""
+"""What a `DDDClassifier` takes beside X: a network, probabilities, vectors and an audit."""
 
 import itertools
 import re
@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_base_probs, check_nonnegative
+from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix, MatrixLike
 
 _ENTRY = re.compile(r"(.+?)\[.*\]", re.DOTALL)  # name[entry], as TableEncoder names them
@@ -59,6 +60,21 @@ class Extras(NamedTuple):
                 "The model was fitted with prior_proba, so new rows need the same model's "
                 "probabilities. Pass prior_proba= here too."
             )
+
+
+def read_audit(audit: ArrayLike | None, y: np.ndarray) -> Bool[np.ndarray, " N"]:
+    mask = np.zeros(len(y), dtype=bool) if audit is None else np.asarray(audit)
+    if mask.dtype != bool or mask.shape != y.shape:
+        raise ValueError(
+            f"audit must hold True or False for each of the {len(y):,} rows; got {mask.dtype} of "
+            f"shape {mask.shape}. From positions, use np.isin(np.arange(len(y)), positions)."
+        )
+    if skipped := np.sum(mask & (y < 0)):
+        warn(
+            f"{skipped} of the {mask.sum()} audited rows have no label. If they were skipped for "
+            f"being hard, the intervals are too hopeful. Label them too."
+        )
+    return mask & (y >= 0)
 
 
 def vector_blocks(

@@ -18,6 +18,7 @@ from nebc_bayes.posterior.exact import (
     frozen_atoms,
     run_collapsed,
 )
+from nebc_bayes.posterior.held_out import HeldOutLabels
 from nebc_bayes.posterior.moments import (
     AtomMoments,
     atom_moments,
@@ -49,6 +50,9 @@ class Sample:
     notes: tuple[str, ...] = ()  # approximations that were made before the sampler ran
     by_moments: bool = False  # whether a row's bounds and entropies come from moments by default
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
+    held_out: HeldOutLabels | None = (
+        None  # None leaves the accuracy and the sets to the model alone
+    )
 
     @property
     def seed(self) -> int:

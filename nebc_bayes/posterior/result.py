@@ -1,18 +1,20 @@
 """The `Posterior` that every sampler returns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._messages import Message, warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.posterior import accuracy, counts, export, queries, sets
+from nebc_bayes.posterior import class_shares as shares
 from nebc_bayes.posterior.beliefs import equal_tails, in_row_blocks
 from nebc_bayes.posterior.diagnostics import Diagnostics, diagnose
 from nebc_bayes.posterior.predictive import compare_labels, prior_atoms, replicate_labels
@@ -81,13 +83,46 @@ class Posterior(Sample):
         """Return the `mean`, `lower` and `upper` number of unlabelled rows in each class."""
         return counts.count_intervals(self, check_level(level))
 
+    def class_shares(
+        self, level: float = 0.9, *, by: ArrayLike | None = None, versus: Hashable | None = None
+    ) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` share of each class among all rows, labelled too.
+
+        Args:
+            by: each fitted row's group, such as its batch, to get the shares within each group.
+            versus: one of the groups, to get the others' shares less its own, and the chance
+                `p_greater` that a class is more common in them.
+        """
+        if by is None and versus is None:
+            return shares.class_shares(self, check_level(level))
+        return shares.shares_by_group(self, () if by is None else by, versus, check_level(level))
+
     def expected_accuracy(self, level: float = 0.9) -> pd.Series:
         """Return the `mean`, `lower` and `upper` share of unlabelled rows predicted rightly."""
         return accuracy.expected_accuracy(self, check_level(level))
 
-    def prediction_sets(self, level: float = 0.9) -> Bool[np.ndarray, "N K"]:
-        """Return each row's smallest set of classes that has probability `level`."""
-        return sets.prediction_sets(self.proba, check_level(level))
+    def prediction_sets(
+        self,
+        level: float = 0.9,
+        *,
+        per_class: bool = False,
+        calibrated: bool = False,
+        proba: ArrayLike | None = None,
+    ) -> Bool[np.ndarray, "N K"]:
+        """Return each row's smallest set of classes that has probability `level`.
+
+        Args:
+            per_class: cover that share of each class's rows instead, a rare class's too.
+            calibrated: cover that share of all rows instead, which smaller sets can. It needs
+                held-out labels that were picked at random or per class.
+            proba: new rows' probabilities from `predict_proba`, in place of the fitted rows'.
+        """
+        probs, level = self.proba if proba is None else np.asarray(proba, float), check_level(level)
+        if probs.shape[1:] != self.classes.shape:
+            raise ValueError(f"proba must have a column for each class; got shape {probs.shape}.")
+        if per_class or calibrated:
+            return sets.calibrated_sets(self, probs, level, per_class)
+        return sets.prediction_sets(probs, level)
 
     def probability_draws(self, rows: RowsLike = None) -> Float[np.ndarray, "draws R K"]:
         """Return up to 1,000 draws of the class probabilities g, for all rows or the given ones."""

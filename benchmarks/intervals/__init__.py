@@ -1,0 +1,1 @@
+"""Whether the intervals hold, under each way of picking labels."""

@@ -1,0 +1,40 @@
+"""Where the unlabelled rows' classes come from: the base at some atom, or a copy of a label."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.ddd.urn import base_share
+
+_BUDGET = 2 * 10**7  # rows × draws × classes in one pass
+_ROWS_PER_CLASS = 8
+
+
+class Sources(NamedTuple):
+    """The unlabelled rows' expected shares are weights @ σ + copied."""
+
+    base: BaseDraws
+    weights: Float[np.ndarray, " N"]
+    copied: Float[np.ndarray, " K"]
+
+    def thinned(self, num_draws: int, rng: np.random.Generator) -> "Sources":
+        """Keep a random sample of a large table's atoms, which tells how its shares would move."""
+        rows, size = np.flatnonzero(self.weights), len(self.copied)
+        count = max(_BUDGET // (num_draws * size), min(_ROWS_PER_CLASS * size, 2_000), 1_000)
+        if len(rows) > count:
+            rows = np.sort(rng.choice(rows, count, replace=False))
+        weights = self.weights[rows] * self.weights.sum() / self.weights[rows].sum()
+        return Sources(self.base.on_rows(rows), weights, self.copied)
+
+
+def sources(base: BaseDraws, walk: sp.csr_array, y: Int[np.ndarray, " N"], alpha: float) -> Sources:
+    """Take each label to sit on atoms with its prior probabilities, as `held_out_probs` does."""
+    arrivals, labels = (y < 0) @ walk / np.sum(y < 0), walk[np.flatnonzero(y >= 0)]
+    empty = np.bincount(labels.indices, np.log1p(-np.minimum(labels.data, 1 - 1e-12)), len(y))
+    occupied, expected = -np.expm1(empty), labels.sum(axis=0)
+    copying = arrivals * occupied * (1 - base_share(alpha, expected / np.maximum(occupied, 1e-12)))
+    per_label = labels @ (copying / np.maximum(expected, 1e-12))
+    return Sources(base, arrivals - copying, np.bincount(y[y >= 0], per_label, base.shape[1]))
