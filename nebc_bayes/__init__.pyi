@@ -18,11 +18,13 @@ from .graph.dense_walk import walk_matrix as walk_matrix
 from .graph.truncation import truncated_walk as truncated_walk
 from .graph.walk import walk_operator as walk_operator
 from .posterior.cross_check import cross_check as cross_check
-from .posterior.inference import sample_joint_posterior as sample_joint_posterior
 from .posterior.inference import sample_posterior as sample_posterior
+from .posterior.joint import sample_joint_posterior as sample_joint_posterior
 from .posterior.result import Posterior as Posterior
 from .posterior.sweep import sweep_alpha as sweep_alpha
+from .samplers.ddd_gibbs import DDDGibbs as DDDGibbs
 from .samplers.kernels import CollapsedGibbs as CollapsedGibbs
 from .samplers.kernels import RhoLambdaGibbs as RhoLambdaGibbs
+from .samplers.statement import dependent_dirichlet as dependent_dirichlet
 from .storage.file import load as load
 from .storage.file import save as save

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 SMALL = json.loads((Path(__file__).parent / "data" / "small_graph.json").read_text())
 B, SIGMA, Y = (np.array(SMALL[name]) for name in ("B", "sigma", "y"))
 CASES = SMALL["cases"]
+COUNTS = np.array([[1, 2], [0, 0], [0, 0], [1, 0], [0, 1]])
 DRAWS = 4000  # one length for every run on five rows, so that each sampler compiles once
 
 
@@ -21,10 +22,19 @@ def plain_walk(W, gamma):
     return (1 - gamma) * np.linalg.inv(np.eye(len(T)) - gamma * T)
 
 
+def row_per_label(B, counts):
+    """Return B and y with a row for each label, after the N rows' own."""
+    y, rows = np.where(counts.any(axis=1), counts.argmax(axis=1), -1).tolist(), list(range(len(B)))
+    for (i, k), count in np.ndenumerate(counts):
+        more = count - (y[i] == k)
+        rows, y = rows + [i] * more, y + [k] * more
+    return B[rows], np.array(y)
+
+
 def enumerate_atoms(B, sigma, y, alpha):
     """Yield every z_L with p(z_L, y_L) and the urns' counts."""
     rows = np.flatnonzero(y >= 0)
-    for z in itertools.product(range(len(B)), repeat=len(rows)):
+    for z in itertools.product(range(len(sigma)), repeat=len(rows)):
         counts, weight = np.zeros(sigma.shape), 1.0
         for i, j in zip(rows, z, strict=True):
             weight *= (

@@ -1,6 +1,7 @@
 """The dependent Dirichlet distribution as NumPyro models.
 
-Both take y with -1 for an unlabelled row, or None to draw every label from the prior.
+Both take y as (N,) class numbers with -1 for an unlabelled row, as (N, K) counts of each row's
+labels, or as None to draw every label from the prior.
 """
 
 import jax
@@ -8,19 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import scipy.sparse as sp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
+from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.log_dirichlet import sample_log_dirichlet
+from nebc_bayes.ddd.observed import read_observed
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar
 
 
 def ddd_model(
     B: Float[ArrayLike, "N N"],
     sigma: Float[ArrayLike, "N K"],
-    y: Int[ArrayLike, " N"] | None = None,
+    y: Int[ArrayLike, "N ..."] | None = None,
     alpha: Scalar = 1.0,
 ) -> Int[Array, " N"]:
     """The generative model, equations (15) and (16):
@@ -28,9 +31,17 @@ def ddd_model(
         g*_j ~ Dirichlet(α σ_j),    z_i ~ Categorical(b_i),    y_i ~ Categorical(g*_{z_i})
 
     Its sites are `g_star`, `z` and `y`. With partly observed labels, `y` joins `y_observed`, for
-    the labelled rows, and `y_missing`, for the others; y must then be a concrete array.
+    the labelled rows, and `y_missing`, for the others; y must then be a concrete array. With
+    counts, each label beyond a row's first adds an entry to `z` and `y_observed`, and `y` holds
+    each row's commonest label.
     """
     walk, base_probs = _checked(B, sigma, y, alpha)
+    size = len(walk)
+    if y is not None:
+        listed = read_observed(y, *base_probs.shape)
+        given = listed.codes(size)
+        if repeats := listed.repeats():
+            walk, given = jnp.vstack([walk, walk[repeats.rows]]), np.append(given, repeats.classes)
     with numpyro.plate("atoms", len(base_probs)):
         g_star = _sample_atoms(alpha, base_probs)
     with numpyro.plate("rows", len(walk)):
@@ -38,28 +49,28 @@ def ddd_model(
         if y is None:
             return jnp.asarray(numpyro.sample("y", dist.Categorical(g_star[z])))
 
-    given = np.asarray(y, dtype=int)
-    labels = jnp.asarray(given)
+    labels = jnp.asarray(given, dtype=int)
     for site, rows in ("y_observed", given >= 0), ("y_missing", given < 0):
         if rows.any():
             with numpyro.plate(f"{site}_rows", int(rows.sum())):
                 observed = labels[rows] if site == "y_observed" else None
                 drawn = numpyro.sample(site, dist.Categorical(g_star[z[rows]]), obs=observed)
             labels = labels.at[rows].set(drawn)
-    return jnp.asarray(numpyro.deterministic("y", labels))
+    return jnp.asarray(numpyro.deterministic("y", labels[:size]))
 
 
 def relaxed_model(
     B: Float[ArrayLike, "N N"],
     sigma: Float[ArrayLike, "N K"],
-    y: Int[ArrayLike, " N"] | None = None,
+    y: Int[ArrayLike, "N ..."] | None = None,
     alpha: Scalar = 1.0,
 ) -> Float[Array, "N K"]:
     """The same model with z summed out, equations (12) and (13), for NUTS:
 
         g*_j ~ Dirichlet(α σ_j),    g_i = Σ_j b_ij g*_j,    y_i ~ Categorical(g_i)
 
-    It records `g_star` and `g`, and returns g. The site `y` ignores unlabelled rows.
+    It records `g_star` and `g`, and returns g. The site `y` ignores unlabelled rows. With counts
+    it is Multinomial(g_i).
     """
     walk, base_probs = _checked(B, sigma, y, alpha)
     if not is_traced(alpha) and alpha == 0:
@@ -67,25 +78,30 @@ def relaxed_model(
     with numpyro.plate("atoms", len(base_probs)):
         g_star = relaxed_atoms(alpha, base_probs)
     g = jnp.asarray(numpyro.deterministic("g", walk @ g_star))
-    labels = None if y is None else jnp.asarray(y, dtype=int)
+    labels = None if y is None else jnp.asarray(y.toarray() if sp.issparse(y) else y, dtype=int)  # type: ignore[union-attr]
     with numpyro.plate("rows", len(walk)):
         observe_labels(g, labels)
     return g
 
 
-def relaxed_atoms(alpha: Scalar, base_probs: Float[Array, "N K"]) -> Float[Array, "N K"]:
-    """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it as `g_star`."""
+def relaxed_atoms(
+    alpha: Scalar, base_probs: Float[Array, "N K"], name: str = "g_star"
+) -> Float[Array, "N K"]:
+    """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it."""
     if not is_traced(alpha) and alpha == np.inf:
-        return jnp.asarray(numpyro.deterministic("g_star", base_probs))
-    log_g_star = sample_log_dirichlet("g_star", _concentration(alpha, base_probs))
-    return jnp.asarray(numpyro.deterministic("g_star", jnp.exp(log_g_star)))
+        return jnp.asarray(numpyro.deterministic(name, base_probs))
+    log_g_star = sample_log_dirichlet(name, _concentration(alpha, base_probs))
+    return jnp.asarray(numpyro.deterministic(name, jnp.exp(log_g_star)))
 
 
-def observe_labels(g: Float[Array, "N K"], y: Int[Array, " N"] | None) -> None:
-    """Sample the site `y` from g, and condition on the entries of y that are not -1."""
-    labels = dist.Categorical(logits=jnp.log(jnp.maximum(g, jnp.finfo(g.dtype).tiny)))
+def observe_labels(g: Float[Array, "N K"], y: Int[Array, "N ..."] | None) -> None:
+    """Sample the site `y` from g, and condition on counts or on the entries that are not -1."""
+    logits = jnp.log(jnp.maximum(g, jnp.finfo(g.dtype).tiny))
+    labels = dist.Categorical(logits=logits)
     if y is None:
         numpyro.sample("y", labels)
+    elif y.ndim == 2:
+        numpyro.sample("y", dist.Multinomial(y.sum(axis=1), logits=logits), obs=y)
     else:
         numpyro.sample("y", labels.mask(y >= 0), obs=jnp.maximum(y, 0))
 
@@ -114,7 +130,7 @@ def _checked(B: MatrixLike, sigma: ArrayLike, y: ArrayLike | None, alpha: Scalar
     if np.ndim(sigma) != 2:
         raise ValueError(f"The models take one sigma of shape (N, K), got {np.shape(sigma)}.")
     if y is not None and not is_traced(y):
-        check_label_codes(y, *np.shape(sigma))
+        read_observed(y, *np.shape(sigma))
     if not is_traced(alpha):
         check_alpha(alpha)  # type: ignore[arg-type]
     return jnp.asarray(B), jnp.asarray(sigma)

@@ -48,7 +48,8 @@ class DDDClassifier(GraphClassifier):
         label_design: how the labels were picked, which the intervals depend on: "random",
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
             tell from the labels.
-        num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows.
+        num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows;
+            sampler="joint" takes four times as many.
         num_chains: chains, which are spread over JAX's devices.
         num_warmup: sweeps discarded first. None suits the sampler.
         max_atoms: entries kept in each row of B, each a row where a walk can end (an atom).
@@ -305,6 +306,7 @@ class DDDClassifier(GraphClassifier):
         if shares is not None:
             shares = proportions_in_sample(self._proportions(shares), codes, rows_left_out)
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
+        automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
         options = Options(
             base=as_base(self.base),
             base_name=self.base if isinstance(self.base, str) else type(self.base).__name__,

@@ -99,7 +99,8 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     """The same pass, with the base's parameters and α left to the sampler."""
-    from nebc_bayes.posterior import inference
+    from nebc_bayes.posterior.inference import NUTS_WARMUP
+    from nebc_bayes.posterior.joint import sample_joint_posterior
 
     joint = Setting("sampler", "joint")
     if options.proportions is not None:
@@ -112,7 +113,7 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     # Choosing γ from the labels would use them twice, which this sampler exists to avoid.
     gamma = GAMMA_PRIOR[0] if options.gamma is None else options.gamma
     walk = _walk(data.graph, gamma, options.max_atoms)
-    posterior = inference.sample_joint_posterior(
+    posterior = sample_joint_posterior(
         walk,
         base.draws.features,
         rows.y,
@@ -120,7 +121,7 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
         options.alpha,
         num_samples=options.num_samples,
         num_chains=options.num_chains,
-        num_warmup=inference.NUTS_WARMUP if options.num_warmup is None else options.num_warmup,
+        num_warmup=NUTS_WARMUP if options.num_warmup is None else options.num_warmup,
         seed=options.seed,
         classes=rows.classes,
         progress=options.progress,

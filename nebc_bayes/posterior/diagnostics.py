@@ -1,14 +1,27 @@
-"""Convergence diagnostics, on quantities that vary from draw to draw."""
+"""Convergence diagnostics, on quantities that vary from draw to draw.
+
+The standard is that of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021): R-hat up to 1.01,
+and 100 effective draws a chain. A run too short to show that is judged by its share of effective
+draws, and says so.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 from scipy.stats import rankdata
 
 from nebc_bayes._messages import Message, Setting
+
+MAX_R_HAT = 1.01
+MIN_EFFECTIVE_PER_CHAIN = 100
+_FULL_RUN = 250  # draws a chain. Below this even independent draws often miss the standard.
+_SHORT_RUN_SHARE = 0.25
+_FEWEST_EFFECTIVE = 50  # in all; the 5% tail of an interval then rests on two or three draws
+_FALSE_ALARM_RATE = 0.01  # of a whole run, over all its quantities
 
 
 @dataclass(frozen=True)
@@ -16,13 +29,16 @@ class Diagnostics:
     """Whether the chains can be trusted.
 
     Attributes:
-        table: rank-normalised split R-hat and bulk effective sample size (ESS) of each watched
-            quantity. One that is the same in every draw is marked `constant` and has neither.
+        table: rank-normalised split R-hat, bulk effective sample size (ESS) and the Monte Carlo
+            standard error of the mean, for each watched quantity. One that is the same in every
+            draw is marked `constant` and has no R-hat or ESS.
         problems: what is wrong and what to do, in plain words. Empty when all is well.
+        allowance: how the run was judged, if it passed without meeting the standard.
     """
 
     table: pd.DataFrame
     problems: tuple[str, ...]
+    allowance: str = ""
 
     @property
     def ok(self) -> bool:
@@ -37,9 +53,15 @@ class Diagnostics:
                 f"Largest R-hat {varying['r_hat'].max():.3f}, "
                 f"smallest effective sample size {varying['ess'].min():,.0f}."
             )
-        return Message.of_lines(
-            [summary, *(self.problems or ["No sign of trouble in the chains."])]
-        )
+        verdict = f"No sign of trouble in the chains. {self.allowance}".strip()
+        return Message.of_lines([summary, *(self.problems or [verdict])])
+
+
+class _Measures(NamedTuple):
+    r_hat: float
+    ess: float
+    constant: bool
+    mcse: float
 
 
 def diagnose(
@@ -47,53 +69,92 @@ def diagnose(
 ) -> Diagnostics:
     """Judge the watched quantities, and add to the problems that are already known."""
     rows = {name: _measure(draws) for name, draws in watched.items()}
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess", "constant"])
-    varying = table[~table["constant"]]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=list(_Measures._fields))
+    varying = table[~table["constant"].astype(bool)]
     problems = list(known)
     if varying.empty:
         return Diagnostics(table, tuple(problems))
 
     num_chains, num_samples = next(iter(watched.values())).shape
-    # R-hat is itself noisy: even independent draws exceed 1 by a few parts in num_samples.
-    if varying["r_hat"].max() > 1.01 + 5 / num_samples:
-        problems.append(
-            Message(
-                f"The chains have not mixed: they disagree about {varying['r_hat'].idxmax()} "
-                f"(R-hat {varying['r_hat'].max():.2f}). Raise ",
-                Setting("num_samples"),
-                ".",
-            )
+    r_hat, ess, longer = varying["r_hat"], varying["ess"], Setting("num_samples")
+    limit = _r_hat_limit(num_chains, num_samples, len(varying))
+    needed = _effective_draws_needed(num_chains, num_samples)
+    if r_hat.max() > limit:
+        cause = (
+            f"The chains have not mixed: they disagree about {r_hat.idxmax()} "
+            f"(R-hat {r_hat.max():.3f}, where {limit:.3f} is the limit)."
         )
-    if varying["ess"].min() < np.clip(num_chains * num_samples / 10, 50, 400):
-        problems.append(
-            Message(
-                f"The draws of {varying['ess'].idxmin()} are worth only {varying['ess'].min():.0f} "
-                f"independent ones, too few for steady intervals. Raise ",
-                Setting("num_samples"),
-                ".",
-            )
+        problems.append(Message(cause, " Raise ", longer, "."))
+    if ess.min() < needed:
+        cause = (
+            f"The draws of {ess.idxmin()} are worth only {ess.min():.0f} independent ones, and "
+            f"steady intervals need {needed:.0f}."
         )
-    return Diagnostics(table, tuple(problems))
+        problems.append(Message(cause, " Raise ", longer, "."))
+
+    allowance = ""
+    if r_hat.max() > MAX_R_HAT or ess.min() < MIN_EFFECTIVE_PER_CHAIN * num_chains:
+        allowance = (
+            f"The run is too short for the standard of R-hat {MAX_R_HAT} and "
+            f"{MIN_EFFECTIVE_PER_CHAIN} effective draws a chain, and was judged by its share of "
+            f"effective draws, {ess.min() / (num_chains * num_samples):.0%}."
+            if num_samples < _FULL_RUN
+            else f"Among {len(varying)} quantities, chance alone takes an R-hat to {limit:.3f}."
+        )
+    return Diagnostics(table, tuple(problems), "" if problems else allowance)
 
 
-def _measure(draws: np.ndarray) -> tuple[float, float, bool]:
+def _r_hat_limit(num_chains: int, num_samples: int, num_quantities: int) -> float:
+    """Return 1.01, or what the largest R-hat of sound chains reaches by chance, if that is more.
+
+    For m half-chains of n independent draws, R-hat² is about 1 + (χ²/(m - 1) - 1) / n, with m - 1
+    degrees of freedom. Each quantity has two, of its centre and of its spread.
+    """
+    freedom, effective = 2 * num_chains - 1, num_samples / 2
+    if num_samples < _FULL_RUN:
+        effective /= 2  # draws that are worth half as many independent ones still pass
+    else:
+        freedom = max(freedom, 7)  # fewer than four chains earn no allowance
+    spread = chdtri(freedom, _FALSE_ALARM_RATE / (2 * num_quantities)) / freedom
+    return max(MAX_R_HAT, float(np.sqrt(1 + (spread - 1) / effective)))
+
+
+def _effective_draws_needed(num_chains: int, num_samples: int) -> float:
+    """Return 100 a chain, falling to a quarter of the draws in chains of 100 or fewer."""
+    lengths = 0, MIN_EFFECTIVE_PER_CHAIN, _FULL_RUN
+    needed = 0, _SHORT_RUN_SHARE * MIN_EFFECTIVE_PER_CHAIN, MIN_EFFECTIVE_PER_CHAIN
+    return max(num_chains * float(np.interp(num_samples, lengths, needed)), _FEWEST_EFFECTIVE)
+
+
+def _measure(draws: np.ndarray) -> _Measures:
+    # NumPyro's estimators, on ranks. ArviZ ranks by itself, but takes seconds to import.
+    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+    if not np.isfinite(draws).all():  # NaN would compare as fine with every limit
+        return _Measures(np.inf, 0.0, False, np.inf)
     # Sums in another order differ in their last bits, which ranks would take for movement.
     draws = np.round(draws.astype(float), 9)
     if np.ptp(draws) == 0:
-        return np.nan, np.nan, True
+        return _Measures(np.nan, np.nan, True, 0.0)
     if (np.ptp(draws, axis=1) == 0).all():  # every chain is stuck, each at its own value
-        return np.inf, float(len(draws)), False
-    # NumPyro's estimators, on ranks. ArviZ ranks by itself, but takes seconds to import.
-    scores = ndtri((rankdata(draws).reshape(draws.shape) - 0.375) / (draws.size + 0.25))
-    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
-
-    half = draws.shape[1] // 2
-    halves = np.concatenate([scores[:, :half], scores[:, -half:]])
+        return _Measures(np.inf, float(len(draws)), False, draws.std() / np.sqrt(len(draws)))
+    scores, half = _normal_scores(draws), draws.shape[1] // 2
+    distances = np.abs(draws - np.median(draws))  # chains may agree on the centre, not the spread
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat, ess = split_gelman_rubin(scores), effective_sample_size(halves)
+        r_hat = split_gelman_rubin(scores)
+        if np.ptp(distances) > 0:
+            r_hat = np.maximum(r_hat, split_gelman_rubin(_normal_scores(distances)))
+        ess = effective_sample_size(np.concatenate([scores[:, :half], scores[:, -half:]]))
     # On short antithetic chains the estimate can pass through infinity and turn negative.
     most = draws.size * np.log10(draws.size)
-    return float(np.nan_to_num(r_hat, nan=np.inf)), float(ess if 0 < ess < most else most), False
+    ess = float(ess if 0 < ess < most else most)
+    return _Measures(
+        float(np.nan_to_num(r_hat, nan=np.inf)), ess, False, draws.std() / np.sqrt(ess)
+    )
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    return ndtri((rankdata(draws).reshape(draws.shape) - 0.375) / (draws.size + 0.25))
 
 
 def count_stuck_labels(z: np.ndarray, prior: Float[np.ndarray, " L"]) -> int:

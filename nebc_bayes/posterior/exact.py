@@ -32,7 +32,8 @@ def run_collapsed(
     from nebc_bayes.samplers import collapsed
     from nebc_bayes.samplers.driver import run_chains
 
-    data = collapsed.prepare(problem.walk, problem.base, problem.y, alpha)
+    walk, y = problem.by_label()
+    data = collapsed.prepare(walk, problem.base, y, alpha)
     data = data if draw_labels else data._replace(rows=None)
     run = run_chains(collapsed.SAMPLER, data, schedule, problem.walk.dot, num_segments(problem))
     if np.isneginf(run.kept.get("log_joint", 0)).any():
@@ -47,7 +48,7 @@ def frozen_atoms(problem: Problem, alpha: float, z: np.ndarray) -> list[str]:
     """Report a chain that may be reducible. R-hat cannot: all chains start on the same atoms."""
     if alpha >= NEARLY_ZERO or z.size == 0:
         return []
-    stuck = count_stuck_labels(z, problem.walk[np.flatnonzero(problem.y >= 0), z[0, 0]])
+    stuck = count_stuck_labels(z, problem.labelled()[0][np.arange(z.shape[2]), z[0, 0]])
     if not stuck:
         return []
     return [

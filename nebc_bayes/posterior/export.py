@@ -34,13 +34,15 @@ def to_datatree(
 
     y, classes = posterior.problem.y, posterior.problem.classes
     chains, draws, _ = posterior.labels.shape
+    repeats, (walk, listed) = posterior.problem.repeats, posterior.problem.by_label()
+    labelled = np.flatnonzero(y >= 0)
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(draws),
         "class": classes.astype(str) if classes.dtype.kind not in "iuf" else classes,
         "row": np.arange(len(y)),
         "unlabelled_row": np.flatnonzero(y < 0),
-        "labelled_row": np.flatnonzero(y >= 0),
+        "labelled_row": labelled if repeats is None else np.append(labelled, repeats.rows),
     }
 
     def group(**variables: tuple[tuple[str, ...], np.ndarray]) -> xr.Dataset:
@@ -69,7 +71,7 @@ def to_datatree(
 
     groups = {
         "posterior": group(**variables),
-        "observed_data": group(y=(("labelled_row",), y[y >= 0])),
+        "observed_data": group(y=(("labelled_row",), listed[listed >= 0])),
     }
     groups["posterior"].attrs = {
         "inference_library": "nebc_bayes",
@@ -83,9 +85,7 @@ def to_datatree(
         if posterior.sampler == "rho_lambda":
             raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
         require_unfitted_base(posterior.problem.base, posterior.base_saw_labels, posterior.sampler)
-        values = pointwise_log_likelihood(
-            posterior.problem.walk, y, posterior.atoms(chains * draws)
-        )
+        values = pointwise_log_likelihood(walk, listed, posterior.atoms(chains * draws))
         values = without_ties(values, posterior.seed).reshape(chains, draws, -1)
         groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
     if predictive:

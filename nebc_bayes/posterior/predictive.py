@@ -9,9 +9,9 @@ from nebc_bayes.posterior.problem import Problem
 
 
 def replicate_labels(problem: Problem, atoms: Atoms) -> Int[np.ndarray, "S L"]:
-    """Draw a fresh label for each labelled row from each draw of g."""
+    """Draw a fresh label in place of each given one, from each draw of g."""
     rng = np.random.default_rng([atoms.seed, 2])
-    draws = atoms.of_rows(problem.walk[np.flatnonzero(problem.y >= 0)])
+    draws = atoms.of_rows(problem.labelled()[0])
     return np.array([(g.cumsum(axis=1)[:, :-1] < rng.random((len(g), 1))).sum(1) for g in draws])
 
 
@@ -29,14 +29,13 @@ def compare_labels(
     problem: Problem, replicates: Int[np.ndarray, "S L"], level: float
 ) -> pd.DataFrame:
     """Set statistics of the given labels beside their law under the replicates."""
-    rows = np.flatnonzero(problem.y >= 0)
-    if not len(rows):
+    walk, given = problem.labelled()
+    if not len(given):
         raise ValueError("No row is labelled, so there is nothing to check the model against.")
-    labels = np.vstack([problem.y[rows], replicates])
+    labels = np.vstack([given, replicates])
     statistics = {
         f"labels of class {c}": (labels == k).sum(1) for k, c in enumerate(problem.classes)
     }
-    walk = problem.walk[rows]
     pairs = (walk @ walk.T).tocoo()  # the chance that two labels share an atom
     apart = pairs.row < pairs.col
     if apart.any():

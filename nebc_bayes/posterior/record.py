@@ -117,7 +117,7 @@ class Sample:
 
     def atoms(self, limit: int = MAX_BELIEF_DRAWS) -> Atoms:
         """Return the posterior of g*, as at most `limit` draws."""
-        z, y = self.exact().z, self.problem.y
+        z, (_, y) = self.exact().z, self.problem.by_label()
         alpha = np.broadcast_to(self.alpha, z.shape[:2]).ravel()
         numbers, z = spread_evenly(len(alpha), limit), z.reshape(len(alpha), z.shape[2])
         return Atoms(self.problem.base, numbers, alpha[numbers], z[numbers], y[y >= 0], self.seed)
@@ -131,10 +131,9 @@ class Sample:
         if "label_atoms" not in self.cache:
             if self.sampler != "rho_lambda" or self.alpha < NEARLY_ZERO:
                 return self.exact().z
-            y, count = self.problem.y, min(self.schedule.num_draws, MAX_BELIEF_DRAWS)
-            walk, mean = self.problem.walk[np.flatnonzero(y >= 0)], self._base_moments().mean
+            count, mean = min(self.schedule.num_draws, MAX_BELIEF_DRAWS), self._base_moments().mean
             z = sample_label_atoms(
-                walk, y[y >= 0], mean, finite_alpha(self.alpha), count, self.seed
+                *self.problem.labelled(), mean, finite_alpha(self.alpha), count, self.seed
             )
             self.cache["label_atoms"] = z
         return self.cache["label_atoms"]
@@ -142,7 +141,7 @@ class Sample:
     def moments(self) -> AtomMoments:
         """Return the posterior of g*, by its first two moments."""
         if "moments" not in self.cache:
-            walk, y, z = self.problem.walk, self.problem.y, self.label_atoms()
+            walk, y, z = self.problem.walk, self.problem.by_label()[1], self.label_atoms()
             self.cache["moments"] = atom_moments(
                 self._base_moments(),
                 float(np.median(self.alpha)),

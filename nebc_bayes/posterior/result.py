@@ -30,7 +30,7 @@ class Posterior(Sample):
     Attributes:
         sampler: the sampler that ran.
         alpha: α, or its (chains, draws) if it was learned.
-        proba: (N, K) P(y_n = k | y_L), Rao-Blackwellised. A labelled row is its own label.
+        proba: (N, K) P(y_n = k | y_L), Rao-Blackwellised. A labelled row is its labels' shares.
         proba_mcse: (N, K) the Monte Carlo standard error of `proba`.
         labels: (chains, draws, N) joint draws of all labels, as class numbers.
         parameters: draws of the base's parameters, if they were sampled jointly.
@@ -205,6 +205,7 @@ class Posterior(Sample):
             f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws",
             *(Message("Approximate: ", note) for note in self.approximations),
             self.diagnostics.__repr__(),
+            f"Monte Carlo error of a probability: at most {self.proba_mcse.max():.2g}.",
         ]
         return Message.of_lines(lines)
 

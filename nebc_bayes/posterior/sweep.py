@@ -54,6 +54,8 @@ def sweep_alpha(
         raise ValueError("alphas is empty. Give at least one value.")
     schedule = read_schedule(num_samples, num_chains, COLLAPSED_WARMUP, seed, None)
     walk, codes, base_probs = problem.walk, problem.y, draw_of(problem.base, 0)
+    square = problem.squared()
+    square_probs = draw_of(square.base, 0)
 
     def exact(alpha: float) -> tuple[np.ndarray, np.ndarray]:
         # One seed for every α couples the chains, so differences are steadier than the values.
@@ -62,9 +64,11 @@ def sweep_alpha(
         for text in diagnose(watched, frozen_atoms(problem, alpha, run.kept["z"])).problems:
             warn(f"At alpha={alpha:g}: {text}", ConvergenceWarning)
         assert run.mcse is not None
-        return with_given_labels(walk @ run.mean, codes), run.mcse * (codes < 0)[:, None]
+        return with_given_labels(walk @ run.mean, codes, problem.repeats), run.mcse * (codes < 0)[
+            :, None
+        ]
 
-    at_infinity = with_given_labels(walk @ base_probs, codes)
+    at_infinity = with_given_labels(walk @ base_probs, codes, problem.repeats)
     try:
         at_zero = exact(0.0)[0]
     except ValueError as error:
@@ -72,13 +76,14 @@ def sweep_alpha(
         at_zero = np.full_like(at_infinity, np.nan)
 
     def at(alpha: float) -> xr.Dataset:
-        conditionals = factor_conditionals(walk, alpha)
-        approximate, (proba, mcse) = conditionals.marginals(base_probs, codes), exact(alpha)
-        evidence = log_evidence(walk, base_probs, codes, alpha, seed)
+        conditionals, (proba, mcse) = factor_conditionals(square.walk, alpha), exact(alpha)
+        marginals = conditionals.marginals(square_probs, square.y)[: len(codes)]
+        approximate = with_given_labels(marginals, codes, problem.repeats)
+        evidence = log_evidence(square.walk, square_probs, square.y, alpha, seed)
         variables = {
             "proba": (("sampler", "row", "class"), [approximate, proba]),
             "proba_mcse": (("row", "class"), mcse),
-            "base_mass": ("row", 1 - conditionals.copy_probability()),
+            "base_mass": ("row", 1 - conditionals.copy_probability()[: len(codes)]),
             "gap": np.abs(proba - approximate).max(),
             "distance_to_zero": np.abs(proba - at_zero).max(),
             "distance_to_infinity": np.abs(proba - at_infinity).max(),

@@ -44,19 +44,26 @@ class Data(NamedTuple):
 
 def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
     rows = np.flatnonzero(y >= 0).astype(np.int32)
+    return Labels._make((rows, y[rows], *padded_rows(walk, rows)))
+
+
+def padded_rows(
+    walk: sp.csr_array, rows: Int[np.ndarray, " L"]
+) -> tuple[Int[np.ndarray, "L width"], Float[np.ndarray, "L width"]]:
     part = walk[rows].sorted_indices()
-    lengths, size = np.diff(part.indptr), len(y)
+    lengths, size = np.diff(part.indptr), walk.shape[1]
     width = size if size <= 64 else min(size, next_power_of_two(lengths.max(initial=32)))
     exists = np.arange(width) < lengths[:, None]
     atoms, weights = np.full(exists.shape, size - 1, np.int32), np.zeros(exists.shape)
     atoms[exists], weights[exists] = part.indices, part.data
-    return Labels._make((rows, y[rows], atoms, weights))
+    return atoms, weights
 
 
 def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> Data:
     return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y)
 
 
+@jax.jit
 def start(labels: Labels) -> Int[Array, " L"]:
     """Start each label on its own atom, where no two collide, or else on its likeliest."""
     own = (labels.atoms == labels.rows[:, None]) & (labels.weights > 0)
@@ -93,17 +100,48 @@ def update_each_label(
     return jax.lax.scan(update, (counts, counts.sum(axis=1, dtype=jnp.int32)), per_label)[1]
 
 
+def sweep_uncertain(
+    key: Array,
+    z: Array,
+    labels: Labels,
+    log_likelihood: Float[Array, "L K"],
+    base_probs: Array,
+    alpha: Scalar,
+) -> tuple[Array, Array]:
+    """Like `sweep`, for labels known through likelihoods ℓ. Return the atoms and the classes.
+
+    p(z_i = j, y_i = k | rest) ∝ b_ij ℓ_ik (α σ_jk + n_jk) / (α + n_j)
+    """
+
+    def update(counts: Array, label: tuple) -> tuple[Array, tuple[Array, Array]]:
+        current, k, atoms, weights, likelihood, uniforms = label
+        counts = counts.at[current, k].add(-1)
+        held, base = counts[atoms], jnp.maximum(base_probs[atoms], BASE_FLOOR)
+        joint = likelihood * urn_probability(alpha, base, held, held.sum(axis=1, keepdims=True))
+        slot = _pick(weights * joint.sum(axis=1), uniforms[0])
+        chosen, k = atoms[slot], _pick(joint[slot], uniforms[1]).astype(k.dtype)
+        return counts.at[chosen, k].add(1), (chosen, k)
+
+    site_key, exchange_key = jax.random.split(key)
+    likelihood, uniforms = jax.nn.softmax(log_likelihood), jax.random.uniform(site_key, (len(z), 2))
+    per_label = z, labels.classes, labels.atoms, labels.weights, likelihood, uniforms
+    counts = count_labels(z, labels.classes, base_probs.shape)
+    z, classes = jax.lax.scan(update, counts, per_label)[1]
+    imputed = labels._replace(classes=classes)
+    return exchange_atoms(exchange_key, z, imputed, base_probs, alpha), classes
+
+
 def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
     """Pick a label, draw an atom from its row of B, and propose that the two atoms swap labels.
 
     With an empty atom this moves a group whole. Which labels share an atom does not change, so
     the choice of label may favour those with company and still be reversible.
     """
-    ranks = _urn_ranks(z, labels.classes, base_probs.shape[1])
+    ranks = urn_ranks(z, labels.classes, base_probs.shape[1])
     in_company = (ranks[1] > 0) + 0.05
 
     def terms(z: Array) -> tuple[Array, Array]:
-        return _log_prior(z, labels), _log_urns(z, labels.classes, base_probs, alpha, ranks)
+        return _log_prior(z, labels), log_urns(z, labels.classes, base_probs, alpha, ranks)
 
     def exchange(state: tuple, uniforms: Array) -> tuple[tuple, None]:
         z, prior, urns = state
@@ -121,10 +159,17 @@ def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alph
     return jax.lax.scan(exchange, (z, *terms(z)), uniforms)[0][0]
 
 
-def log_likelihood(z: Array, classes: Array, base_probs: Array, alpha: Scalar) -> Array:
-    """Return log p(y_L | z_L, σ, α), which is smooth in σ and α."""
-    ranks = _urn_ranks(z, classes, base_probs.shape[1])
-    return _log_urns(z, classes, base_probs, alpha, ranks).sum()
+def log_joint(z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
+    """Return log p(z_L, y_L | B, σ, α)."""
+    ranks = urn_ranks(z, labels.classes, base_probs.shape[1])
+    return log_urns(z, labels.classes, base_probs, alpha, ranks).sum() + _log_prior(z, labels).sum()
+
+
+def atom_mean(z: Array, classes: Array, base_probs: Array, alpha: Scalar) -> Float[Array, "N K"]:
+    """Return E[g* | z_L, y_L]."""
+    counts = count_labels(z, classes, base_probs.shape)
+    totals = counts.sum(axis=1, keepdims=True)
+    return urn_probability(alpha, base_probs.astype(float), counts, totals)
 
 
 def count_labels(z: Array, classes: Array, shape: tuple[int, ...]) -> Int[Array, "N K"]:
@@ -136,7 +181,7 @@ def _pick(weights: Array, uniform: Array) -> Array:
     return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
 
 
-def _urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
+def urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
     """For each label, count the earlier ones on its atom: of its class, and in all."""
 
     def ranks(groups: Array) -> Array:
@@ -146,7 +191,7 @@ def _urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array
     return ranks(z.astype(int) * num_classes + classes), ranks(z)
 
 
-def _log_urns(z: Array, classes: Array, base_probs: Array, alpha: Scalar, ranks: tuple) -> Array:
+def log_urns(z: Array, classes: Array, base_probs: Array, alpha: Scalar, ranks: tuple) -> Array:
     return jnp.log(urn_probability(alpha, jnp.maximum(base_probs[z, classes], BASE_FLOOR), *ranks))
 
 
@@ -165,17 +210,14 @@ def report(key: Array, z: Array, data: Data, base_probs: Array) -> Record:
     labels, alpha, y = data.labels, data.alpha, jnp.asarray(data.y)
     kept = {"z": z}
     if len(z):
-        likelihood = log_likelihood(z, labels.classes, base_probs, alpha)
-        kept["log_joint"] = likelihood + _log_prior(z, labels).sum()
+        kept["log_joint"] = log_joint(z, labels, base_probs, alpha)
     if data.rows is not None:
         atom_key, urn_key = jax.random.split(key)
         entries = draw_entries(data.rows, jax.random.uniform(atom_key, y.shape, jnp.float32))
         everyone = take(data.rows.atoms, entries).at[labels.rows].set(z)
         drawn = draw_from_urns(urn_key, everyone, y, base_probs, alpha)
         kept["y"] = compact(drawn, base_probs.shape[1])
-    counts = count_labels(z, labels.classes, base_probs.shape)
-    totals = counts.sum(axis=1, keepdims=True)
-    return Record(kept, urn_probability(alpha, base_probs.astype(float), counts, totals))
+    return Record(kept, atom_mean(z, labels.classes, base_probs, alpha))
 
 
 def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record]:

@@ -1,10 +1,9 @@
-"""The exact joint posterior of the base's parameters θ, α and z_L.
+"""The exact joint posterior of a base's parameters θ, α and z_L. Each label is used once.
 
-Collapsed Gibbs updates z_L given (θ, α), and NUTS updates (θ, α) given z_L. Each label is used
-once.
+This is one model with a `dependent_dirichlet` statement, stepped as `DDDGibbs` steps it. Its data
+are arguments of the driver's `jit`, so problems of one shape share a compilation.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -14,67 +13,88 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import scipy.sparse as sp
 from jaxtyping import Array, Float
-from numpyro import handlers
 from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import constrain_fn
 
-from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.ddd.urn import ALPHA_PRIOR, Scalar
-from nebc_bayes.samplers import collapsed, transition
+from nebc_bayes.bases.programs import Program
+from nebc_bayes.ddd.observed import Observed
+from nebc_bayes.ddd.urn import ALPHA_PRIOR
+from nebc_bayes.samplers import alternation, transition
+from nebc_bayes.samplers.arguments import Statement
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.tables import RowTable
+from nebc_bayes.samplers.labels import compact
+from nebc_bayes.samplers.statement import state
+from nebc_bayes.samplers.walks import TabulatedWalk, tabulate
+
+_LABELS = "_labels"  # the statement's name, which no site of a base is likely to have
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Data:
-    labels: collapsed.Labels
-    rows: RowTable
+    walk: TabulatedWalk
     features: Float[Array | np.ndarray, "N ..."]
+    observed: Observed
     alpha: float | dist.Distribution  # a number, or its prior
-    y: np.ndarray
-    program: Callable[[Array, int], Array] = field(metadata={"static": True})
+    program: Program = field(metadata={"static": True})
     num_classes: int = field(metadata={"static": True})
     num_warmup: int = field(metadata={"static": True})
 
 
 class State(NamedTuple):
-    z: Array
+    latents: dict[str, alternation.Latent]
     nuts: HMCState
 
 
-def _prior(data: Data, features: Array) -> tuple[Array, Scalar]:
+def prepare(
+    walk: sp.csr_array,
+    features: np.ndarray,
+    observed: Observed,
+    alpha: float | dist.Distribution,
+    program: Program,
+    num_classes: int,
+    num_warmup: int,
+) -> Data:
+    tables = tabulate(walk, observed.rows)
+    return Data(tables, features, observed, alpha, program, num_classes, num_warmup)
+
+
+def model(data: Data) -> None:
+    def sigma(rows: Array) -> Array:
+        return data.program(jnp.asarray(data.features)[rows], data.num_classes)
+
     prior = data.alpha
     alpha = numpyro.sample("alpha", prior) if isinstance(prior, dist.Distribution) else prior
-    return data.program(features, data.num_classes), jnp.asarray(alpha)
-
-
-def _model_given_atoms(data: Data, z: Array) -> None:
-    """p(θ, α) p(y_L | z_L, θ, α), which needs σ only at the L occupied atoms."""
-    base_probs, alpha = _prior(data, data.features[z])
-    first_on_atom = jnp.full(len(data.y), len(z)).at[z].min(jnp.arange(len(z)))[z]
-    likelihood = collapsed.log_likelihood(first_on_atom, data.labels.classes, base_probs, alpha)
-    numpyro.factor("labels", likelihood)
+    state(Statement(_LABELS, data.walk, sigma, jnp.asarray(alpha), data.observed))
 
 
 def init(key: Array, data: Data) -> State:
-    z = collapsed.start(data.labels)
-    model = partial(_model_given_atoms, data, z)
-    return State(z, transition.init(key, model, data.num_warmup))
+    latents = alternation.start(key, partial(model, data), {})
+    given_atoms = alternation.given(partial(model, data), latents)
+    return State(latents, transition.init(key, given_atoms, data.num_warmup))
 
 
-def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
-    sweep_key, report_key = jax.random.split(key)
-    model = partial(_model_given_atoms, data, state.z)
-    nuts = transition.step(state.nuts, model, data.num_warmup)
-    sites = constrain_fn(model, (), {}, nuts.z)
-    base_probs, alpha = handlers.substitute(_prior, sites)(data, data.features)
-    z = collapsed.sweep(sweep_key, state.z, data.labels, base_probs, alpha)
-    given = collapsed.Data(data.labels, data.rows, TabulatedBase(base_probs[None]), alpha, data.y)
-    record = collapsed.report(report_key, z, given, base_probs)
-    kept = {**record.kept, "sites": sites, "diverging": nuts.diverging}
-    return State(z, nuts), record._replace(kept=kept)
+def step(key: Array, current: State, data: Data, number: Array) -> tuple[State, Record]:
+    given_atoms = alternation.given(partial(model, data), current.latents)
+    nuts = transition.step(current.nuts, given_atoms, data.num_warmup)
+    sites = constrain_fn(given_atoms, (), {}, nuts.z)
+    swept = alternation.sweep(key, partial(model, data), sites, current.latents)
+    urns, assignment = swept.urns[_LABELS], swept.latents[_LABELS].assignment
+    kept = {
+        "y": compact(swept.recorded[_LABELS], data.num_classes),
+        "z": assignment.atoms,
+        "log_joint": urns.log_joint(assignment),
+        "diverging": nuts.diverging,
+        "sites": sites,
+        "deterministic": {
+            name: jnp.asarray(value)
+            for name, value in swept.recorded.items()
+            if not name.startswith(_LABELS)
+        },
+    }
+    return State(swept.latents, nuts), Record(kept, urns.atom_mean(assignment))
 
 
 def default_alpha_prior() -> dist.Distribution:

@@ -11,10 +11,11 @@ import scipy.sparse as sp
 from jaxtyping import Array, PyTree
 from numpyro.infer.mcmc import MCMCKernel
 
-from nebc_bayes._checks import check_alpha, check_base_probs, check_label_codes, check_walk
+from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes._numerics import is_traced
-from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
+from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.ddd.models import ddd_model
+from nebc_bayes.ddd.observed import as_square, read_observed, row_per_label
 from nebc_bayes.samplers import collapsed, rho_lambda
 from nebc_bayes.samplers.driver import Sampler
 
@@ -34,8 +35,8 @@ class _GibbsKernel(MCMCKernel):
     def __init__(self, model: Callable = ddd_model) -> None:
         if model is not ddd_model:
             raise ValueError(
-                f"{type(self).__name__} samples ddd_model only. To learn a base of your own, "
-                f"pass it to sample_joint_posterior."
+                f"{type(self).__name__} samples ddd_model only. In a model of your own, state "
+                f"the labels with dependent_dirichlet, and sample it with DDDGibbs(NUTS(model))."
             )
 
     @staticmethod
@@ -66,7 +67,9 @@ class _GibbsKernel(MCMCKernel):
         probs = check_base_probs(sigma, walk.shape[0])
         if probs.ndim != 2:
             raise ValueError("This kernel takes one sigma. For draws of it, use sample_posterior.")
-        codes = check_label_codes(np.full(len(probs), -1) if y is None else y, *probs.shape)
+        self._size = len(probs)
+        listed = read_observed(np.full(self._size, -1) if y is None else y, *probs.shape)
+        walk, codes = row_per_label(walk, listed.codes(self._size), listed.repeats())
         self._data = self._prepare(walk, TabulatedBase(probs[None]), codes, check_alpha(alpha))
         return self._start(rng_key) if _is_one_key(rng_key) else jax.vmap(self._start)(rng_key)
 
@@ -82,7 +85,9 @@ class _GibbsKernel(MCMCKernel):
     def _advance(self, key: Array, chain: PyTree) -> GibbsState:
         key, step_key = jax.random.split(key)
         chain, record = self._sampler.step(step_key, chain, self._arrays(), jnp.array(0))
-        return GibbsState({**record.kept, "y": record.kept["y"].astype(int)}, chain, key)
+        return GibbsState(
+            {**record.kept, "y": record.kept["y"][: self._size].astype(int)}, chain, key
+        )
 
     def _arrays(self) -> PyTree:
         return jax.tree.map(jnp.asarray, self._data)
@@ -111,8 +116,9 @@ class RhoLambdaGibbs(_GibbsKernel):
     _sampler = rho_lambda.SAMPLER
 
     @staticmethod
-    def _prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> tuple:
-        return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), base, y)
+    def _prepare(walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> tuple:
+        walk, probs = as_square(walk, base.probs)
+        return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), TabulatedBase(probs), y)
 
 
 class CollapsedGibbs(_GibbsKernel):

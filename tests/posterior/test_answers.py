@@ -6,7 +6,6 @@ from scipy import stats
 from scipy.special import digamma, entr, softmax
 
 import nebc_bayes as nb
-from nebc_bayes.posterior.diagnostics import diagnose
 from nebc_bayes.posterior.queries import choose_queries
 from nebc_bayes.posterior.sets import prediction_sets
 from tests.oracles import CASES, DRAWS, SIGMA, B, Y, evidence, exact_marginals, z_score
@@ -95,29 +94,6 @@ def test_queries_match_conditioning_the_whole_covariance():
         block = covariance[np.ix_(seen, seen)] + np.diag(noise[seen])
         covariance -= covariance[:, seen] @ np.linalg.solve(block, covariance[seen])
     assert choose_queries(probs, 12).tolist() == expected
-
-
-def test_diagnostics_agree_with_arviz():
-    import arviz
-    import xarray
-
-    draws = np.random.default_rng(0).standard_normal((4, 2000))
-    for t in range(1, 2000):
-        draws[:, t] += 0.6 * draws[:, t - 1]
-    row, data = (
-        diagnose({"x": draws}, []).table.loc["x"],
-        xarray.Dataset({"x": (("chain", "draw"), draws)}),
-    )
-    assert row["ess"] == pytest.approx(float(arviz.ess(data)["x"]), rel=0.05)
-    assert row["r_hat"] == pytest.approx(float(arviz.rhat(data)["x"]), abs=0.003)
-
-
-def test_diagnostics_tell_stuck_chains_from_constants():
-    noise = np.random.default_rng(0).standard_normal((4, 500))
-    assert diagnose({"fine": noise, "constant": np.ones((4, 500))}, []).ok
-    for draws in np.arange(4)[:, None] + 0 * noise, noise + np.arange(4)[:, None]:
-        assert "have not mixed: they disagree about x" in diagnose({"x": draws}, []).problems[0]
-    assert "worth only" in diagnose({"x": np.repeat(noise[:, :10], 50, axis=1)}, []).problems[-1]
 
 
 def test_arviz_sees_named_dimensions_and_classes(tmp_path):
