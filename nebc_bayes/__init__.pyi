@@ -28,3 +28,4 @@ from .samplers.kernels import RhoLambdaGibbs as RhoLambdaGibbs
 from .samplers.statement import dependent_dirichlet as dependent_dirichlet
 from .storage.file import load as load
 from .storage.file import save as save
+from .tables.encoder import TableEncoder as TableEncoder

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from nebc_bayes._version import __version__
+from nebc_bayes.tables.default_model import DEFAULT_MODEL
 
 _EXAMPLES = """examples:
   nebc-bayes fit wines.csv --label cultivar --dry-run
   nebc-bayes fit wines.csv --label cultivar --out result.csv --report report.html --save model.nc
+  nebc-bayes fit notes.csv --label topic --next ask1.csv
+  nebc-bayes fit notes.csv --label topic --answers ask1.csv --next ask2.csv --out result.csv
   nebc-bayes predict model.nc new.csv --out new-result.csv"""
 _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
 
@@ -31,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict}")
 
-    usage = "%(prog)s TABLE --label COLUMN [--out FILE] [--report FILE] [--save FILE] [options]"
+    usage = "%(prog)s TABLE --label COLUMN [--out FILE] [--next FILE] [--answers FILE...] [options]"
     fit = commands.add_parser(
         "fit", help="fill in a table's missing labels", description=about, usage=usage
     )
@@ -41,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="FILE", help=_OUT)
     add("--report", type=Path, metavar="FILE", help="where to write a self-contained HTML report")
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
+    _add_loop(fit)
     _add_columns(fit)
     _add_model(fit)
     _add_shared(fit)
@@ -53,12 +57,36 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file made by fit --save")
     _add_table(predict)
     predict.add_argument("--out", type=Path, metavar="FILE", help=_OUT)
+    predict.add_argument("--embed", metavar="MODEL", help="where the sentence model is, if moved")
     _add_shared(predict)
     return parser
 
 
 def _add_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
+
+
+def _add_loop(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("labelling in rounds, with or without labels so far")
+    group.add_argument("--next", type=Path, metavar="FILE", help="where to write the rows to label")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--batch", type=_count(1), default=20, metavar="N", help="how many (default: 20)")
+    add("--audit", type=_count(1), metavar="N", help="ask for N random rows, not chosen ones")
+    group.add_argument(
+        "--answers",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="every file of --next so far, with its labels filled in",
+    )
+    group.add_argument(
+        "--label-design",
+        choices=["auto", "random", "per_class", "chosen"],
+        default="auto",
+        help="how the labelled rows were picked (default: auto, from --answers or the labels)",
+    )
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
@@ -68,10 +96,18 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         ("--classes", "CLASS", "all classes, if some have no labelled row"),
         ("--features", "COLUMN", "use only these columns"),
         ("--ignore", "COLUMN", "leave these columns out"),
-        ("--numeric", "COLUMN", "use these as numbers, even identifiers or ISO dates"),
+        ("--numeric", "COLUMN", "use these as numbers, even if they look like identifiers"),
         ("--categorical", "COLUMN", "use these as categories, even if they hold numbers"),
+        ("--text", "COLUMN", "use these as text, even if they look like names or codes"),
     ):
         group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    group.add_argument(
+        "--embed",
+        nargs="?",
+        const=DEFAULT_MODEL,
+        metavar="MODEL",
+        help=f"read text with a sentence model, by name or folder (default: {DEFAULT_MODEL})",
+    )
     group.add_argument(
         "--no-standardize",
         dest="standardize",
@@ -90,9 +126,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--base",
-        choices=["graph_gp", "logistic", "uniform"],
-        default="graph_gp",
-        help="the base classifier (default: graph_gp)",
+        choices=["auto", "graph_gp", "logistic", "uniform"],
+        default="auto",
+        help="the base classifier (default: auto, a stack of experts that the labels weigh)",
     )
     add(
         "--alpha",
@@ -123,8 +159,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading the table (each is detected by default)").add_argument
+    add = parser.add_argument_group("reading the table (most files need none)").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--no-header", dest="header", action="store_false", help="the columns are called 1, 2, ...")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; tab for a tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
     add("--encoding", metavar="NAME", help="needed unless UTF-8, UTF-16 or Windows-1252")

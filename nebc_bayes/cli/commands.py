@@ -1,7 +1,9 @@
 """`fit` and `predict`. Each takes the flags and the list in which the run's warnings gather."""
 
+import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,49 +11,63 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from nebc_bayes._files import check_writable, replacing
-from nebc_bayes.cli import intake, writing
-from nebc_bayes.cli.columns import Rule
-from nebc_bayes.cli.encoding import length_scales
+from nebc_bayes._messages import warn
+from nebc_bayes.cli import asking, intake, writing
 from nebc_bayes.cli.formats import MAX_COLUMNS
-from nebc_bayes.cli.table import tidy
-from nebc_bayes.cli.wording import as_flags
+from nebc_bayes.cli.replies import holds_answers
+from nebc_bayes.cli.result import write_result
+from nebc_bayes.tables.cells import listed, tidy
+from nebc_bayes.tables.encoding import vector_columns
 
 if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
-
     from nebc_bayes.estimators.ddd import DDDClassifier
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
-    _check_outputs(args, [args.table], ["out", "report", "save"])
+    _check_loop(args)
+    _check_outputs(args, [args.table, *args.answers], ["out", "report", "save", "next"])
     data = intake.for_fitting(args)
     assert data.labels is not None
-    scaling = "Numbers are standardised" if args.standardize else "Numbers keep their own scales"
-    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), scaling)
+    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
+    num_classes = len(args.classes) or data.labels.nunique()
     if args.out:
-        writing.check_fits_a_sheet(args.out, data.table, len(args.classes) or data.labels.nunique())
+        writing.check_fits_a_sheet(args.out, data.table, num_classes)
     if args.dry_run:
         return
 
-    from nebc_bayes.cli.report import write_report
-    from nebc_bayes.storage.file import write_model
+    model = None
+    files = {flag: path for flag in ("out", "report", "save") if (path := getattr(args, flag))}
+    if num_classes > 1 and data.labels.notna().any():
+        from nebc_bayes.cli.findings import findings
 
-    _show_stage(args, "Fitting…")
-    model = _classifier(args, data).fit(data.features, data.labels)
-    _show_stage(args, "Working out each row's answers…")
-    answers = model.results(level=args.level)
-    _say(args, "", as_flags(model.summary()))
+        _show_stage(args, "Fitting…")
+        model = _fit(args, data)
+        if not args.quiet:
+            _say(args, *findings(args, data, model))
+    else:
+        _say(args, "", "A model needs labels of two classes. Until then, --next explores.")
+        if files:
+            warn(f"There is no model yet, so {listed(map(str, files.values()))} is not written.")
+    rows = asking.rows_to_ask(args, data, model) if args.next else pd.Index([])
+
     # No file takes its place until all are written.
     with ExitStack() as drafts:
-        if args.out:
-            _write_result(drafts.enter_context(replacing(args.out)), data, answers)
-        if args.save:
-            rules = [rule._asdict() for rule in data.rules]
-            write_model(model, drafts.enter_context(replacing(args.save)), rules)
-        if args.report:
-            path = drafts.enter_context(replacing(args.report))
-            write_report(path, args.table.name, data, model, answers, args.level, warned)
-    _say(args, *(f"Wrote {path}" for path in (args.out, args.report, args.save) if path))
+        if model is not None:
+            _write_fit(args, data, model, warned, drafts)
+        if len(rows):
+            draft = drafts.enter_context(replacing(args.next))
+            asking.write_questions(draft, data, rows, audit=bool(args.audit))
+    _say(args, "", *(f"Wrote {path}" for path in files.values() if model is not None))
+    if len(rows):
+        answers = " ".join(shlex.quote(str(path)) for path in (*args.answers, args.next))
+        kind = "random rows" if args.audit else "rows"
+        _say(
+            args,
+            f"Wrote {args.next}, with {len(rows):,} {kind} to label. Fill in {data.labels.name!r} "
+            f"there, and run again with: --answers {answers}",
+        )
+    elif args.next:
+        warn(f"No row is left to ask about, so {args.next} is not written.")
 
 
 def predict(args: Namespace, warned: list[str]) -> None:
@@ -61,7 +77,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     from nebc_bayes.storage.file import read_model
 
     model, stored = read_model(args.model)
-    data = intake.for_predicting(args, _rules(model, stored, args.model))
+    data = intake.for_predicting(args, intake.stored_rules(model, stored, args.model))
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20))
     if args.out:
         writing.check_fits_a_sheet(args.out, data.table, len(model.classes_))
@@ -71,7 +87,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     options = {"level": args.level} if isinstance(model, DDDClassifier) else {}
     answers = model.results(data.features, **options)
     with replacing(args.out) as draft:
-        _write_result(draft, data, answers)
+        write_result(draft, data, answers)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := answers[flag].sum():
             rows = f"{count:,} of {len(answers):,} rows"
@@ -79,12 +95,35 @@ def predict(args: Namespace, warned: list[str]) -> None:
     _say(args, f"Wrote {args.out}")
 
 
+def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
+    kinds = {rule.kind for rule in data.rules}
+    if kinds & {"number", "date"}:
+        yield "Numbers are standardised" if args.standardize else "Numbers keep their own scales"
+    if "words" in kinds and args.embed:
+        yield f"Without --dry-run, {args.embed} embeds the text in place of TF-IDF"
+
+
+def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
+    audited = data.features.index.isin(data.replies.audited)
+    audit = audited if audited.any() else None
+    return _classifier(args, data).fit(data.features, data.labels, audit=audit)
+
+
+def _label_design(data: intake.Intake) -> str:
+    """The files say how their rows were picked. Of the table's own labels nothing is known."""
+    assert data.labels is not None
+    if len(data.replies.chosen):
+        return "chosen"
+    return "random" if len(data.replies.audited) == data.labels.count() else "auto"
+
+
 def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     from nebc_bayes.estimators.ddd import DDDClassifier
 
     shares = args.class_proportions
     return DDDClassifier(
-        base=args.base,
+        base="graph_gp" if args.base == "auto" else args.base,
+        label_design=_label_design(data) if args.label_design == "auto" else args.label_design,
         sampler=args.sampler,
         alpha=args.alpha,
         gamma=args.gamma,
@@ -94,7 +133,8 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
         num_warmup=args.num_warmup,
         n_neighbors=args.n_neighbors,
         # Held by the model, so that after `load` it takes the table's numbers as they are.
-        length_scales=length_scales(data.features, data.rules) if args.standardize else None,
+        length_scales=data.length_scales(),
+        vector_columns=vector_columns(data.rules),
         unlabeled=None,
         classes=[tidy(name) for name in args.classes] or None,
         progress=not args.quiet and sys.stderr.isatty(),
@@ -102,22 +142,47 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     )
 
 
-def _rules(model: "BaseEstimator", stored: list[dict] | None, path: Path) -> list[Rule]:
-    if stored is not None:
-        return [Rule(**rule) for rule in stored]
-    usable = hasattr(model, "results") and model.graph != "precomputed"
-    if not usable or not hasattr(model, "feature_names_in_"):
+def _write_fit(
+    args: Namespace,
+    data: intake.Intake,
+    model: "DDDClassifier",
+    warned: list[str],
+    drafts: ExitStack,
+) -> None:
+    if args.out or args.report:
+        _show_stage(args, "Working out each row's answers…")
+        answers = model.results(level=args.level)
+    if args.out:
+        write_result(drafts.enter_context(replacing(args.out)), data, answers)
+    if args.save:
+        from nebc_bayes.storage.file import write_model
+
+        rules = [rule.stored() for rule in data.rules]
+        write_model(model, drafts.enter_context(replacing(args.save)), rules)
+    if args.report:
+        from nebc_bayes.cli.report import write_report
+
+        path = drafts.enter_context(replacing(args.report))
+        write_report(path, args.table.name, data, model, answers, args.level, warned)
+
+
+def _check_loop(args: Namespace) -> None:
+    if not args.next:
+        if args.audit:
+            raise ValueError("--audit needs a file for its rows. Name one with --next.")
+        return
+    writing.check_format(args.next, "--next")
+    if args.next.is_file() and args.next != args.table and holds_answers(args.next, args.label):
         raise ValueError(
-            f"{path} does not say which columns it classifies by. Make it with fit --save, or in "
-            f"Python from a classifier that was fitted to a DataFrame of features."
+            f"--next would overwrite {args.next}, which holds answers. Keep it under --answers, "
+            f"and give --next a new name."
         )
-    return [Rule(name, "number") for name in model.feature_names_in_]
 
 
 def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> None:
     """Refuse before any slow work what would fail, or destroy a file, after it."""
     outputs = {f"--{flag}": path for flag in flags if (path := getattr(args, flag))}
-    if not outputs and not args.dry_run:
+    if not outputs and not args.dry_run and not getattr(args, "answers", None):
         wanted = ", ".join(f"--{flag}" for flag in flags)
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
     if args.out:
@@ -130,10 +195,6 @@ def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> Non
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
                 raise ValueError(f"{flag} would overwrite {other}, which is {owner}. Rename it.")
         taken[path] = flag
-
-
-def _write_result(path: Path, data: intake.Intake, answers: pd.DataFrame) -> None:
-    writing.write_result(path, data.table, answers, data.numbers(), data.numerals.decimal)
 
 
 def _say(args: Namespace, *lines: str) -> None:

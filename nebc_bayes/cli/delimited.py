@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.cells import as_arrow, has_bytes, joined, large, utf8
+from nebc_bayes.tables.spelling import as_arrow, has_bytes, joined, large, utf8
 
 HEAD = 100  # rows searched for the delimiter and the header
 NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")

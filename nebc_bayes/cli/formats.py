@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nebc_bayes.cli import delimited
-from nebc_bayes.cli.cells import ErrorValue
+from nebc_bayes.tables.spelling import ErrorValue
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 10_000_000

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.table import listed, name_key, tidy
+from nebc_bayes.tables.cells import listed, name_key, tidy
 
 MAX_CLASSES = 1_000
 _MANY_CLASSES = 20
@@ -18,13 +18,19 @@ _MARKERS = {
 
 
 def read_label_column(
-    text: pd.Series, markers: Collection[str], declared: Collection[str]
+    text: pd.Series, markers: Collection[str], declared: Collection[str], exploring: bool = False
 ) -> pd.Series:
-    """Return the labels as objects, with None where a row has none."""
+    """Return the labels as objects, with None where a row has none.
+
+    While `exploring`, there need not be two classes yet.
+    """
     known = (text != "") & ~text.isin([tidy(marker) for marker in markers])
     counts, column = text[known].value_counts().sort_index(), f"Column {text.name!r}"
-    if counts.empty:
-        raise ValueError(f"{column} has no labels. Label at least one row of each class.")
+    if counts.empty and not exploring:
+        raise ValueError(
+            f"{column} has no labels. Label at least one row of each class; --next FILE writes the "
+            f"rows to start with."
+        )
     if declared:
         if unknown := [name for name in counts.index if name not in declared]:
             raise ValueError(
@@ -39,10 +45,10 @@ def read_label_column(
             f"{column} has {size:,} classes; the limit is {MAX_CLASSES:,}. Check that it is not an "
             f"identifier, or group the classes."
         )
-    if size < 2:
+    if size < 2 and not exploring:
         raise ValueError(
-            f"{column} has only one class, {counts.index[0]!r}. Label a row of another class, or "
-            f"name all classes with --classes."
+            f"{column} has only one class, {counts.index[0]!r}. Label a row of another class "
+            f"(--next FILE looks for one), or name all classes with --classes."
         )
     for message in () if declared else _likely_mistakes(counts):
         warn(message)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from sklearn.decomposition import TruncatedSVD
 
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
@@ -82,6 +83,8 @@ def write_report(
 
 def _coordinates(data: Intake, model: DDDClassifier) -> pd.DataFrame:
     """Return the features as the graph sees them, with far rows drawn in to the others' edge."""
+    if any(rule.is_direction for rule in data.rules):
+        return pd.DataFrame(TruncatedSVD(2, random_state=0).fit_transform(data.points()))
     features, usual = data.features, data.features[~model.far_]
     features = features.clip(usual.min(), usual.max(), axis=1) if model.far_.any() else features
     if features.shape[1] <= 2 or model.length_scales is None:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.cells import TEXT, ErrorValue, as_arrow, has_bytes, spelled
 from nebc_bayes.cli.delimited import HEAD, NUMERAL, Dialect
 from nebc_bayes.cli.formats import Grid, read_grids
+from nebc_bayes.tables.cells import as_text, cell_text, listed, name_key
+from nebc_bayes.tables.spelling import spelled
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average|mean):?")
-_UNTIDY = bytes([*range(33), ord("'"), *range(127, 256)])  # all but ASCII without spaces or quotes
 _NO_HEADER = "If the table has no header, give --no-header, and name its columns 1, 2, 3 and so on."
 
 
@@ -119,44 +118,12 @@ def find_table(
     return Table(as_written, cells, text, source, grid.dialect, grid.schema)
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """Return cells as text without stray spaces, and without a spreadsheet's protective quote."""
-    if column.dtype == object:
-        column = pd.Series([_as_text(cell) for cell in column], column.index, TEXT, column.name)
-    text = spelled(column, point_zero=False).fillna("")
-    if not has_bytes(as_arrow(text), _UNTIDY):
-        return text
-    untidy = text.str.contains(r"[^ -&(-~]|^ | $|  ")
-    return text.mask(untidy, text[untidy].map(tidy)) if untidy.any() else text
-
-
-def tidy(text: str) -> str:
-    words = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split()
-    return re.sub(r"^'(?=[-+=@])", "", " ".join(words))
-
-
-def name_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", tidy(name).casefold())
-
-
-def listed(items: Iterable[object], limit: int = 8) -> str:
-    shown = [repr(item[:40] if isinstance(item, str) else item) for item in items]
-    more = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
-    return ", ".join(shown[:limit]) + more
-
-
-def _as_text(cell: object) -> str:
-    if isinstance(cell, ErrorValue) or (pd.api.types.is_scalar(cell) and pd.isna(cell)):
-        return ""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-
 def _find_header(grid: Grid, keys: set[str]) -> tuple[int | None, int]:
     """Return the header's row number, and how many of the expected names it has."""
     if grid.schema is not None:
         return None, 0
     head = {
-        number: [name_key(text) for cell in row if (text := _as_text(cell).strip())]
+        number: [name_key(text) for cell in row if (text := cell_text(cell).strip())]
         for number, row in zip(grid.cells.index, grid.cells[:HEAD].to_numpy(object), strict=False)
     }
     widest = max(map(len, head.values()))

@@ -9,69 +9,24 @@ from pyarrow import parquet
 
 from nebc_bayes._messages import warn
 from nebc_bayes.cli import delimited, workbook
-from nebc_bayes.cli.cells import TEXT, as_arrow, has_bytes, is_compound, is_text, spelled
-from nebc_bayes.cli.table import Table, as_text, listed
+from nebc_bayes.cli.table import Table
+from nebc_bayes.tables.cells import as_text, listed
+from nebc_bayes.tables.earlier_answers import ANSWERS
+from nebc_bayes.tables.spelling import TEXT, as_arrow, has_bytes, is_compound, is_text, spelled
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_PREFIX = "nebc_"  # for an answer whose name the input already uses
-_ANSWERS = {
-    *("predicted", "confidence", "unreached", "far", "prediction_set", "lower", "upper"),
-    *("entropy_evidence", "entropy_overlap", "label_doubt", "query_rank"),
-}
 _HARMLESS = r"\s*[-+](?:-|[.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
 _MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # as a float it would lose digits
 
 
-def check_format(path: Path) -> None:
+def check_format(path: Path, flag: str = "--out") -> None:
     if path.suffix.lower() not in _SUFFIXES:
-        raise ValueError(f"The name of --out must end in {', '.join(_SUFFIXES)}; got {path}.")
+        raise ValueError(f"The name of {flag} must end in {', '.join(_SUFFIXES)}; got {path}.")
 
 
 def check_fits_a_sheet(path: Path, table: Table, num_classes: int) -> None:
     if path.suffix.lower() == ".xlsx":
-        workbook.check_fits(table.cells, num_classes + len(_ANSWERS))
-
-
-def earlier_answers(table: Table) -> list[str]:
-    """Return the columns that an earlier run added, which must never become features."""
-    names = list(table.cells.columns)
-    own = {name: _PREFIX + name if _PREFIX + name in names else name for name in _ANSWERS}
-    if not {own["predicted"], own["confidence"], own["unreached"], own["far"]} <= set(names):
-        return []
-    added = names[names.index(own["predicted"]) :]
-    return [n for n in added if n in own.values() or n.removeprefix(_PREFIX).startswith("p_")]
-
-
-def write_result(
-    path: Path, table: Table, answers: pd.DataFrame, numbers: pd.DataFrame, decimal: str | None
-) -> None:
-    """Write the table with its answers, in the format that the name says.
-
-    `numbers` has the columns that were read as numbers, for the formats that have types.
-    """
-    cells = table.cells.drop(columns=earlier_answers(table))
-    answers = _named_apart(_plain_answers(answers), cells.columns).reindex(cells.index)
-    write_table(path, table, pd.concat([cells, answers], axis=1), numbers, decimal)
-
-
-def _plain_answers(answers: pd.DataFrame) -> pd.DataFrame:
-    answers = answers.drop(columns="given", errors="ignore")
-    if "prediction_set" in answers:
-        answers["prediction_set"] = [" | ".join(map(str, s)) for s in answers["prediction_set"]]
-    return answers.astype({"predicted": object, "unreached": "boolean", "far": "boolean"})
-
-
-def _named_apart(answers: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
-    names = {}
-    for name in answers.columns.intersection(taken):
-        names[name] = _PREFIX + name
-        while names[name] in taken:
-            names[name] = _PREFIX + names[name]
-    if names:
-        warn(
-            f"The table already has {listed(names)}, so the answer is in {listed(names.values())}."
-        )
-    return answers.rename(columns=names)
+        workbook.check_fits(table.cells, num_classes + len(ANSWERS))
 
 
 def write_table(

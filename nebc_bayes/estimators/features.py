@@ -91,10 +91,16 @@ def _refuse_oversized(X: MatrixLike) -> None:
 
 def _refuse_other_than_numbers(X: pd.DataFrame) -> None:
     for name, column in X.select_dtypes(exclude=["number", "bool"]).items():
-        if column.dtype.kind == "M" or pd.api.types.infer_dtype(column.to_numpy()) in _NOT_NUMBERS:
+        cells = column.dropna().to_numpy()[:1_000]
+        if (
+            column.dtype.kind == "M"
+            or pd.api.types.infer_dtype(cells) in _NOT_NUMBERS
+            or any(isinstance(cell, str | list | np.ndarray) for cell in cells)
+        ):
             raise ValueError(
-                f"Column {name!r} holds text or dates, not numbers. Drop it, or encode it, for "
-                f"example with sklearn.preprocessing.OneHotEncoder."
+                f"Column {name!r} holds text or dates, or lists, not numbers. Encode the table "
+                f"first: nb.TableEncoder().fit_transform(X), or "
+                f"make_pipeline(nb.TableEncoder(), nb.DDDClassifier())."
             )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._files import replacing
@@ -15,6 +16,8 @@ from nebc_bayes.estimators.ddd import DDDClassifier
 from nebc_bayes.posterior.export import to_datatree
 from nebc_bayes.storage import estimator, format1
 from nebc_bayes.storage.record import Record
+from nebc_bayes.tables.encoder import TableEncoder
+from nebc_bayes.tables.rules import restore
 
 FORMAT_VERSION = 2
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -25,34 +28,49 @@ _SEAL_LENGTH = len(_SEAL) + 64
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     """Store a fitted estimator of this library, replacing the file only once all is written.
 
-    The file is NetCDF and holds no code. For a `DDDClassifier`, `arviz.from_netcdf(path)` opens
-    its draws. It contains the fitted rows' features, so share it only as you would the data.
+    It may follow a `TableEncoder` in a Pipeline. The file is NetCDF and holds no code. For a
+    `DDDClassifier`, `arviz.from_netcdf(path)` opens its draws. It contains the fitted rows'
+    features, so share it only as you would the data.
     """
     with replacing(Path(path)) as draft:
         write_model(model, draft)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Return the estimator that `save` or `nebc-bayes fit --save` stored."""
-    return read_model(Path(path))[0]
+def load(path: str | os.PathLike[str], *, encoder: bool | None = None) -> Any:
+    """Return the estimator that `save` or `nebc-bayes fit --save` stored.
+
+    With `encoder=True` it follows its `TableEncoder` in a Pipeline, which takes raw tables. By
+    default it does so if a Pipeline was saved.
+    """
+    model, rules, was_pipeline = _read(Path(path))
+    if not (was_pipeline if encoder is None else encoder):
+        return model
+    if rules is None:
+        raise ValueError(f"{path} was stored without an encoder. Leave out encoder=True.")
+    return make_pipeline(TableEncoder.of_rules(list(map(restore, rules))), model)
 
 
 def write_model(
     model: BaseEstimator, path: Path, column_rules: list[dict[str, Any]] | None = None
 ) -> None:
     """Write a model, with the command line's rules for turning a table into its features."""
+    is_pipeline = isinstance(model, Pipeline) and list(map(type, model[:-1])) == [TableEncoder]
+    if is_pipeline:
+        check_is_fitted(model[0])
+        model, column_rules = model[1], [rule.stored() for rule in model[0].rules_]
     name = type(model).__name__
     if estimator.ESTIMATORS.get(name) is not type(model):
         raise TypeError(
-            f"save takes one of {', '.join(estimator.ESTIMATORS)}; got {name}. Of a Pipeline, save "
-            f"the last step; of a search, best_estimator_. For anything else use joblib.dump."
+            f"save takes one of {', '.join(estimator.ESTIMATORS)}; got {name}. Of a Pipeline that "
+            f"has more than a TableEncoder before it, save the last step; of a search, "
+            f"best_estimator_. For anything else use joblib.dump."
         )
     check_is_fitted(model)
     record, tree = Record(), xr.DataTree()
     estimator.write(model, record)
     if isinstance(model, DDDClassifier):
         tree = to_datatree(model.posterior_)
-    record["column_rules"] = column_rules
+    record["column_rules"], record["is_pipeline"] = column_rules, is_pipeline
     tree["model"] = record.to_dataset()
     tree.attrs = {
         "format": "nebc-bayes",
@@ -73,7 +91,11 @@ def write_model(
 
 
 def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
-    """Return a stored model and its column rules, if the command line made it."""
+    """Return a stored model and its column rules, if it has any."""
+    return _read(path)[:2]
+
+
+def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, bool]:
     _check_seal(path)
     with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
         if tree.attrs["format_version"] > FORMAT_VERSION:
@@ -86,7 +108,8 @@ def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
             record = Record.from_dataset(tree["model"].to_dataset())
             if tree.attrs["format_version"] == 1:
                 format1.migrate(record, tree)
-            return estimator.read(tree.attrs["estimator"], record, tree), record["column_rules"]
+            model = estimator.read(tree.attrs["estimator"], record, tree)
+            return model, record["column_rules"], "is_pipeline" in record and record["is_pipeline"]
         except (KeyError, ImportError, AttributeError) as error:
             raise ValueError(
                 f"{path} lacks {error} or uses it in a way that this version does not know. It "

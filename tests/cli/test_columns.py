@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
-from nebc_bayes import DataWarning
-from nebc_bayes.cli.encoding import length_scales
+from nebc_bayes import DataWarning, TableEncoder
 
 N = np.arange(12)
 SCATTERED = 100 + N * 37 % 101
@@ -24,9 +24,9 @@ def table(**columns):
         ("tag", [f"{n:05}" for n in SCATTERED], "identifier"),
         ("tag", [f"T{n}" for n in N], "identifier"),
         ("", N, "identifier"),
-        ("remark", [f"leans {n} degrees" for n in N], "free text"),
-        ("seen", [f"2024-01-{n + 1:02}" for n in N], "date or time"),
-        ("seen", [f"{n % 2 + 1}/3/2024" for n in N], "date or time"),
+        ("ticket", [f"{'' if n % 4 else 'PC '}{SCATTERED[n]}" for n in N], "identifier"),
+        ("seen", [f"{n + 1}:30" for n in N], "times, or dates that are not clear"),
+        ("seen", [f"{n % 2 + 1}/3/2024" for n in N], "times, or dates that are not clear"),
         ("year", 2024, "constant"),
         ("site", "north", "constant"),
         ("spare", "", "empty"),
@@ -69,7 +69,7 @@ def test_flags_override_the_rules(read, flags, used):
     assert list(read(table(id=N, soil=N % 2, seen="1970-01-03"), *flags).features) == used
 
 
-def test_only_iso_dates_become_days(read):
+def test_only_clear_dates_become_days(read):
     dates = ["1970-01-03", "1970-01-04T13:00+01:00"] * 6
     assert set(read(table(seen=dates), "--numeric", "seen").features["seen"]) == {2, 3.5}
     with pytest.raises(ValueError, match="day and month can be confused"):
@@ -85,14 +85,17 @@ def test_a_missing_number_becomes_the_median(read):
 def test_a_wild_value_does_not_flatten_its_column(read):
     data = read(table(mass=[*N[:-1] + 0.5, 1e9], site=["a", "b"] * 6))
     expected = [np.std(N * 0.37), np.std(N[:-1]), 1, 1]
-    assert length_scales(data.features, data.rules) == pytest.approx(expected)
+    assert data.length_scales() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--features", "species"], "cannot also be a feature"),
-        (["--numeric", "height", "--ignore", "height"], "flags that disagree"),
+        (
+            ["--numeric", "height", "--ignore", "height"],
+            "is under ignore and numeric, which disagree",
+        ),
         (["--ignore", "height"], "No column can be used"),
         (["--ignore", "hieght"], "Did you mean 'height'"),
     ],
@@ -106,3 +109,42 @@ def test_too_many_categories_are_refused(read):
     content = "tag,species\n" + "".join(f"T{n},{n % 2}\n" for n in range(1001))
     with pytest.raises(ValueError, match="1,001 categories; the limit is 1,000"):
         read(content, "--categorical", "tag")
+
+
+def test_text_is_used_and_a_flag_makes_text_of_anything(read):
+    content = table(remark=[f"leans {n} degrees" for n in N], tag=[f"oak-{n}" for n in N])
+    assert "Used as text, by TF-IDF: 'remark'" in read(content).account()
+    assert "tag[oak]" in read(content, "--text", "tag").features
+
+
+def test_the_command_line_and_the_encoder_give_the_same_points(read):
+    content = table(
+        id=N,
+        site=["North", "south", ""] * 4,
+        seen=[f"{n + 10}/1/2024" for n in N],
+        remark=[f"leans {n % 7} degrees to the {'east' if n % 2 else 'west'}" for n in N],
+    )
+    data = read(content)
+    features = TableEncoder().fit_transform(pd.read_csv("table.csv").drop(columns="species"))
+    assert list(features) == list(data.features)
+    assert_allclose(data.points().toarray(), features.to_numpy(float))
+    # The model divides by its length scales, and distances need no centre.
+    scaled = data.features.to_numpy(float) / data.length_scales()
+    assert_allclose(np.diff(scaled, axis=0), np.diff(features.to_numpy(float), axis=0), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["table.parquet", "table.csv"])
+def test_a_column_of_vectors_is_one_block(read, name):
+    vectors = np.random.default_rng(0).normal(size=(12, 8))
+    frame = pd.DataFrame({"v": vectors.tolist(), "species": ["ash", "elm", *[None] * 10]})
+    frame.to_parquet(name) if name.endswith("parquet") else frame.to_csv(name, index=False)
+    data = read(None, name=name)
+    assert_allclose(data.points(), vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    assert "Used as vectors: 'v'" in data.account()
+
+
+def test_a_dry_run_fetches_no_model(run, read):
+    read(table(remark=[f"leans {n} degrees" for n in N]))
+    done = run("fit", "table.csv", "--label", "species", "--dry-run", "--embed", "./nowhere")
+    assert (done.code, done.err) == (0, "")
+    assert "./nowhere embeds the text" in done.out

@@ -113,7 +113,7 @@ def test_flags_say_how_to_read(read, content, flags):
 @pytest.mark.parametrize("cell", ["1.234", "1,234"])
 def test_an_ambiguous_number_is_not_guessed(read, cell):
     content = f"mass;species\n{cell};ash\n5;elm\n"
-    with pytest.raises(ValueError, match=f"'{cell}' in row 2 of column 'mass' could be.*--decimal"):
+    with pytest.raises(ValueError, match=f"'{cell}' in row 2 of column 'mass' could be.*decimal="):
         read(content)
     readings = {mark: read(content, "--decimal", mark).features["mass"][2] for mark in ".,"}
     assert readings.pop(cell[1]) == 1.234

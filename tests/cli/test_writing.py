@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from nebc_bayes import DataWarning
-from nebc_bayes.cli.writing import check_fits_a_sheet, write_result
+from nebc_bayes.cli.result import write_result
+from nebc_bayes.cli.writing import check_fits_a_sheet
 
 TEXTS = ["=1+1", "@home", "+1-555-0100", "-x", "007", 'two\nlines, "quoted"']
 TABLE = pd.DataFrame(
@@ -17,7 +18,7 @@ TABLE = pd.DataFrame(
 def write(data, name):
     answers = {"predicted": data.labels, "confidence": 0.75, "unreached": False, "far": False}
     path = Path(name)
-    write_result(path, data.table, pd.DataFrame(answers), data.numbers(), data.numerals.decimal)
+    write_result(path, data, pd.DataFrame(answers))
     return path
 
 

@@ -1,0 +1,1 @@
+"""From a raw table to features: one set of rules for `TableEncoder` and the command line."""

@@ -1,0 +1,187 @@
+"""`TableEncoder`: the command line's column rules as a scikit-learn transformer."""
+
+import difflib
+from collections.abc import Collection, Hashable
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._checks import check_choice
+from nebc_bayes.tables import encoding
+from nebc_bayes.tables.cells import Cells, as_text, listed
+from nebc_bayes.tables.columns import EARLIER_ANSWER, Choices, account, choose_rules
+from nebc_bayes.tables.default_model import DEFAULT_MODEL
+from nebc_bayes.tables.earlier_answers import earlier_answers
+from nebc_bayes.tables.leaks import warn_of_label_copies
+from nebc_bayes.tables.rules import Rule
+
+Names = str | Collection[Hashable] | None
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a raw DataFrame into features: numbers, categories, gaps, dates, text and vectors.
+
+    Identifiers and constant columns are left out, and `summary()` says what became of each column.
+    The features come as a DataFrame with the same index, which is sparse if it holds TF-IDF. Their
+    names tell `DDDClassifier` which of them belong to one text or vector.
+
+    Args:
+        features: use only these columns, and those under `numeric`, `categorical` and `text`.
+        ignore: leave these columns out.
+        numeric, categorical, text: use these columns so, whatever they look like.
+        embed: True to give text to the default sentence model in place of TF-IDF, or an ONNX
+            model's name on the Hugging Face Hub, or its folder. It needs the extra `embed`.
+        standardize: whether to put the columns on one scale.
+        decimal: the decimal mark, "." or ",", of numbers held as text. By default the table tells.
+        progress: whether to show a bar while embedding. By default a terminal gets one.
+
+    Attributes:
+        columns_: a Series that says what was done with each column.
+        vector_columns_: where each text or vector starts and stops among the features.
+        rules_: the fitted rule of each column that is used.
+
+    >>> table = pd.DataFrame({"id": [7, 8, 9], "mass": [0.5, 1.5, 4], "soil": ["clay", "", "clay"]})
+    >>> encoder = TableEncoder().fit(table)
+    >>> print(encoder.summary())
+    Used as numbers: 'mass'
+    Used as categories: 'soil'
+    Left out (identifier): 'id'
+    >>> list(encoder.transform(table))
+    ['mass', 'soil=', 'soil=clay']
+    """
+
+    def __init__(
+        self,
+        *,
+        features: Names = None,
+        ignore: Names = None,
+        numeric: Names = None,
+        categorical: Names = None,
+        text: Names = None,
+        embed: bool | str | None = False,
+        standardize: bool = True,
+        decimal: str | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.features = features
+        self.ignore = ignore
+        self.numeric = numeric
+        self.categorical = categorical
+        self.text = text
+        self.embed = embed
+        self.standardize = standardize
+        self.decimal = decimal
+        self.progress = progress
+
+    @classmethod
+    def of_rules(cls, rules: list[Rule]) -> Self:
+        """Return a fitted encoder with these `rules_`, such as a stored model's."""
+        return cls._keep(cls(), rules, {}, [rule.column for rule in rules])
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
+        """Choose each column's rule. Labels serve only to warn of a column that copies them."""
+        self._fit(X, y)
+        return self
+
+    def fit_transform(self, X: pd.DataFrame, y: ArrayLike | None = None) -> pd.DataFrame:
+        return self._features(self._fit(X, y), X)
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return the features of any rows. Columns are found by name, and others are ignored."""
+        check_is_fitted(self)
+        cells = self._cells(X)
+        if not isinstance(X, pd.DataFrame | pd.Series):
+            if cells.frame.shape[1] != self.n_features_in_:
+                raise ValueError(
+                    f"X has {cells.frame.shape[1]} features, but TableEncoder is expecting "
+                    f"{self.n_features_in_} features as input. Pass a DataFrame with their names."
+                )
+            cells = self._cells(cells.frame.set_axis(self.columns_.index, axis=1))
+        if absent := [rule.column for rule in self.rules_ if rule.column not in cells.frame]:
+            raise ValueError(f"X lacks {listed(absent)}, which the encoder uses. Add it.")
+        return self._features(encoding.encode(cells, self.rules_, self.progress), X)
+
+    def summary(self) -> str:
+        """Say which columns are used and how, and why the others are left out."""
+        check_is_fitted(self)
+        return "\n".join(account(self.rules_, self.left_out_, limit=50))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(encoding.feature_names(self.rules_), dtype=object)
+
+    def _fit(self, X: pd.DataFrame, y: ArrayLike | None) -> encoding.Encoded:
+        self.__dict__.pop("rules_", None)  # a failed fit must not look like the last one
+        if self.decimal is not None:
+            check_choice(self.decimal, "decimal", (".", ","))
+        cells = self._cells(X)
+        names, labels = list(cells.frame.columns), _known_labels(y, len(cells.frame))
+        choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
+        earlier = [name for name in earlier_answers(cells, labels) if name not in choices.used]
+        model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
+        rules, left_out = choose_rules(
+            cells, (n for n in names if n not in earlier), choices, model
+        )
+        warn_of_label_copies(cells, rules, labels)
+        encoded = encoding.encode(cells, rules, self.progress)
+        encoded = encoded.standardized() if self.standardize else encoded
+        self._keep(encoded.rules, left_out | dict.fromkeys(earlier, EARLIER_ANSWER), names)
+        return encoded
+
+    def _keep(self, rules: list[Rule], left_out: dict[str, str], names: list[str]) -> Self:
+        fates = {rule.column: rule.treatment for rule in rules}
+        fates |= {name: f"left out ({why})" for name, why in left_out.items()}
+        self.columns_ = pd.Series(fates, name="treatment").loc[names]
+        self.feature_names_in_, self.n_features_in_ = np.array(names, dtype=object), len(names)
+        self.vector_columns_, self.left_out_ = encoding.vector_columns(rules), left_out
+        self.rules_ = rules
+        return self
+
+    def _cells(self, X: pd.DataFrame) -> Cells:
+        if hasattr(X, "toarray"):
+            raise TypeError("X is a sparse matrix, which needs no encoding. Pass it on as it is.")
+        frame = pd.DataFrame(X)
+        if frame.empty:
+            raise ValueError(f"X has the shape {frame.shape}. Give it rows and columns.")
+        names = pd.Index([str(name) for name in frame.columns], dtype=object)
+        if names.has_duplicates:
+            repeated = listed(names[names.duplicated()].unique())
+            raise ValueError(f"More than one column is called {repeated}. Rename all but one.")
+        return Cells(frame.set_axis(names, axis=1).reset_index(drop=True), self.decimal)
+
+    def _features(self, encoded: encoding.Encoded, X: pd.DataFrame) -> pd.DataFrame:
+        encoded.report_gaps()
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else encoded.index
+        return encoded._replace(index=index).frame()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rules_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _find(wanted: Names, setting: str, names: list[str]) -> list[str]:
+    found = [] if wanted is None else [wanted] if isinstance(wanted, str) else [*map(str, wanted)]
+    for name in found:
+        if name not in names:
+            close = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+            raise ValueError(f"{setting} names {name!r}, and there is no such column. {hint}")
+    return found
+
+
+def _known_labels(y: ArrayLike | None, size: int) -> pd.Series:
+    """Return the labels as text under their positions, without the usual marks of no label."""
+    values = np.full(size, "", dtype=object) if y is None else np.asarray(y, dtype=object).ravel()
+    if len(values) != size:
+        raise ValueError(f"X has {size:,} rows and y has {len(values):,} labels.")
+    text = as_text(pd.Series(values))
+    return text[~text.isin(["", "-1"])]

@@ -1,0 +1,138 @@
+"""The files of --next, filled in and saved as people do it, and read back by --answers."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from nebc_bayes import DataWarning
+from nebc_bayes.cli.asking import write_questions
+
+N = np.arange(12)
+TABLE = pd.DataFrame(
+    {
+        "tag": [f"{n * 7:03}" for n in N],
+        "height": [f"{n}.50" for n in N],
+        "seen": [f"2024-01-{n + 13}" for n in N],
+        "note": [f"=leans, {n}° to the; east" for n in N],
+        "species": ["ash", "elm", *[""] * 10],
+    }
+)
+ROWS, GIVEN = pd.Index([9, 4, 12, 6]), ["frêne", "elm", "ash", ""]
+EXPECTED = {"000": "ash", "007": "elm", "049": "frêne", "014": "elm", "070": "ash"}
+pytestmark = pytest.mark.filterwarnings("ignore:.*(would run as formulas|another whole number)")
+
+
+@pytest.fixture
+def asked(read):
+    write_questions(Path("ask.csv"), read(TABLE.to_csv(index=False)), ROWS, audit=False)
+    return pd.read_csv("ask.csv", dtype=str).assign(species=GIVEN)
+
+
+@pytest.fixture
+def answer(read):
+    def answer(*frames, table=TABLE):
+        names = [f"ask{n}.csv" for n in range(len(frames))]
+        for frame, name in zip(frames, names, strict=True):
+            frame.to_csv(name, index=False)
+        return read(table.to_csv(index=False), "--answers", *names)
+
+    return answer
+
+
+def labels_by_tag(data):
+    tags = data.table.text["tag"].str.zfill(3)
+    return {tags[row]: label for row, label in data.labels.dropna().items()}
+
+
+def resaved(frame):
+    """As a spreadsheet rewrites codes, numbers and dates."""
+    seen = pd.to_datetime(frame["seen"]).dt.strftime("%m/%d/%Y")
+    return frame.assign(
+        tag=frame["tag"].astype(int), height=frame["height"].astype(float), seen=seen
+    )
+
+
+def test_the_file_has_the_tables_columns_and_no_label(asked):
+    written = pd.read_csv("ask.csv", dtype=str)
+    assert list(written) == [*TABLE, "nebc_row", "nebc_asked"]
+    assert written["tag"].tolist() == ["049", "014", "070", "028"]
+    assert written["species"].isna().all()
+
+
+SAVES = {
+    "a.csv": lambda f, name: f.to_csv(
+        name, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+    ),
+    "b.csv": lambda f, name: resaved(f).to_csv(name, index=False, sep=";", decimal=","),
+    "c.txt": lambda f, name: f.to_csv(name, index=False, sep="\t", encoding="utf-16"),
+    "d.xlsx": lambda f, name: resaved(f).to_excel(name, index=False, startrow=2, startcol=1),
+    "e.parquet": lambda f, name: f.to_parquet(name),
+    "f.csv": lambda f, name: f[["species", "nebc_row"]].rename(columns=str.upper).to_csv(name),
+    "g.csv": lambda f, name: resaved(f).drop(columns="nebc_row").to_csv(name, index=False),
+    "h.csv": lambda f, name: f[["tag", "species"]].assign(why="bark").to_csv(name, index=False),
+}
+
+
+@pytest.mark.parametrize("name", SAVES)
+def test_answers_come_back_however_they_were_saved(asked, read, name):
+    SAVES[name](asked[::-1], name)
+    data = read(None, "--answers", name)
+    assert labels_by_tag(data) == EXPECTED
+    assert data.replies.skipped.tolist() == [6]
+    assert "Answers: 3 rows labelled, 1 skipped; new class 'frêne'" in data.account()
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.permutations(N), st.permutations(list(TABLE)), st.permutations(range(4)), st.booleans())
+def test_no_order_of_rows_columns_or_files_matters(asked, answer, rows, columns, lines, resave):
+    table = TABLE.iloc[list(rows)][list(columns)]
+    data = answer(
+        asked.iloc[lines[:3]], asked.iloc[lines[2:]], table=resaved(table) if resave else table
+    )
+    assert labels_by_tag(data) == EXPECTED
+
+
+def test_a_table_may_gain_rows_and_gain_or_lose_columns(asked, answer):
+    table = pd.concat([TABLE[5:6].assign(tag="999"), TABLE]).assign(soil=1).drop(columns="note")
+    assert labels_by_tag(answer(asked, table=table)) == EXPECTED
+
+
+def test_an_answer_is_never_given_to_the_row_that_took_its_place(asked, answer):
+    with pytest.warns(DataWarning, match="Row 2 of ask0.csv matches no single row of table.csv"):
+        labels = labels_by_tag(answer(asked, table=TABLE.drop(7)))
+    assert labels == {tag: label for tag, label in EXPECTED.items() if tag != "049"}
+
+
+def test_copies_of_a_row_keep_their_own_answers(read, answer):
+    table = TABLE.iloc[[0, 1, 2, 2, 2]].drop(columns="note")
+    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), pd.Index([6, 4]), audit=True)
+    data = answer(pd.read_csv("ask.csv").assign(species=["ash", "elm"]), table=table)
+    assert data.labels.tolist() == ["ash", "elm", "elm", None, "ash"]
+    assert sorted(data.replies.audited) == [4, 6]
+
+
+def test_what_cannot_be_settled_is_refused_with_its_place(asked, answer):
+    crossed = asked.assign(nebc_row=asked["nebc_row"].to_numpy()[::-1])
+    for frames, table, message in [
+        ([asked, asked.assign(species="ash")], TABLE, "'elm' in row 3 of ask0.csv but 'ash' in"),
+        ([asked], TABLE.assign(species="ash"), "'ash' in row 4 of table.csv but 'elm' in row 3"),
+        ([asked], TABLE.assign(height=N + 0.25), "No row of ask0.csv is in table.csv"),
+        ([crossed], TABLE, "only some columns are sorted"),
+        ([asked.drop(columns="species")], TABLE, "ask0.csv: There is no column 'species'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            answer(*frames, table=table)
+
+
+def test_a_file_that_was_not_filled_in_is_warned_of(asked, answer):
+    with pytest.warns(DataWarning, match="ask0.csv has no answer"):
+        answer(asked.assign(species=""))
+
+
+def test_an_audit_with_gaps_is_warned_of(asked, answer):
+    with pytest.warns(DataWarning, match="1 of the 4 rows of the audit have no answer"):
+        answer(asked.assign(nebc_asked="audit"))

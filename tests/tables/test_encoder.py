@@ -1,0 +1,188 @@
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.preprocessing import scale
+
+from nebc_bayes import DataWarning, TableEncoder
+
+N = np.arange(40)
+SCATTERED = 10_000 + N * 7_919 % 9_973
+FIRST, LAST = (
+    ["Ada", "Bo", "Cy", "Di", "Ed"],
+    ["Fox", "Gray", "Hill", "Ito", "Jay", "Kim", "Li", "Wu"],
+)
+PEOPLE = [f"{FIRST[n % 5]} {LAST[n % 8]}" for n in N]
+DAYS = pd.date_range("2024-01-01", periods=40)
+
+
+def table(**columns):
+    return pd.DataFrame({"height": N * 0.37} | columns)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "treatment"),
+    [
+        ("a", N % 3 == 0, "categories"),
+        ("a", pd.Categorical(N % 3), "categories"),
+        ("a", pd.array(N % 3, "Int64"), "numbers"),
+        ("a", [f"{n},5 €" for n in N], "numbers"),
+        ("a", pd.to_timedelta(N % 7, "h"), "numbers"),
+        ("doors", ["2", "3", "4", "5more"] * 10, "categories"),
+        ("a", DAYS, "dates, in days"),
+        ("a", [f"the tree leans {n} degrees" for n in N], "text, by TF-IDF"),
+        ("a", [f"12 May: saw {n} nests in it" for n in N], "text, by TF-IDF"),
+        ("a", [f"Senior Data Engineer, Team {n}" for n in N], "text, by TF-IDF"),
+        ("a", [f"这棵树向东倾斜{n}度" for n in N], "text, by TF-IDF"),
+        ("a", [[n, 1.5] for n in N], "coordinates"),
+        ("a", [np.arange(8.0) + n for n in N], "vectors"),
+        ("a", PEOPLE, "left out (identifier)"),
+        ("Name", [f"{name}, Mr. Owen" for name in PEOPLE], "left out (identifier)"),
+        ("a", [f"user{n}@example.org" for n in N], "left out (identifier)"),
+        ("a", [f"lib-tree-utils{n}" for n in N], "left out (identifier)"),
+        ("a", [f"{'' if n % 4 else 'PC '}{SCATTERED[n]}" for n in N], "left out (identifier)"),
+        ("a", [f"{'' if n else 'C'}{SCATTERED[n]}" for n in N], "left out (identifier)"),
+        ("a", [f"{SCATTERED[n]}{'' if n % 9 else '-1234'}" for n in N], "left out (identifier)"),
+        ("a", [f"{n % 14}{'' if n % 7 else 'B'}" for n in N], "categories"),
+        ("a", [[1] * (n + 1) for n in N], "left out (records, or lists that are not vectors"),
+        ("a", [{"x": n} for n in N], "left out (records"),
+        ("a", [datetime.time(n % 24) for n in N], "left out (times"),
+        ("a", None, "left out (empty)"),
+    ],
+)
+def test_each_column_is_told_for_what_it_is(name, values, treatment):
+    assert TableEncoder().fit(table(**{name: values})).columns_[name].startswith(treatment)
+
+
+@pytest.mark.parametrize("slips", [["about 30000"], ["1O500"], ["12 kg", "15 kg"], ["<5", ">9"]])
+def test_a_measurement_with_slips_is_not_taken_for_codes(slips):
+    with pytest.raises(ValueError, match=f"'{slips[0]}' in row 0 of column 'mass'"):
+        TableEncoder().fit(table(mass=[*slips, *map(str, SCATTERED[len(slips) :])]))
+
+
+def test_numbers_become_z_scores_and_words_indicators():
+    frame = table(site=["a", "b"] * 20).set_axis(N[::-1] // 2)
+    features = TableEncoder().fit_transform(frame)
+    assert_allclose(features, np.c_[scale(frame["height"]), pd.get_dummies(frame["site"])])
+    assert features.index.equals(frame.index)
+    assert_allclose(TableEncoder(standardize=False).fit_transform(frame)["height"], frame["height"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"],
+)
+def test_dates_mean_the_same_in_any_clear_form(form):
+    encoder = TableEncoder(standardize=False)
+    frame = pd.DataFrame({"seen": DAYS.strftime(form)})
+    assert encoder.fit_transform(frame)["seen"].tolist() == (19_723 + N).tolist()
+    # Alone, the second of January would not show its order.
+    assert encoder.transform(frame[1:2])["seen"].tolist() == [19_724]
+
+
+def test_a_date_of_unknown_order_is_refused_in_new_rows():
+    encoder = TableEncoder().fit(pd.DataFrame({"seen": DAYS}))
+    with pytest.raises(ValueError, match="day and month can be confused"):
+        encoder.transform(pd.DataFrame({"seen": ["01/02/2024"]}))
+
+
+def test_gaps_take_the_fitted_median():
+    encoder = TableEncoder(standardize=False).fit(table(seen=DAYS))
+    with pytest.warns(DataWarning, match=r"'height', 'seen' \(2 in all"):
+        features = encoder.transform(pd.DataFrame({"height": [None], "seen": [pd.NaT]}))
+    assert_allclose(features, [[19.5 * 0.37, 19_723 + 19.5]])
+
+
+MIXED = table(
+    site=["a", "b", None, "c"] * 10,
+    seen=DAYS,
+    note=[f"leans {n} degrees {'east' if n % 3 else 'west'}" if n % 9 else None for n in N],
+    v=[np.arange(6.0) - n if n % 7 else None for n in N],
+)
+FITTED = TableEncoder().fit(MIXED)
+FEATURES = FITTED.transform(MIXED).to_numpy(float)
+
+
+@given(st.lists(st.integers(0, 39), min_size=1, max_size=5), st.permutations(list(MIXED)))
+def test_a_row_has_the_same_features_in_any_company_and_order(rows, columns):
+    features = FITTED.transform(MIXED.iloc[rows][columns].assign(extra="x"))
+    assert_allclose(features.to_numpy(float), FEATURES[rows])
+
+
+def test_texts_and_vectors_have_length_1_even_when_missing():
+    assert list(FITTED.vector_columns_) == ["note", "v"]
+    for name, (start, stop) in FITTED.vector_columns_.items():
+        assert_allclose(np.linalg.norm(FEATURES[:, start:stop], axis=1), 1)
+        assert all(n.startswith(f"{name}[") for n in FITTED.get_feature_names_out()[start:stop])
+
+
+def test_it_is_cloned_and_pickled_like_any_transformer():
+    assert_allclose(clone(FITTED).fit_transform(MIXED).to_numpy(float), FEATURES)
+    assert_allclose(pickle.loads(pickle.dumps(FITTED)).transform(MIXED).to_numpy(float), FEATURES)
+
+
+def test_a_long_tail_is_shortened_only_beside_text():
+    frame = MIXED.assign(size=1.5**N + 0.5)
+    assert TableEncoder().fit(frame).columns_["size"] == "numbers, on a logarithmic scale"
+    assert TableEncoder(features="size").fit(frame).columns_["size"] == "numbers"
+
+
+def test_arrays_and_numbered_columns_are_taken():
+    rows = np.array([[0.5, "a"], [1.5, "b"], [4.0, "a"]], dtype=object)
+    assert list(TableEncoder().fit(rows).transform(rows)) == ["0", "1=a", "1=b"]
+    assert list(TableEncoder(ignore=[1]).fit_transform(pd.DataFrame(rows))) == ["0"]
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda: TableEncoder(text="hieght").fit(table()), "Did you mean 'height'"),
+        (lambda: TableEncoder(ignore="height").fit(table()), "No column can be used"),
+        (lambda: TableEncoder(decimal=";").fit(table()), "decimal"),
+        (lambda: TableEncoder().fit(table()[["height", "height"]]), "More than one column"),
+        (lambda: TableEncoder().fit(table()[:0]), "Give it rows"),
+        (lambda: TableEncoder().fit(table(), [0, 1]), "40 rows and y has 2"),
+        (lambda: FITTED.transform(table()), "X lacks 'site'"),
+        (lambda: FITTED.transform(MIXED.assign(v=[[1, 2]] * 40)), "Row 0 .* list of 6 finite"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(act, message):
+    with pytest.raises(ValueError, match=message):
+        act()
+
+
+LABELS = np.where(N < 30, N % 3, -1)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        np.array(["x", "y", "z"])[np.where(N < 2, 2, N % 3)],
+        np.array(["x", "y", "z", ""])[LABELS],
+        10 * (N % 3),
+    ],
+    ids=["with two errors", "on labelled rows alone", "as codes"],
+)
+def test_a_near_copy_of_the_label_draws_a_warning(copy):
+    with pytest.warns(DataWarning, match="'old' is nearly a copy of the label"):
+        TableEncoder().fit(table(old=copy), LABELS)
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        (N % 3 + N / 100, LABELS),
+        (np.array(["x", "y", "z"])[N % 3], np.where(N < 6, N % 3, -1)),
+        (np.array(["x", "y", "z"])[np.where(N < 12, 0, N % 3)], LABELS),
+        (np.array(["x", "y"])[N % 2], np.where(N == 0, 1, 0)),
+    ],
+    ids=["a measurement", "too few labels", "only related", "one class nearly throughout"],
+)
+def test_an_honest_column_draws_none(column, labels):
+    assert "left out" not in TableEncoder().fit(table(old=column), labels).columns_["old"]
