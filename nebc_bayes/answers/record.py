@@ -23,6 +23,7 @@ class Fit:
     base_name: str
     given: tuple[str, ...]  # which of "gamma" and "alpha" the user fixed
     design: Design = Design()
+    atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
 
     @property
     def alpha(self) -> float:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Bool, Float
 
 from nebc_bayes._messages import Message, Setting
@@ -16,7 +15,8 @@ from nebc_bayes.bases.held_out import GAMMA_PRIOR, LabelCheck, check_labels, cho
 from nebc_bayes.bases.protocol import Base, Data
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
-from nebc_bayes.graph.truncation import TruncatedWalk, truncate
+from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
+from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.posterior.held_out import HeldOutLabels, held_out_labels
 from nebc_bayes.posterior.problem import Problem
 from nebc_bayes.posterior.result import Posterior
@@ -71,7 +71,8 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     transition = transition_matrix(data.graph.affinity)
     gamma, alpha = choose_smoothing(transition, y, held_out, options.gamma, options.alpha)
     check = check_labels(transition, y, held_out, without_graph, gamma, alpha)
-    walk = _walk(data.graph, gamma, options.max_atoms)
+    atoms_kept = _atoms_kept(data.graph, options.max_atoms)
+    walk = walk_of(data.graph, gamma, atoms_kept)
 
     design, offsets = _design(options, rows, base.draws, walk, check), None
     if known is not None:
@@ -94,7 +95,7 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     )
     base = replace(base, held_out=None, held_out_without_graph=None)
     name, given = options.base_name, options.given
-    return Fit(rows, base, offsets, gamma, check, posterior, name, given, design=design)
+    return Fit(rows, base, offsets, gamma, check, posterior, name, given, design, atoms_kept)
 
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
@@ -112,7 +113,7 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     base = options.base.as_program(data)
     # Choosing γ from the labels would use them twice, which this sampler exists to avoid.
     gamma = GAMMA_PRIOR[0] if options.gamma is None else options.gamma
-    walk = _walk(data.graph, gamma, options.max_atoms)
+    walk = walk_of(data.graph, gamma, _atoms_kept(data.graph, options.max_atoms))
     posterior = sample_joint_posterior(
         walk,
         base.draws.features,
@@ -179,19 +180,10 @@ def _posterior(problem: Problem, alpha: float, options: Options) -> Posterior:
     return warn_of_problems(sample_problem(problem, alpha, options.sampler, *options[-5:]))
 
 
-def _walk(graph: Graph, gamma: float, limit: int | str | None) -> TruncatedWalk:
-    size = graph.affinity.shape[0]
-    if limit in (None, "auto") and size <= WHOLE_WALK_LIMIT:
-        # At this size the inverse is ready long before `walk_matrix` has compiled.
-        system = np.eye(size) - gamma * transition_matrix(graph.affinity).toarray()
-        whole = np.maximum((1 - gamma) * np.linalg.inv(system), 0)
-        return TruncatedWalk(sp.csr_array(whole), np.zeros(size))
-    if limit is None:
-        from nebc_bayes.graph.dense_walk import walk_matrix
-
-        return TruncatedWalk(sp.csr_array(walk_matrix(graph.affinity, gamma)), np.zeros(size))
-    atoms = DEFAULT_ATOMS if limit == "auto" else int(limit)
-    return truncate(graph.affinity, gamma, atoms, graph.ordering)
+def _atoms_kept(graph: Graph, limit: int | str | None) -> int:
+    if limit == "auto":
+        return WHOLE if graph.affinity.shape[0] <= WHOLE_WALK_LIMIT else DEFAULT_ATOMS
+    return WHOLE if limit is None else int(limit)
 
 
 def _search_note(graph: Graph) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def solved_posterior(
         schedule = schedule._replace(num_warmup=warmup)
     # Only the base's draws add noise. The marginals average σ over neighbours, and the error of σ
     # itself stands in for theirs.
-    mcse = np.sqrt(base.variance / max(schedule.num_draws, problem.base.num_draws))
+    mcse = np.sqrt(base.variance / max(schedule.num_draws, problem.base.num_draws), dtype="f4")
     mcse[problem.y >= 0] = 0
     return Posterior("rho_lambda", alpha, proba, mcse, schedule, problem, cache={"base": base})
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 import xarray as xr
 from sklearn.base import BaseEstimator
 
@@ -12,6 +13,7 @@ from nebc_bayes.estimators.harmonic import HarmonicClassifier
 from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
 from nebc_bayes.estimators.parametric import ParametricNeBC
+from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.storage.record import Record
 
 _SOLVER = ("converged", "n_iter")
@@ -41,8 +43,12 @@ def write(model: BaseEstimator, record: Record) -> None:
         # New rows are predicted from these draws. Those of the labels are in ArviZ's group.
         z = posterior.label_atoms() if posterior.by_moments else posterior.exact()
         cache = {"label_atoms" if posterior.by_moments else "exact": z}
-        lean = replace(posterior, cache=cache, problem=posterior.problem._replace(ordering=None))
-        record["fit"] = replace(model.record_, posterior=lean)
+        problem = posterior.problem._replace(ordering=None)
+        if model.record_.atoms_kept is not None:
+            problem = problem._replace(walk=sp.csr_array((1, 1)), dropped_mass=np.zeros(0))
+        record["fit"] = replace(
+            model.record_, posterior=replace(posterior, cache=cache, problem=problem)
+        )
 
 
 def read(kind: str, record: Record, tree: xr.DataTree) -> BaseEstimator:
@@ -63,5 +69,10 @@ def read(kind: str, record: Record, tree: xr.DataTree) -> BaseEstimator:
         labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
         labels[:, :, y < 0] = missing
         fit.posterior.cache["labels"] = labels
-        model.keep_record(replace(fit, rows=model.rows_))
+        problem = fit.posterior.problem
+        if fit.atoms_kept is not None:
+            walk, dropped = walk_of(model.rows_.graph, fit.gamma, fit.atoms_kept)
+            problem = problem._replace(walk=walk, dropped_mass=dropped)
+        posterior = replace(fit.posterior, problem=problem)
+        model.keep_record(replace(fit, rows=model.rows_, posterior=posterior))
     return model

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -20,6 +21,7 @@ from nebc_bayes.tables.encoder import TableEncoder
 from nebc_bayes.tables.rules import restore
 
 FORMAT_VERSION = 2
+_SMALL_ARRAY = 4096  # bytes; compressing one costs more in tables than it saves
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"nebc-bayes sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
@@ -78,16 +80,25 @@ def write_model(
         "library_version": __version__,
         "estimator": name,
     }
-    # Draws of labels shrink severalfold. Floats do not, and are slow to try.
     packed = {"zlib": True, "complevel": 1}
     encoding = {
-        node.path: {n: packed for n, v in node.data_vars.items() if v.dtype.kind == "i" and v.size}
+        node.path: {
+            n: packed | {"shuffle": _shuffles_well(v.data)}
+            for n, v in node.data_vars.items()
+            if v.nbytes > _SMALL_ARRAY
+        }
         for node in tree.children.values()
     }
     tree.to_netcdf(path, engine="h5netcdf", encoding=encoding)
     seal = _SEAL + _digest(path, path.stat().st_size)
     with path.open("ab") as file:
         file.write(seal)
+
+
+def _shuffles_well(array: np.ndarray) -> bool:
+    """Grouping bytes by their place suits measurements, and hides repeats among few values."""
+    head = array.flat[:4096]
+    return array.dtype.kind != "f" or 2 * len(np.unique(head)) > len(head)
 
 
 def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:

@@ -108,7 +108,7 @@ class Record:
             case _ if value is pd.NA:
                 return {"na": None}
             case _ if sp.issparse(value):
-                matrix = sp.csr_array(value)
+                matrix = value.tocsr()  # which keeps its arrays, so a shared one is held once
                 arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
                 names = [self._variable(array, f"{name}_{part}") for part, array in arrays.items()]
                 return {"csr": [*names, *map(int, matrix.shape)]}
