@@ -1,6 +1,7 @@
 """The label column, read as text, and what looks wrong in it."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 
 import pandas as pd
@@ -101,6 +102,7 @@ def _spellings(name: str) -> set[str]:
 
     Digits and short words are kept whole, because "type 1" and "grade A" have honest neighbours.
     """
+    name = unicodedata.normalize("NFKC", name).rstrip(".,;:") or name
     words = re.finditer(r"[^\W\d_]{4,}", name[:100])
     dropped = (name[:i] + name[i + 1 :] for word in words for i in range(*word.span()))
     return {name_key(form) or form for form in (name, *dropped)}

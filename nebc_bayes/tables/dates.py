@@ -16,7 +16,8 @@ _ANY = (
 
 def looks_like_dates(text: pd.Series) -> bool:
     """Return whether most of these cells are a date or a time, and nothing more."""
-    return text[:1000].str.lower().str.fullmatch(_ANY).mean() > 0.5
+    head = text[:1000]
+    return bool(head.str.lower().str.fullmatch(_ANY).sum() > len(head) / 2)
 
 
 def day_comes_first(text: pd.Series) -> bool | None:

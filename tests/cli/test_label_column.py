@@ -28,7 +28,9 @@ def test_a_likely_marker_is_a_class_with_a_warning_until_it_is_named(read, marke
     assert read(content, "--classes", "ash", "elm", marker).labels.count() == 3
 
 
-@pytest.mark.parametrize("slip", ["Silver birch", "silver_birch", "silver brich", "silver birh"])
+@pytest.mark.parametrize(
+    "slip", ["Silver birch", "silver_birch", "silver brich", "silver birh", "silver birch."]
+)
 def test_a_likely_misspelling_draws_a_warning(read, slip):
     with pytest.warns(DataWarning, match="are taken as different classes"):
         assert read(table(["silver birch", slip, "elm"])).labels.nunique() == 3

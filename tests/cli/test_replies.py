@@ -70,6 +70,7 @@ SAVES = {
     "b.csv": lambda f, name: resaved(f).to_csv(name, index=False, sep=";", decimal=","),
     "c.txt": lambda f, name: f.to_csv(name, index=False, sep="\t", encoding="utf-16"),
     "d.xlsx": lambda f, name: resaved(f).to_excel(name, index=False, startrow=2, startcol=1),
+    "i.csv": lambda f, name: f.assign(seen="").to_csv(name, index=False),
     "e.parquet": lambda f, name: f.to_parquet(name),
     "f.csv": lambda f, name: f[["species", "nebc_row"]].rename(columns=str.upper).to_csv(name),
     "g.csv": lambda f, name: resaved(f).drop(columns="nebc_row").to_csv(name, index=False),

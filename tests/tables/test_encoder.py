@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.preprocessing import scale
 
-from nebc_bayes import DataWarning, TableEncoder
+from nebc_bayes import DataWarning, DDDClassifier, TableEncoder
 
 N = np.arange(40)
 SCATTERED = 10_000 + N * 7_919 % 9_973
@@ -148,6 +148,8 @@ def test_arrays_and_numbered_columns_are_taken():
         (lambda: TableEncoder().fit(table()[["height", "height"]]), "More than one column"),
         (lambda: TableEncoder().fit(table()[:0]), "Give it rows"),
         (lambda: TableEncoder().fit(table(), [0, 1]), "40 rows and y has 2"),
+        (lambda: DDDClassifier().fit(MIXED, N % 2), r"'site' .* nb.TableEncoder\(\)"),
+        (lambda: DDDClassifier().fit(MIXED[["v"]], N % 2), r"'v' .* nb.TableEncoder\(\)"),
         (lambda: FITTED.transform(table()), "X lacks 'site'"),
         (lambda: FITTED.transform(MIXED.assign(v=[[1, 2]] * 40)), "Row 0 .* list of 6 finite"),
     ],
