@@ -47,6 +47,13 @@ def build_parser() -> argparse.ArgumentParser:
     _add_loop(fit)
     _add_columns(fit)
     _add_model(fit)
+    add = _add_large_tables(fit)
+    add(
+        "--sample",
+        type=_count(1),
+        metavar="N",
+        help="fit the labelled rows and N others; stream the rest",
+    )
     _add_shared(fit)
 
     about = "Apply a stored model to the rows of a new table."
@@ -58,12 +65,25 @@ def build_parser() -> argparse.ArgumentParser:
     _add_table(predict)
     predict.add_argument("--out", type=Path, metavar="FILE", help=_OUT)
     predict.add_argument("--embed", metavar="MODEL", help="where the sentence model is, if moved")
+    _add_large_tables(predict)(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="take the table a piece at a time (default: if it is large)",
+    )
     _add_shared(predict)
     return parser
 
 
 def _add_table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
+    parser.add_argument(
+        "table", type=Path, metavar="TABLE", help="CSV, TSV, Excel, Parquet, or a folder of Parquet"
+    )
+
+
+def _add_large_tables(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    add = parser.add_argument_group("tables larger than memory").add_argument
+    add("--scheduler", metavar="ADDRESS", help="a Dask cluster on which to answer the rows")
+    return add
 
 
 def _add_loop(parser: argparse.ArgumentParser) -> None:
@@ -172,6 +192,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         default=0.9,
         help="the probability of intervals and prediction sets (default: 0.9)",
     )
+    add("--exact", action="store_const", const=True, help="bounds and entropies by draws, slowly")
     add("--dry-run", action="store_true", help="say how the table is understood, and stop")
     add("--quiet", action="store_true", help="print only warnings and errors")
     add("--traceback", action="store_true", help="show where an error arose, for a bug report")

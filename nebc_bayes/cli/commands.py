@@ -12,7 +12,7 @@ import pandas as pd
 
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
-from nebc_bayes.cli import asking, intake, writing
+from nebc_bayes.cli import asking, intake, streaming, writing
 from nebc_bayes.cli.formats import MAX_COLUMNS
 from nebc_bayes.cli.replies import holds_answers
 from nebc_bayes.cli.result import write_result
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 def fit(args: Namespace, warned: list[str]) -> None:
     _check_loop(args)
     _check_outputs(args, [args.table, *args.answers], ["out", "report", "save", "next"])
-    data = intake.for_fitting(args)
+    sampled = streaming.read_sample(args) if streaming.should_sample(args) else None
+    data = intake.for_fitting(args, sampled and sampled.table)
     assert data.labels is not None
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
     num_classes = len(args.classes) or data.labels.nunique()
@@ -41,7 +42,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
         from nebc_bayes.cli.findings import findings
 
         _show_stage(args, "Fitting…")
-        model = _fit(args, data)
+        model = _fit(args, data, sampled.rows_left_out if sampled else 0)
         if not args.quiet:
             _say(args, *findings(args, data, model))
     else:
@@ -53,7 +54,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
     # No file takes its place until all are written.
     with ExitStack() as drafts:
         if model is not None:
-            _write_fit(args, data, model, warned, drafts)
+            _write_fit(args, data, model, sampled, warned, drafts)
         if len(rows):
             draft = drafts.enter_context(replacing(args.next))
             asking.write_questions(draft, data, rows, audit=bool(args.audit))
@@ -77,20 +78,29 @@ def predict(args: Namespace, warned: list[str]) -> None:
     from nebc_bayes.storage.file import read_model
 
     model, stored = read_model(args.model)
-    data = intake.for_predicting(args, intake.stored_rules(model, stored, args.model))
-    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20))
+    rules = intake.stored_rules(model, stored, args.model)
+    source = streaming.source_to_predict(args, [rule.column for rule in rules])
+    data = (
+        streaming.first_rows(args, source, rules) if source else intake.for_predicting(args, rules)
+    )
+    read, *columns = data.account(MAX_COLUMNS if args.dry_run else 20)
+    _say(args, f"Reading {args.table} ({source.description})" if source else read, *columns)
     if args.out:
         writing.check_fits_a_sheet(args.out, data.table, len(model.classes_))
     if args.dry_run:
         return
     _show_stage(args, "Predicting…")
-    options = {"level": args.level} if isinstance(model, DDDClassifier) else {}
-    answers = model.results(data.features, **options)
+    options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
+    answer = model.answering(**options)
     with replacing(args.out) as draft:
-        write_result(draft, data, answers)
+        if source:
+            totals = streaming.write_answers(draft, args, source, data, answer)
+        else:
+            write_result(draft, data, answers := answer(data.features))
+            totals = streaming.count_flags(answers)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
-        if count := answers[flag].sum():
-            rows = f"{count:,} of {len(answers):,} rows"
+        if count := totals[flag]:
+            rows = f"{count:,} of {totals['rows']:,} rows"
             print(f"warning: {rows} {meaning}; see the column {flag}.", file=sys.stderr)
     _say(args, f"Wrote {args.out}")
 
@@ -103,10 +113,12 @@ def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
         yield f"Without --dry-run, {args.embed} embeds the text in place of TF-IDF"
 
 
-def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
+def _fit(args: Namespace, data: intake.Intake, rows_left_out: int) -> "DDDClassifier":
     audited = data.features.index.isin(data.replies.audited)
     audit = audited if audited.any() else None
-    return _classifier(args, data).fit(data.features, data.labels, audit=audit)
+    return _classifier(args, data).fit(
+        data.features, data.labels, audit=audit, rows_left_out=rows_left_out
+    )
 
 
 def _label_design(data: intake.Intake) -> str:
@@ -146,13 +158,20 @@ def _write_fit(
     args: Namespace,
     data: intake.Intake,
     model: "DDDClassifier",
+    sampled: streaming.Sampled | None,
     warned: list[str],
     drafts: ExitStack,
 ) -> None:
     if args.out or args.report:
         _show_stage(args, "Working out each row's answers…")
-        answers = model.results(level=args.level)
-    if args.out:
+        answers = model.results(level=args.level, exact=args.exact)
+    if args.out and sampled:
+        answer, draft = (
+            model.answering(level=args.level, exact=args.exact),
+            drafts.enter_context(replacing(args.out)),
+        )
+        streaming.write_answers(draft, args, sampled.source, data, answer, answers)
+    elif args.out:
         write_result(drafts.enter_context(replacing(args.out)), data, answers)
     if args.save:
         from nebc_bayes.storage.file import write_model

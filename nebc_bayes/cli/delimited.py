@@ -40,9 +40,9 @@ class Dialect(NamedTuple):
     also_quoted: frozenset[str] = frozenset()  # cells that a TSV quotes without need
 
 
-def decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    """Return the file's text, and its encoding."""
-    content = path.read_bytes()
+def decode(path: Path, encoding: str | None, head: bytes | None = None) -> tuple[str, str]:
+    """Return the text of the file, or of its `head`, and its encoding."""
+    content = path.read_bytes() if head is None else head
     if encoding is None:
         # Score no text: a test made for prose takes a table's valid UTF-8 for Windows-1252.
         match = charset_normalizer.from_bytes(

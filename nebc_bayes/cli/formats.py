@@ -16,6 +16,7 @@ from nebc_bayes.tables.spelling import ErrorValue
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 20_000
+_TOO_LARGE = "Use a sample: fit takes --sample, and predict takes --stream."
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -37,7 +38,7 @@ def read_grids(
     """Return the file's one grid, or one for each sheet."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(
-            f"{path} has {size / 1e9:,.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB. Use a sample."
+            f"{path} has {size / 1e9:,.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB. {_TOO_LARGE}"
         )
     if path.suffix.lower() in _WORKBOOKS:
         return _read_workbook(path, sheet)
@@ -50,7 +51,7 @@ def read_grids(
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
     if rows > MAX_ROWS:
-        raise ValueError(f"{path} has {rows:,} rows; the limit is {MAX_ROWS:,}. Use a sample.")
+        raise ValueError(f"{path} has {rows:,} rows; the limit is {MAX_ROWS:,}. {_TOO_LARGE}")
     if columns > MAX_COLUMNS:
         raise ValueError(
             f"{path} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Reduce them first, or "

@@ -87,8 +87,8 @@ class Intake:
         return lines + account(self.rules, self.left_out, limit)
 
 
-def for_fitting(args: Namespace) -> Intake:
-    table = _read(args, [args.label])
+def for_fitting(args: Namespace, table: Table | None = None) -> Intake:
+    table = table or _read(args, [args.label])
     if args.next or args.answers:
         table = _with_label_column(table, args.label)
     label, declared = table.find(args.label), [tidy(name) for name in args.classes]

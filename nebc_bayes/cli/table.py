@@ -103,7 +103,7 @@ def find_table(
         raise ValueError(f"{path} has a header but no rows." if header else f"{path} is empty.")
     if header and start is not None:
         _refuse_data_as_header(start, titles, text, keys)
-    names = _unique_names(titles[columns])
+    names = unique_names(titles[columns])
     cells, text = (frame.iloc[:, columns].set_axis(names, axis=1) for frame in (cells, text))
     if not rows.all():
         cells, text = cells[rows], text[rows]
@@ -178,7 +178,7 @@ def _refuse_long_row(row: int, delimiter: str) -> NoReturn:
     )
 
 
-def _unique_names(titles: Iterable[str]) -> list[str]:
+def unique_names(titles: Iterable[str]) -> list[str]:
     names: dict[str, None] = {}
     for position, title in enumerate(titles, start=1):
         name, copy = title or f"unnamed {position}", 1

@@ -28,7 +28,7 @@ from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.posterior.problem import SAMPLERS
 from nebc_bayes.shares import constants, design
-from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample
+from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample, lazy_answers
 from nebc_bayes.streaming.sampling import DEFAULT_SAMPLE, proportions_in_sample
 
 
@@ -221,7 +221,7 @@ class DDDClassifier(GraphClassifier):
             return table.of_fitted_rows(self.record_, check_level(level), exact)
         if is_lazy(X):
             _refuse_beside_dask(affinity, prior_proba)
-            return self._lazy_results(X, level=level, exact=exact)
+            return lazy_answers(X, self.answering(level=level, exact=exact))
         new_rows = self._attach(X, Extras(affinity, prior_proba))
         return table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 

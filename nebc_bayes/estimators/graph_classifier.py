@@ -28,7 +28,7 @@ from nebc_bayes.estimators.labels import encode_labels, read_labels
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
-from nebc_bayes.streaming.frames import is_lazy, lazy_answers
+from nebc_bayes.streaming.frames import Answer, is_lazy, lazy_answers
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
@@ -134,14 +134,15 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         if X is None:
             return self.rows_.table(self.label_distributions_)
         if is_lazy(X):
-            return self._lazy_results(X)
+            return lazy_answers(X, self.answering())
         new_rows = self._attach(X)
         return self.rows_.table(self._extend(new_rows), new_rows)
 
-    def _lazy_results(self, frame: pd.DataFrame, **options: object) -> pd.DataFrame:
+    def answering(self, **options: object) -> Answer:
+        """Return `results` as a function to send to workers. For streaming, not for users."""
         snapshot = copy.copy(self)  # a later fit must not change what is yet to be computed
         vars(snapshot).pop("_workspace", None)
-        return lazy_answers(frame, partial(snapshot.results, **options))
+        return partial(snapshot.results, **options)
 
     def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
         """Return the class probabilities of the fitted rows."""

@@ -3,6 +3,7 @@ import signal
 import sys
 
 import cloudpickle
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +41,7 @@ class DieOnce(WorkerPlugin):
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),  # spent on a dead worker
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
