@@ -31,18 +31,6 @@ def measure(work, *arguments, repeats=1):
     return isolated(_measure, work, arguments, repeats)
 
 
-def in_turns(works, *arguments, rounds=5):
-    """Measure each work in turn, round after round, so that a machine's slow spells hit all."""
-    timings = [[measure(work, *arguments) for work in works] for _ in range(rounds)]
-    return list(zip(*timings, strict=True))
-
-
-def typical(timings):
-    """Return the median times of several measurements of one work, and their largest peak."""
-    cold, warm, peak, results = zip(*timings, strict=True)
-    return Timing(float(np.median(cold)), float(np.median(warm)), max(peak), results[0])
-
-
 def timed(work, *arguments):
     start = time.perf_counter()
     result = work(*arguments)

@@ -1,0 +1,67 @@
+"""The tables that the jobs read. Each has 5 labels of each class."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from benchmarks.data import keep_labels, label_sets, load
+from benchmarks.speed.cold import FOLDER
+
+
+def _saved(name, X, y, truth):
+    np.savez(FOLDER / f"{name}.npz", X=X, y=y, truth=truth)
+    return FOLDER / f"{name}.npz"
+
+
+def _first_labels(truth):
+    return np.where(np.arange(len(truth)) < 5 * (truth.max() + 1), truth, -1)
+
+
+@cache
+def public(name):
+    X, truth = load(name)
+    return _saved(name, X, keep_labels(truth, next(iter(label_sets(name, "5pc", trials=1)))), truth)
+
+
+def many_classes(num_classes):
+    """10,000 rows of 20 columns, around one centre for each class."""
+    rng, truth = np.random.default_rng(0), np.arange(10_000) % num_classes
+    X = 1.2 * rng.standard_normal((num_classes, 20))[truth] + rng.standard_normal((10_000, 20))
+    return _saved(f"classes{num_classes}", X, _first_labels(truth), truth)
+
+
+def _curved_clusters(size, columns, seed):
+    """Ten overlapping classes on an 8-dimensional surface."""
+    shape, truth = np.random.default_rng(0), np.arange(size) % 10
+    centers, directions = 1.5 * shape.standard_normal((10, 8)), shape.standard_normal((8, columns))
+    noise = np.random.default_rng(seed).standard_normal((size, 8))
+    return np.sin((centers[truth] + noise) @ directions / 6), truth
+
+
+def many_rows(size):
+    X, truth = _curved_clusters(size, 50, seed=1)
+    return _saved(f"rows{size}", X, _first_labels(truth), truth)
+
+
+def as_table(X, y=None):
+    table = pd.DataFrame(X).add_prefix("x")
+    return table if y is None else table.assign(kind=[f"c{k}" if k >= 0 else None for k in y])
+
+
+def small_table():
+    X, truth = _curved_clusters(2_000, 10, seed=1)
+    as_table(X, _first_labels(truth)).to_parquet(FOLDER / "small.parquet")
+    return FOLDER / "small.parquet"
+
+
+def parquet_folder(size):
+    """More rows like those of `small_table`, in files of 250,000."""
+    folder = FOLDER / f"new{size}"
+    folder.mkdir()
+    for number in range(size // 250_000):
+        table = as_table(_curved_clusters(250_000, 10, seed=2 + number)[0])
+        parquet.write_table(pa.Table.from_pandas(table), folder / f"part-{number:03}.parquet")
+    return folder

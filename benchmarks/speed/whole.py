@@ -1,0 +1,110 @@
+"""What a user waits for: imports, `fit` and `results()`, in a new process."""
+
+from functools import partial
+from tempfile import mkdtemp
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.speed import inputs
+from benchmarks.speed.cold import FOLDER, RELEASE, in_turns, release, run
+
+OURS = "**nebc-bayes**"
+_STORE = FOLDER / "model.nc"
+
+
+def _row(name, job, reference):
+    row = {
+        "Job": name,
+        "Seconds": f"{job['seconds']:.3g}",
+        "Ratio": f"{job['seconds'] / reference['seconds']:.2f}",
+        "CPU seconds": f"{job['cpu']:.3g}",
+        "Peak GB": f"{job['peak']:.2f}",
+    }
+    if "results" in job:
+        row["In `results()`"] = f"{job['results'] / job['seconds']:.0%}"
+    if "bytes" in job:
+        row["Stored MB"] = f"{job['bytes'] / 1e6:.3g}"
+    if "accuracy" in job:
+        row["Right"] = f"{job['accuracy']:.1%}"
+    return row
+
+
+def _table(jobs, reference):
+    return [_row(name, job, jobs[reference]) for name, job in jobs.items()]
+
+
+def _beside_peers(data, rounds):
+    jobs = {
+        OURS: partial(run, "classify", data, _STORE),
+        "with intervals for class counts too": partial(run, "counts", data),
+        "graphlearning's graph and Poisson": partial(run, "poisson", data),
+        "`LabelSpreading`": partial(run, "spreading", data),
+    }
+    return dict(zip(jobs, in_turns(jobs.values(), rounds), strict=True))
+
+
+def _released(data):
+    return {f"Commit {RELEASE}": run("classify", data, _STORE, library=release)}
+
+
+def fashion():
+    data = inputs.public("fashion")
+    return _table(_beside_peers(data, 3) | _released(data), "graphlearning's graph and Poisson")
+
+
+def digits():
+    data = inputs.public("digits")
+    return _table(_beside_peers(data, 3) | _released(data), f"Commit {RELEASE}")
+
+
+def classes():
+    data = inputs.many_classes(100)
+    return _table({OURS: run("classify", data, _STORE)} | _released(data), f"Commit {RELEASE}")
+
+
+def more_classes():
+    jobs = {f"{k:,} classes": run("classify", inputs.many_classes(k)) for k in (10, 100, 500, 1000)}
+    return _table(jobs, "100 classes")
+
+
+def usage():
+    jobs = [partial(run, "command", "--help"), partial(run, "command", "--help", library=release)]
+    names = OURS, f"Commit {RELEASE}"
+    return _table(dict(zip(names, in_turns(jobs, 3), strict=True)), names[1])
+
+
+def loop():
+    data = inputs.public("fashion")
+    first = run("two_rounds", data)
+    second = {"seconds": first["second"], "cpu": first["second_cpu"], "peak": first["peak"]}
+    rows = _table({"Python, first round": first, "second round": second}, "Python, first round")
+
+    table, asked, caches = FOLDER / "fashion.parquet", FOLDER / "ask.csv", mkdtemp(dir=FOLDER)
+    with np.load(data) as file:
+        known = inputs.as_table(file["X"], file["y"]).assign(id=np.arange(len(file["y"])))
+        truth = file["truth"]
+    known.to_parquet(table)
+    fit = "command", "fit", table, "--label", "kind", "--ignore", "id", "--no-standardize"
+    first = run(*fit, "--next", asked, caches=caches)
+    answers = pd.read_csv(asked, dtype=str)
+    answers.assign(kind=[f"c{truth[int(row)]}" for row in answers["id"]]).to_csv(asked, index=False)
+    second = run(*fit, "--answers", asked, "--next", FOLDER / "ask2.csv", caches=caches)
+    name = "Command line, first round"
+    return rows + _table({name: first, "second round": second}, name)
+
+
+def growth():
+    jobs = {f"{n:,} rows": run("classify", inputs.many_rows(n)) for n in (100_000, 1_000_000)}
+    return _table(jobs, "100,000 rows")
+
+
+def streaming():
+    fit = "fit", inputs.small_table(), "--label", "kind", "--num-samples", 50, "--quiet"
+    run("command", *fit, "--save", _STORE)
+    out = "--out", FOLDER / "streamed.parquet"
+    jobs = {
+        f"{size:,} rows": run("command", "predict", _STORE, inputs.parquet_folder(size), *out)
+        for size in (500_000, 5_000_000)
+    }
+    return _table(jobs, "500,000 rows")
