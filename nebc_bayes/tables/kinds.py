@@ -35,12 +35,12 @@ def kind_of(cells: Cells, name: str) -> str:
         return "empty"
     if _IDENTIFIER_NAME.search(title):
         return "identifier"
-    if numerals.is_typed(name):
+    is_categorical = isinstance(cells.frame[name].dtype, pd.CategoricalDtype)
+    if numerals.is_plain(name) and not is_categorical:
         return _numeric_kind(cells, name)
     text = cells.text(name)
     distinct = text[text != ""].str.casefold().nunique()
     repeats = distinct <= max(present.sum() / 2, 2)
-    is_categorical = isinstance(cells.frame[name].dtype, pd.CategoricalDtype)
     if is_categorical and repeats and 1 < distinct < MAX_CATEGORIES:
         return "category"
     if numerals.could_be(name):
@@ -68,7 +68,7 @@ def kind_if_used(cells: Cells, name: str) -> str:
     present = ~cells.numerals.missing(name)
     if not present.any():
         return "empty"
-    if cells.numerals.is_typed(name):
+    if cells.numerals.is_plain(name):
         return "number"
     text = cells.text(name)[present]
     if cells.numerals.could_be(name):

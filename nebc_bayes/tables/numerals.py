@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1.234,5, 1 234,5, 12%, €3, (7) and −7."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from numbers import Real
@@ -7,15 +8,17 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nebc_bayes._messages import Message, Setting
+from nebc_bayes.tables.spelling import as_arrow, has_bytes
 
 _MISSING = [
     *("", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "null", "none"),
     *("missing", r"\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"),
 ]
 _LONGEST = 60  # characters of a number
-_PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}(?:[eE].*)?")
 
 
 class Numerals:
@@ -30,6 +33,7 @@ class Numerals:
     ) -> None:
         self._frame, self._text, self._given, self._delimiter = frame, text, decimal, delimiter
         self._missing: dict[str, pd.Series] = {}
+        self._plain: dict[str, bool] = {}
         self._values: dict[str, pd.Series] = {}
         self._readings: dict[str, tuple[pd.Series, pd.Series]] = {}
 
@@ -44,15 +48,20 @@ class Numerals:
     def could_be(self, name: str) -> bool:
         """Return whether most of the cells that are not missing are numbers."""
         present = ~self.missing(name)
-        if not self.is_typed(name):
+        if not self.is_plain(name):
             # This spares a column of prose the parsing.
             short = self._text(name)[present].str.len() <= _LONGEST
             if not short.sum() > len(short) / 2:
                 return False
         return self.readable(name).sum() > present.sum() / 2
 
-    def is_typed(self, name: str) -> bool:
-        return self._frame[name].dtype.kind in "iufm"
+    def is_plain(self, name: str) -> bool:
+        """Return whether the column has a numeric type, or only cells like 12.5 and empty ones."""
+        if name not in self._plain:
+            readings = self._plainly(name)
+            self._plain[name] = readings is not None
+            self._readings |= {} if readings is None else {name: readings}
+        return self._plain[name]
 
     def readable(self, name: str) -> pd.Series:
         """Return which cells are numbers under either mark."""
@@ -63,7 +72,7 @@ class Numerals:
         if name not in self._missing:
             self._missing[name] = (
                 self._both_ways(name)[0].isna()
-                if self.is_typed(name)
+                if self.is_plain(name)
                 else self._text(name).str.lower().isin(_MISSING)
             )
         return self._missing[name]
@@ -123,20 +132,29 @@ class Numerals:
         return mark if whole and self.could_be(name) else None
 
     def _both_ways(self, name: str) -> tuple[pd.Series, pd.Series]:
-        if name not in self._readings:
+        if not self.is_plain(name) and name not in self._readings:
             self._readings[name] = self._read_both_ways(name)
         return self._readings[name]
 
-    def _read_both_ways(self, name: str) -> tuple[pd.Series, pd.Series]:
+    def _plainly(self, name: str) -> tuple[pd.Series, pd.Series] | None:
+        """Read a column that has only plain numbers and gaps, which is many times faster."""
         cells = self._frame[name]
-        if self.is_typed(name):
+        if cells.dtype.kind in "iufm":
             values = cells / pd.Timedelta(days=1) if cells.dtype.kind == "m" else cells
             return (pd.Series(values.to_numpy(float, na_value=np.nan), cells.index),) * 2
         text = self._text(name)
-        if text.str.fullmatch("-?[0-9]+").all():  # no decimal mark, as in a table of pixels
-            return (_floats(text),) * 2
-        if not text.str.fullmatch(f"(?:{_PLAIN})?").all():
-            text = _without_ornaments(text)
+        try:
+            point = _floats(text)
+        except pa.ArrowInvalid:
+            return None
+        if not has_bytes(as_arrow(text), b"."):  # as in a table of pixels
+            return point, point
+        head = text[:100]
+        shows_point = any("." in cell and not _THOUSANDS.fullmatch(cell) for cell in head.tolist())
+        return (point, point * np.nan) if shows_point and self._given != "," else None
+
+    def _read_both_ways(self, name: str) -> tuple[pd.Series, pd.Series]:
+        cells, text = self._frame[name], _without_ornaments(self._text(name))
         point, comma = _parse(text, ".", ","), _parse(text, ",", ".")
         if cells.dtype == object:  # a workbook's own numbers have no decimal mark
             stored = cells.map(lambda cell: isinstance(cell, Real) and not isinstance(cell, bool))
@@ -169,4 +187,6 @@ def _parse(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
 
 
 def _floats(text: pd.Series) -> pd.Series:
-    return pd.Series(np.array(pa.array(text).cast(pa.float64())), text.index)
+    cells = as_arrow(text)
+    values = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+    return pd.Series(values.to_numpy(), text.index, copy=True)

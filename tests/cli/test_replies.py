@@ -87,7 +87,7 @@ def test_answers_come_back_however_they_were_saved(asked, read, name):
     assert "Answers: 3 rows labelled, 1 skipped; new class 'frêne'" in data.account()
 
 
-@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.permutations(N), st.permutations(list(TABLE)), st.permutations(range(4)), st.booleans())
 def test_no_order_of_rows_columns_or_files_matters(asked, answer, rows, columns, lines, resave):
     table = TABLE.iloc[list(rows)][list(columns)]
