@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, in_float64
+from nebc_bayes.bases.pooled import PooledScores
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -136,8 +137,12 @@ class OffsetBase(NamedTuple):
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         return tilt(self.base.at(numbers, rows), self.offsets[numbers % len(self.offsets)])
 
-    def on_rows(self, rows: RowChoice) -> "OffsetBase":
-        return OffsetBase(self.base.on_rows(rows), self.offsets)
+    def on_rows(self, rows: RowChoice) -> BaseDraws:
+        part = self.base.on_rows(rows)
+        if isinstance(part, PooledScores) and len(self.offsets) in (1, part.num_draws):
+            offset = part.deal.offset + self.offsets.astype(np.float32)  # saves a second softmax
+            return part._replace(deal=part.deal._replace(offset=offset))
+        return OffsetBase(part, self.offsets)
 
 
 def with_offsets(base: BaseDraws, offsets: Float[np.ndarray, "draws K"] | None) -> BaseDraws:

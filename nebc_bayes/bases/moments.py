@@ -9,7 +9,7 @@ from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
 from nebc_bayes.bases.draws import BaseDraws
 
 _ROWS = 1024  # at a time
-_IN_CACHE = 2**17  # numbers
+_IN_CACHE = 2**18  # numbers
 
 
 class BaseMoments(NamedTuple):

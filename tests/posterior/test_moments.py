@@ -10,7 +10,7 @@ from scipy.special import entr, gammaln
 from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
-from nebc_bayes.bases.draws import LinearBase, TabulatedBase, draw_of
+from nebc_bayes.bases.draws import LinearBase, OffsetBase, TabulatedBase, draw_of
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.pooled import pooled_base
 from nebc_bayes.posterior.moments import (
@@ -151,3 +151,13 @@ def test_sweeps_wait_for_a_joint_question_and_then_warn():
     with pytest.warns(ConvergenceWarning, match="num_samples"):
         late.posterior_.class_count_intervals()
     np.testing.assert_array_equal(late.posterior_.labels, labels)
+
+
+def test_offsets_folded_into_a_pool_are_the_same_offsets():
+    rng = np.random.default_rng(0)
+    features, means, offsets = (rng.standard_normal(s) for s in [(6, 2), (1, 2, 3), (10, 3)])
+    pool = pooled_base(
+        features, means, lambda _, n: rng.standard_normal((2, n)), np.ones(5), offsets[:5], 10, rng
+    )
+    base, numbers = OffsetBase(pool, offsets), np.arange(12)
+    np.testing.assert_allclose(base.on_rows(slice(None)).at(numbers), base.at(numbers), atol=1e-6)
