@@ -1,0 +1,20 @@
+"""Rows that a user names."""
+
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+
+
+def read_positions(rows: ArrayLike, size: int, name: str) -> Int[np.ndarray, " R"]:
+    """Return one position, several, or a boolean mask as positions from 0."""
+    values = np.atleast_1d(rows)
+    if values.dtype == bool and values.shape == (size,):
+        return np.flatnonzero(values)
+    whole = values.ndim == 1 and (values.dtype.kind in "iu" or not values.size)
+    if not whole or ((values < 0) | (values >= size)).any():
+        raise ValueError(
+            f"{name} must be positions from 0 to {size - 1:,}, or a boolean mask of {size:,} rows; "
+            f"got {np.array2string(values, threshold=6)}. For a DataFrame's index labels, pass "
+            f"frame.index.get_indexer(labels)."
+        )
+    return values.astype(int)

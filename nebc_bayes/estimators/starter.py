@@ -1,0 +1,72 @@
+"""What to label when nothing is labelled yet."""
+
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from nebc_bayes._checks import check_choice, check_count
+from nebc_bayes._numerics import one_blas_thread
+from nebc_bayes._types import MatrixLike, Seed
+from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
+from nebc_bayes.estimators.positions import read_positions
+from nebc_bayes.graph.build import build_graph
+from nebc_bayes.graph.neighbors import distinct_rows
+from nebc_bayes.graph.spectrum import lowest_modes
+from nebc_bayes.graph.starters import NUM_MODES, covering_rows
+
+MAX_SEARCHED = 10_000  # rows
+
+
+def starter_rows(
+    X: MatrixLike,
+    count: int = 10,
+    labelled: ArrayLike | None = None,
+    *,
+    graph: str = "knn",
+    random_state: Seed = 0,
+) -> Int[np.ndarray, " count"]:
+    """Return positions of rows that cover the data, best first, to label before there is a model.
+
+    No two are equal, and none equals a labelled row, so fewer come back if too few differ. Above
+    10,000 distinct rows, a random sample of that many is searched.
+
+    Args:
+        X: the features that will be fitted, on the same scales.
+        count: how many rows to return.
+        labelled: rows that are labelled already, as positions or a boolean mask. The search goes
+            on where they leave off.
+        graph: "knn", or "precomputed" if X is an affinity matrix.
+        random_state: the seed of the sample.
+
+    >>> X = np.concatenate([np.linspace(0, 1, 50), np.linspace(5, 6, 50)])[:, None]
+    >>> sorted((starter_rows(X, 2) // 50).tolist())
+    [0, 1]
+    """
+    check_count(count, "count")
+    check_choice(graph, "graph", ("knn", "precomputed"))
+    reader, rng = BaseEstimator(), check_random_state(random_state)
+    features = read_features(reader, X, reset=True)
+    size = features.shape[0]
+    done = np.zeros(0, int) if labelled is None else read_positions(labelled, size, "labelled")
+    if graph == "knn":
+        warn_of_dominant_column(reader, features)
+        first_row, point_of_row = distinct_rows(features)
+        done = first_row[point_of_row[done]]
+    else:
+        first_row = np.arange(size)
+
+    def sample(rows: np.ndarray, limit: int) -> np.ndarray:
+        return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
+
+    candidates = sample(np.setdiff1d(first_row, done), max(MAX_SEARCHED, count))
+    done = sample(np.unique(done), MAX_SEARCHED)
+    if len(candidates) < 2:
+        return candidates
+    nodes = np.union1d(candidates, done) if graph == "knn" else first_row
+    built = build_graph(features[nodes], graph)
+    spectrum = lowest_modes(built.affinity, NUM_MODES, built.ordering)
+    with one_blas_thread():  # so that near ties fall alike on any number of cores
+        places = np.searchsorted(nodes, candidates), np.searchsorted(nodes, done)
+        return nodes[covering_rows(spectrum, built.affinity.sum(axis=1), *places, count)]
