@@ -159,8 +159,8 @@ class Posterior(Sample):
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, best first, whose labels would teach the most.
 
-        Rows that would teach the same thing are not chosen together. Above 4,000 unlabelled rows,
-        a random sample of that many is searched.
+        Rows that would teach the same thing are not chosen together. Above 3,000 unlabelled rows,
+        or fewer with over 20 classes, a sample is searched that favours the unsure ones.
         """
         return queries.rows_to_label(self, check_count(count, "count"))
 

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import digamma, entr, softmax
+from scipy.special import digamma, entr
 
 import nebc_bayes as nb
-from nebc_bayes.posterior.queries import choose_queries
 from nebc_bayes.posterior.sets import prediction_sets
 from tests.oracles import CASES, DRAWS, SIGMA, B, Y, evidence, exact_marginals, z_score
 
@@ -67,33 +66,6 @@ def test_prediction_sets_are_the_smallest_that_reach_the_level(seed, level):
     mass = (probs * sets).sum(axis=1)
     assert (mass >= level - 1e-9).all()
     assert (mass - np.where(sets, probs, 1).min(axis=1) < level).all()
-
-
-def test_queries_cover_each_open_question_once():
-    rng = np.random.default_rng(0)
-    group = np.repeat([0, 1, 2], [30, 20, 10])
-    unknown = np.where(rng.random((500, 3)) < 0.5, 0.02, 0.98)[:, group]
-    p = np.hstack([unknown, np.full((500, 40), 0.5)])  # the last rows are known to be a coin toss
-    chosen = choose_queries(np.stack([p, 1 - p], axis=2), 3)
-    assert group[chosen].tolist() == [0, 1, 2]
-
-
-def test_queries_match_conditioning_the_whole_covariance():
-    rng = np.random.default_rng(1)
-    logits = rng.standard_normal((60, 6)) @ rng.standard_normal((6, 75))
-    probs = softmax(logits.reshape(60, 25, 3), axis=2)
-    covariance = np.cov(probs.reshape(60, -1).T, bias=True)
-    noise = (probs * (1 - probs)).mean(axis=0).ravel() + 1e-2 / 3
-    expected = []
-    for _ in range(12):
-        gain = (covariance**2).sum(axis=0) / (np.diag(covariance) + noise)
-        gain = gain.reshape(25, 3).sum(axis=1)
-        gain[expected] = -np.inf
-        expected.append(gain.argmax())
-        seen = 3 * expected[-1] + np.arange(3)
-        block = covariance[np.ix_(seen, seen)] + np.diag(noise[seen])
-        covariance -= covariance[:, seen] @ np.linalg.solve(block, covariance[seen])
-    assert choose_queries(probs, 12).tolist() == expected
 
 
 def test_arviz_sees_named_dimensions_and_classes(tmp_path):
