@@ -1,6 +1,7 @@
 from . import plots as plots
 from . import propagation as propagation
 from ._version import __version__ as __version__
+from .annotation import annotate as annotate
 from .bases.programs import logistic_base as logistic_base
 from .bases.protocol import Base as Base
 from .ddd.conditionals import rho_lambda as rho_lambda
@@ -13,6 +14,7 @@ from .estimators.harmonic import HarmonicClassifier as HarmonicClassifier
 from .estimators.label_iteration import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLearner
 from .estimators.parametric import ParametricNeBC as ParametricNeBC
+from .estimators.starter import starter_rows as starter_rows
 from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix
 from .graph.truncation import truncated_walk as truncated_walk

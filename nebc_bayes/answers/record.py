@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from nebc_bayes.answers.constants import AnswerConstants
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
@@ -24,6 +25,7 @@ class Fit:
     given: tuple[str, ...]  # which of "gamma" and "alpha" the user fixed
     design: Design = Design()
     atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
+    constants: AnswerConstants = AnswerConstants()
 
     @property
     def alpha(self) -> float:

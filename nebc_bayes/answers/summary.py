@@ -1,6 +1,7 @@
 """What was fitted, and how far can it be trusted?"""
 
 from nebc_bayes._messages import Message
+from nebc_bayes.answers.groups import group_note
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.shares.design import note
@@ -29,7 +30,7 @@ def summary(fit: Fit) -> Message:
             "Expected accuracy on the unlabelled rows: {mean:.1%} "
             "(90% interval {lower:.1%} to {upper:.1%})".format(**posterior.expected_accuracy())
         )
-    return Message.of_lines(lines)
+    return Message.of_lines(lines + group_note(fit))
 
 
 def _experts(weights: dict[str, float]) -> list[str]:

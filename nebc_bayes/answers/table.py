@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
+from nebc_bayes.answers import next_rows, novelty
 from nebc_bayes.answers.new_rows import new_moments, new_proba, own_atom_and_steps, some
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.answers.suspects import probability_wrong
@@ -25,10 +26,11 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     table.insert(0, "given", pd.Categorical.from_codes(fit.rows.y, pd.Index(classes)))
     table["prediction_set"] = _sets(probs, classes, level)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
-    queries = fit.posterior.rows_to_label(_NUM_QUERIES)
+    queries = next_rows.rows_to_label(fit, _NUM_QUERIES)
     rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
     table["label_doubt"] = probability_wrong(fit).astype("Float64").reindex(range(len(table))).array
     table["query_rank"] = rank.reindex(range(len(table))).array
+    table["novelty"] = novelty.of_fitted_rows(fit)
     return table
 
 
@@ -38,6 +40,7 @@ def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -
     table = fit.rows.table(probs, new_rows)
     table["prediction_set"] = _sets(probs, fit.rows.classes, level)
     table[_UNCERTAINTY] = uncertainty
+    table["novelty"] = novelty.of_new_rows(fit, new_rows.attachment)
     return table
 
 

@@ -17,15 +17,18 @@ from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gam
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
 from nebc_bayes.answers import audit as audits
-from nebc_bayes.answers import summary, suspects, table
+from nebc_bayes.answers import explanations, forecast, groups, next_rows, summary, suspects, table
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
 from nebc_bayes.estimators.extras import Extras, read_audit, vector_blocks
+from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.labels import read_labels
+from nebc_bayes.estimators.positions import read_positions
+from nebc_bayes.estimators.variants import fitted_columns
 from nebc_bayes.posterior.problem import SAMPLERS
 from nebc_bayes.shares import constants, design
 from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample, lazy_answers
@@ -208,7 +211,8 @@ class DDDClassifier(GraphClassifier):
         Beyond the columns of every estimator there are `prediction_set`, the bounds `lower` and
         `upper` on the predicted class's probability, `entropy_evidence` and `entropy_overlap`.
         Fitted rows also get their `given` label, the chance `label_doubt` that it is wrong, and
-        `query_rank`, which numbers the ten rows to label next.
+        `query_rank`, which numbers the ten rows to label next. The last column is `novelty`: about
+        the share of held-out labels that the other labels support better than they do this row.
 
         With `exact=True` the bounds and entropies come from draws of the class probabilities. With
         False they come from closed-form moments, many times sooner. None takes the moments under
@@ -235,9 +239,55 @@ class DDDClassifier(GraphClassifier):
         return suspects.suspect_labels(self.record_)
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
-        """Return positions of the rows to label next, best first, with no two redundant."""
+        """Return positions of the rows to label next, best first, with no two redundant.
+
+        Groups with no label are visited. No two rows are equal, so fewer come back if few differ.
+        """
         check_is_fitted(self)
-        return self.posterior_.rows_to_label(count)
+        return next_rows.rows_to_label(self.record_, check_count(count, "count"))
+
+    def unlabeled_groups(self) -> pd.DataFrame:
+        """Return up to ten groups of rows that have no label, the most important first.
+
+        `row` is the position of a typical member, and `members` holds those of all `size` of them.
+        `chance` estimates how probably the group is a class that nobody has labelled; from 0.5
+        `summary()` points it out. `novelty` is its mean, and `predicted` its class for now.
+        """
+        check_is_fitted(self)
+        return groups.unlabeled_groups(self.record_)
+
+    def forecast(self, batch: int = 20, *, level: float = 0.9) -> pd.Series:
+        """Return the `accuracy` to expect, and the `gain` from labelling `rows_to_label(batch)`.
+
+        Both are shares of the rows that are unlabelled now. Their intervals are `lower` to `upper`
+        and `gain_lower` to `gain_upper`. The gain comes from an empirical learning curve.
+        """
+        check_is_fitted(self)
+        return forecast.forecast(self.record_, check_count(batch, "batch"), check_level(level))
+
+    def explain(
+        self, rows: ArrayLike, *, count: int = 3, X: MatrixLike | None = None
+    ) -> pd.DataFrame:
+        """Name up to `count` labels and `count` columns that led to each fitted row's answer.
+
+        Each line has the `row`, its `predicted` class, and a reason of one `kind`:
+
+        - "label": `source` is a labelled row's position, `value` its class, and `weight` about its
+          share among all the labels that bear on the row.
+        - "column": `source` is a column or word, `value` the row's value there, and `weight` what
+          that adds to the probability of the predicted class.
+
+        Args:
+            rows: one position, several, or a boolean mask.
+            X: the fitted table. Only a model that was given its graph needs it, to name columns.
+        """
+        check_is_fitted(self)
+        rows = read_positions(rows, len(self.rows_.y), "rows")
+        unused = X is None or self.graph == "precomputed"
+        features = None if unused else read_features(self, X, reset=False)
+        names = getattr(self, "feature_names_in_", None)
+        columns = fitted_columns(self.rows_, features, names, self.length_scales)
+        return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
 
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""

@@ -1,0 +1,133 @@
+"""Fill in a column of an `AnnData`'s `.obs`, by scanpy's conventions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nebc_bayes._types import MatrixLike
+from nebc_bayes.answers.groups import NOTABLE
+from nebc_bayes.estimators.ddd import DDDClassifier
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+
+    from anndata import AnnData
+
+_PER_CELL = ("confidence", "lower", "upper", "novelty", "label_doubt", "query_rank")
+
+
+def annotate(
+    adata: AnnData,
+    label: str,
+    *,
+    use_rep: str | None = None,
+    neighbors_key: str | None = None,
+    key_added: str | None = None,
+    unlabeled: Hashable = -1,
+    model: DDDClassifier | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Predict the missing entries of `adata.obs[label]`, which itself is left as it is.
+
+    With `key` = `key_added`, by default `f"{label}_predicted"`, this writes:
+
+    - `.obs[key]`: each cell's class, as a categorical with the label's own order and colours.
+    - `.obs[f"{key}_confidence"]`, and likewise `_lower`, `_upper`, `_novelty`, `_label_doubt` and
+      `_query_rank`, as in `DDDClassifier.results`.
+    - `.obs[f"{key}_group"]`: the number of the group with no label, if one stands out.
+    - `.obsm[f"{key}_proba"]`: a DataFrame of class probabilities.
+    - `.uns[key]`: `params`, `summary`, `class_counts` and `unlabeled_groups`.
+
+    Args:
+        adata: cells, with or without a graph from `scanpy.pp.neighbors`.
+        label: the column of `.obs`.
+        use_rep: "X", or a key of `.obsm`. By default what the graph was built from, or else
+            "X_pca" if it is there, or else "X".
+        neighbors_key: the key of `.uns` that describes the graph. By default "neighbors"; without
+            that, or if `use_rep` names other features than that graph's, a graph is built.
+        key_added: the stem of the keys that are written.
+        unlabeled: a label that means none, such as "Unknown". A missing value always does.
+        model: a classifier with other settings. It is fitted in place, for further questions.
+        copy: whether to return an annotated copy, in place of changing `adata`.
+    """
+    if label not in adata.obs:
+        raise KeyError(f"adata.obs has no column {label!r}. It has {list(adata.obs.columns)}.")
+    key = key_added or f"{label}_predicted"
+    if label in (key, *(f"{key}_{name}" for name in (*_PER_CELL, "group"))):
+        raise ValueError(f"key_added={key!r} would overwrite the labels. Choose another.")
+    use_rep, neighbors_key = _choose_inputs(adata, use_rep, neighbors_key)
+    features, affinity = _features(adata, use_rep, neighbors_key), _affinity(adata, neighbors_key)
+    model = DDDClassifier() if model is None else model
+    if unlabeled != -1:
+        model.set_params(unlabeled=unlabeled)
+    given = adata.obs[label]
+    model.fit(features, given.astype(object).to_numpy(), affinity=affinity)
+
+    adata = adata.copy() if copy else adata
+    answers, groups = model.results().set_axis(adata.obs_names), model.unlabeled_groups()
+    known = given.astype("category").cat.categories
+    order = [*known[known.isin(model.classes_)], *(k for k in model.classes_ if k not in known)]
+    adata.obs[key] = pd.Categorical(answers["predicted"], order)
+    for name in _PER_CELL:
+        adata.obs[f"{key}_{name}"] = answers[name].astype(float)
+    number = np.full(adata.n_obs, -1)
+    notable = groups[groups["chance"] >= NOTABLE]
+    for group, members in notable["members"].items():
+        number[members] = group
+    adata.obs[f"{key}_group"] = pd.Categorical.from_codes(number, notable.index.astype(str))
+    names = [str(name) for name in model.classes_]
+    # HDF5 reads a slash in a column's name as a path, and cell types such as CD4+/CD25 have one.
+    columns = [name.replace("/", "|") for name in names]
+    adata.obsm[f"{key}_proba"] = pd.DataFrame(model.label_distributions_, adata.obs_names, columns)
+    colors = dict(zip(known, adata.uns.get(f"{label}_colors", ()), strict=False))
+    adata.uns.pop(f"{key}_colors", None)
+    if all(name in colors for name in order):
+        adata.uns[f"{key}_colors"] = [colors[name] for name in order]
+    adata.uns[key] = {
+        "params": {"label": label, "use_rep": use_rep, "neighbors_key": neighbors_key or ""},
+        "summary": "".join(model.summary()),
+        "class_counts": model.posterior_.class_count_intervals().set_axis(names),
+        "unlabeled_groups": groups[["row", "size", "chance", "novelty"]],
+    }
+    return adata if copy else None
+
+
+def _choose_inputs(
+    adata: AnnData, use_rep: str | None, neighbors_key: str | None
+) -> tuple[str, str | None]:
+    if neighbors_key is not None and _affinity(adata, neighbors_key) is None:
+        raise KeyError(
+            f"adata.uns[{neighbors_key!r}] describes no graph. Run "
+            f"scanpy.pp.neighbors(adata, key_added={neighbors_key!r}) first."
+        )
+    params = adata.uns.get(neighbors_key or "neighbors", {}).get("params", {})
+    usual = params.get("use_rep", "X_pca" if "X_pca" in adata.obsm else "X")
+    if use_rep in (None, usual) and _affinity(adata, "neighbors") is not None:
+        neighbors_key = neighbors_key or "neighbors"
+    return use_rep or usual, neighbors_key
+
+
+def _affinity(adata: AnnData, neighbors_key: str | None) -> MatrixLike | None:
+    """Files from before scanpy named its keys hold the one graph under "connectivities"."""
+    usual = "connectivities" if neighbors_key == "neighbors" else None
+    return adata.obsp.get(adata.uns.get(neighbors_key, {}).get("connectivities_key", usual))
+
+
+def _features(adata: AnnData, use_rep: str, neighbors_key: str | None) -> MatrixLike:
+    if use_rep == "X" and adata.X is not None and not adata.isbacked:
+        return adata.X
+    if use_rep not in adata.obsm:
+        raise KeyError(
+            f"use_rep={use_rep!r} is not in memory. Name one of adata.obsm, which has "
+            f"{list(adata.obsm)}, or run scanpy.pp.pca(adata) first."
+        )
+    width = adata.uns.get(neighbors_key, {}).get("params", {}).get("n_pcs")
+    features = adata.obsm[use_rep]
+    return (
+        features[:, : int(np.max(width))]
+        if width and isinstance(features, np.ndarray)
+        else features
+    )

@@ -1,0 +1,14 @@
+"""The fitted constants behind the answers. Each `Fit` keeps a copy, which is stored with it."""
+
+from typing import NamedTuple
+
+from nebc_bayes.answers.support import WalkRule
+
+
+class AnswerConstants(NamedTuple):
+    # Printed by `python -m benchmarks.novelty`.
+    walk: WalkRule = WalkRule(edge_power=0.5, patience=2.0)
+    group_weights: tuple[float, ...] = (-3.2, 1.9, 0.46, -1.78, 1.63)
+    # Printed by `python -m benchmarks.labelling`.
+    learning_rates: tuple[float, float] = (0.3, 0.3)  # on the error, and on its reducible part
+    gain_spread: float = 0.1

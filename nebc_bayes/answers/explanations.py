@@ -1,0 +1,139 @@
+"""Which labels, and which columns or words, led to a row's answer?"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+from nebc_bayes._numerics import blocks
+from nebc_bayes._types import Matrix
+from nebc_bayes.answers.new_rows import own_atom_and_steps
+from nebc_bayes.answers.record import Fit
+from nebc_bayes.bases.protocol import NewRows
+from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.posterior.record import spread_evenly
+
+_MAX_STEPS = 100
+_MAX_COLUMNS = 40  # tried for one row
+_NUM_MASKS = 192
+_NUM_DRAWS = 32  # of the base, behind each masked row's probability
+_RARELY_SET = 0.2  # a column that is nonzero in fewer rows, such as a word, is removed to 0
+_FIELDS = ["row", "predicted", "kind", "source", "value", "weight"]
+
+
+class Columns(NamedTuple):
+    X: Matrix  # of the fitted rows
+    names: Sequence[object]
+    attach: Callable[[Matrix, int], NewRows]  # variants of one fitted row, as new rows
+
+
+def explain(
+    fit: Fit, rows: Int[np.ndarray, " R"], count: int, columns: Columns | None
+) -> pd.DataFrame:
+    y, classes, probs = fit.rows.y, fit.rows.classes, fit.proba
+    labelled, predicted = np.flatnonzero(y >= 0), probs[rows].argmax(axis=1)
+    spans = blocks(len(rows), min(256, 2**25 // len(y)))
+    shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
+    profile = None if columns is None else _Profile.of(columns.X, probs)
+    lines = []
+    for row, k, weights in zip(rows, predicted, shares, strict=True):
+        head, weights = (row, classes[k]), weights * (y[labelled] == k)
+        for i in _largest(weights, count):
+            lines.append((*head, "label", int(labelled[i]), classes[k], weights[i]))
+        if columns is not None and profile is not None:
+            tried, values, effects = _column_effects(fit, columns, profile, row, k)
+            for i in _largest(effects, count):
+                lines.append((*head, "column", columns.names[tried[i]], values[i], effects[i]))
+    return pd.DataFrame(lines, columns=_FIELDS, dtype=object).astype({"row": int, "weight": float})
+
+
+def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R L"]:
+    """Return each label's share in each row's answer, through the graph and through the base."""
+    labelled = np.flatnonzero(fit.rows.y >= 0)
+    routes = [_first_met(fit, rows, labelled)]
+    if fit.base.draws.num_draws >= _NUM_DRAWS and fit.base.draws.shape[1] > 1:
+        routes.append(_through_base(fit, rows, labelled))
+    routes = [np.where(rows[:, None] == labelled, 0, weights) for weights in routes]
+    return np.mean([w / np.maximum(w.sum(axis=1, keepdims=True), 1e-30) for w in routes], axis=0)
+
+
+def _first_met(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:
+    """Return the chance that each label is the first that a walk from the row meets."""
+    step = transition_matrix(fit.rows.graph.affinity).T.astype(np.float32)
+    mass = np.zeros((step.shape[0], len(rows)), np.float32)
+    mass[rows, np.arange(len(rows))] = 1
+    met = np.zeros((len(labelled), len(rows)))
+    for _ in range(_MAX_STEPS):
+        mass = step @ mass
+        met += mass[labelled]
+        mass[labelled] = 0
+    return met.T
+
+
+def _through_base(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:
+    """In a Gaussian regression, a label's weight at a row is their scores' posterior covariance."""
+    draws = fit.base.draws
+    numbers = spread_evenly(draws.num_draws, max(4096 // draws.shape[1], _NUM_DRAWS))
+
+    def deviations(rows: np.ndarray) -> Float[np.ndarray, "scores R"]:
+        scores = np.log(np.maximum(draws.at(numbers, rows), 1e-30))
+        scores -= scores.mean(axis=1, keepdims=True)
+        return (scores - scores.mean(axis=0)).reshape(-1, len(rows))
+
+    own = deviations(rows).T
+    covariance = np.hstack([own @ deviations(labelled[s]) for s in blocks(len(labelled), 2048)])
+    # What all labels share comes from the classes' offsets, and sets none apart.
+    return np.maximum(covariance - np.median(covariance, axis=1, keepdims=True), 0)
+
+
+class _Profile(NamedTuple):
+    removed: Float[np.ndarray, " D"]  # the value that says nothing
+    contrast: Float[np.ndarray, "K D"]  # each class's mean less that of all rows, over the variance
+
+    @classmethod
+    def of(cls, X: Matrix, probs: np.ndarray) -> "_Profile":
+        rows = spread_evenly(len(probs), 20_000)
+        X, probs = X[rows], probs[rows]
+        mean = np.asarray(X.mean(axis=0))
+        variance = np.asarray((X * X).mean(axis=0)) - mean**2 if sp.issparse(X) else X.var(axis=0)
+        by_class = (X.T @ (probs / np.maximum(probs.sum(axis=0), 1e-30))).T
+        removed = np.where((X != 0).sum(axis=0) < _RARELY_SET * len(rows), 0, mean)
+        return cls(removed, (by_class - mean) / np.where(variance > 0, variance, np.inf))
+
+
+def _column_effects(
+    fit: Fit, columns: Columns, profile: _Profile, row: int, k: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return some columns, their values, and what each adds to the probability of class k.
+
+    That is its Banzhaf value: the mean effect of keeping it, when each other one is kept or removed
+    at random. Removing one at a time would miss columns that can stand in for one another.
+    """
+    sparse = sp.issparse(columns.X)
+    values = (sp.csr_array(columns.X[[row]]).toarray() if sparse else columns.X[[row]])[0]
+    change = values - profile.removed
+    tried = np.flatnonzero(change)
+    promise = np.abs(change[tried] * profile.contrast[k, tried])
+    tried = tried[np.argsort(-promise, kind="stable")[:_MAX_COLUMNS]]
+    if not len(tried):
+        return tried, values[tried], np.zeros(0)
+    rng = np.random.default_rng(fit.posterior.seed)
+    kept = rng.random((_NUM_MASKS // 2, len(tried))) < 0.5
+    kept = np.vstack([kept, ~kept])  # mirrored, so that the effects of pairs cancel
+    variants = (
+        sp.lil_array(columns.X[[row] * len(kept)]) if sparse else columns.X[[row] * len(kept)]
+    )
+    variants[:, tried] = np.where(kept, values[tried], profile.removed[tried])
+    new_rows = columns.attach(sp.csr_array(variants) if sparse else variants, row)
+    own, stay, steps = own_atom_and_steps(fit, new_rows)
+    sigma = own.at(spread_evenly(own.num_draws, _NUM_DRAWS))[:, k].mean(axis=0)
+    probs = stay * sigma + steps @ fit.posterior.proba[:, k]
+    return tried, values[tried], np.linalg.lstsq(kept - 0.5, probs - probs.mean())[0]
+
+
+def _largest(weights: np.ndarray, count: int) -> np.ndarray:
+    order = np.argsort(-weights, kind="stable")[:count]
+    return order[weights[order] > 1e-6]

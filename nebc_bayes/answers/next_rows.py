@@ -1,0 +1,42 @@
+"""What should be labelled next? The posterior's queries, with what only the graph knows."""
+
+import itertools
+
+import numpy as np
+from jaxtyping import Int
+
+from nebc_bayes.answers.groups import NOTABLE, unlabeled_groups
+from nebc_bayes.answers.record import Fit
+from nebc_bayes.posterior import queries
+
+_EXPLORE_EVERY = 5  # picks
+_WORTH_A_LABEL = 0.02  # the chance that a group is a class
+
+
+def rows_to_label(fit: Fit, count: int) -> Int[np.ndarray, " count"]:
+    """Return at most one row of each set of equal ones, and those equal to a labelled row last."""
+    points, unlabelled = fit.rows.graph.point_of_row, fit.posterior.unlabelled
+    rows = np.sort(unlabelled[np.unique(points[unlabelled], return_index=True)[1]])
+    known = np.isin(points[rows], points[fit.rows.y >= 0])
+    visits = _visits(fit, rows[~known], min(count, (~known).sum()))
+    chosen = queries.rows_to_label(fit.posterior, count, rows[~known], visits)
+    if len(chosen) == count:
+        return chosen
+    return np.append(chosen, queries.rows_to_label(fit.posterior, count - len(chosen), rows[known]))
+
+
+def _visits(fit: Fit, rows: Int[np.ndarray, " R"], count: int) -> dict[int, int]:
+    """Give the first places to notable groups, and every fifth after them to the other groups.
+
+    The posterior knows only the classes that it has seen, so it cannot value such a visit.
+    """
+    points, groups = fit.rows.graph.point_of_row, unlabeled_groups(fit)
+    stand_in = np.full(len(points), -1)
+    stand_in[points[rows]] = rows
+    groups["row"] = stand_in[points[groups["row"]]]
+    groups = groups[(groups["row"] >= 0) & (groups["chance"] >= _WORTH_A_LABEL)]
+    groups = groups.drop_duplicates("row")
+    notable = int((groups["chance"] >= NOTABLE).sum())
+    later = itertools.count(notable + _EXPLORE_EVERY - 1, _EXPLORE_EVERY)
+    places = zip(itertools.chain(range(notable), later), groups["row"], strict=False)
+    return {place: row for place, row in places if place < count}

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import nebc_bayes as nb
+from nebc_bayes.posterior.queries import Margins, choose_queries, margins
+from tests.answers.blobs import TRUTH, X, fitted, labels
+
+
+def test_queries_cover_each_open_question_once():
+    group = np.repeat([0, 1, 2], [30, 20, 10])
+    unknown = np.random.default_rng(0).choice([-0.96, 0.96], (500, 3))[:, group]
+    spread = np.hstack([unknown, np.zeros((500, 40))]) / 500**0.5  # the last are known coin tosses
+    chosen = choose_queries(Margins(np.zeros(100), spread, np.repeat([0.01, 1], [60, 40])), 3)
+    assert group[chosen].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_queries_match_conditioning_the_whole_covariance(seed):
+    rng = np.random.default_rng(seed)
+    spread, mean, noise = rng.normal(0, 0.05, (30, 40)), rng.random(40) / 2, rng.random(40) + 0.1
+    covariance, fixed, expected = spread.T @ spread, {2: 7}, []
+    weights = np.exp(-(mean**2) / np.diag(covariance) / 2) / np.diag(covariance) ** 0.5
+    for place in range(12):
+        gain = weights @ covariance**2 / (np.diag(covariance) + noise)
+        gain[[*expected, 7]] = -np.inf
+        expected.append(pick := fixed.get(place, gain.argmax()))
+        column = covariance[pick]
+        covariance = covariance - np.outer(column, column) / (column[pick] + noise[pick])
+    assert choose_queries(Margins(mean, spread, noise), 12, fixed).tolist() == expected
+
+
+def test_under_a_fixed_base_the_spread_is_near_that_of_exact_draws():
+    posterior = fitted(base="uniform").posterior_
+    rows = posterior.unlabelled
+    order = np.argsort(-posterior.proba[rows], axis=1)[None]
+    draws = np.take_along_axis(posterior.probability_draws(rows), order, axis=2)
+    ratio = margins(posterior, rows).sd / (draws[..., 0] - draws[..., 1]).std(axis=0)
+    assert np.median(ratio) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:The evidence is weak")
+@pytest.mark.parametrize("base", ["graph_gp", "uniform"])
+def test_a_batch_has_no_copies_and_rows_equal_to_a_label_come_last(base):
+    point = np.repeat(np.arange(20), 10)
+    y = np.where(np.arange(200) % 50 == 0, TRUTH[10 * point], -1)
+    model = nb.DDDClassifier(base=base).fit(X[10 * point], y)
+    asked = point[model.rows_to_label(50)]
+    assert sorted(asked) == list(range(20))
+    assert sorted(asked[16:]) == [0, 5, 10, 15]
+
+
+def test_with_nothing_to_learn_the_least_sure_rows_come_first():
+    sigma = np.array([[0.9, 0.1], [0.7, 0.3], [0.45, 0.55], [0.2, 0.8]])
+    posterior = nb.sample_posterior(np.eye(4), sigma, [0, -1, -1, -1], alpha=np.inf)
+    assert posterior.rows_to_label(3).tolist() == [2, 1, 3]
+
+
+def test_a_forecast_grows_with_the_batch_until_nothing_is_left_to_gain():
+    model = fitted()
+    gains = [model.forecast(batch) for batch in (1, 20, 100, 180, 10**6)]
+    now = model.posterior_.expected_accuracy()
+    for forecast in gains:
+        assert forecast[["accuracy", "lower", "upper"]].tolist() == now.tolist()
+        assert forecast["gain_lower"] <= forecast["gain"] <= forecast["gain_upper"]
+    assert 0 < gains[0]["gain"] < gains[1]["gain"] < gains[2]["gain"] <= gains[3]["gain"]
+    assert gains[3]["gain"] == gains[4]["gain"] == pytest.approx(1 - now["mean"])
+    with pytest.raises(ValueError, match="batch"):
+        model.forecast(0)
+
+
+def test_the_forecast_is_near_what_the_batch_adds():
+    expected, added = [], []
+    points = X - 2 * np.eye(5)[TRUTH]  # closer together, so that there is much to learn
+    model = nb.DDDClassifier()
+    for seed in range(5):
+        y, rng = np.full(200, -1), np.random.default_rng(seed)
+        rows = [rng.choice(np.flatnonzero(k == TRUTH), 3, replace=False) for k in range(3)]
+        y[rows] = TRUTH[rows]
+        was_open, before = y < 0, model.fit(points, y).transduction_ == TRUTH
+        expected.append(model.forecast(20)["gain"])
+        asked = model.rows_to_label(20)
+        y[asked] = TRUTH[asked]
+        after = model.fit(points, y).transduction_ == TRUTH
+        added.append(after[was_open].mean() - before[was_open].mean())
+    assert 0.5 < np.mean(expected) / np.mean(added) < 2
+
+
+def test_queries_are_unlabelled_and_the_same_each_time():
+    rows = fitted().rows_to_label(15)
+    assert (labels()[rows] < 0).all()
+    assert np.array_equal(rows, fitted().rows_to_label(15))

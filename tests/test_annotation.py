@@ -1,0 +1,69 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+
+import nebc_bayes as nb
+
+pytestmark = pytest.mark.filterwarnings("ignore:Hardly any|No unlabelled:nebc_bayes.DataWarning")
+
+
+@pytest.fixture(scope="module")
+def cells():
+    """The blood cells that come with scanpy, with the graph that it built for them."""
+    adata = sc.datasets.pbmc68k_reduced()
+    truth = adata.obs["bulk_labels"]
+    adata.obs["type"] = truth.where(truth.groupby(truth, observed=True).cumcount() < 5)
+    adata.uns["type_colors"] = adata.uns["bulk_labels_colors"]
+    return adata
+
+
+def test_cells_are_annotated_and_the_result_can_be_written(cells, tmp_path):
+    model = nb.DDDClassifier()
+    adata = nb.annotate(cells, "type", model=model, copy=True)
+    assert "type_predicted" not in cells.obs
+    assert adata.obs["type"].equals(cells.obs["type"])
+    assert np.mean(adata.obs["type_predicted"] == adata.obs["bulk_labels"]) > 0.65
+    assert list(adata.uns["type_predicted_colors"]) == list(adata.uns["type_colors"])
+    assert abs(model.record_.rows.graph.affinity - cells.obsp["connectivities"]).max() < 1e-6
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    again = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    pd.testing.assert_frame_equal(again.obs, adata.obs, check_categorical=False, check_dtype=False)
+    np.testing.assert_allclose(again.obsm["type_predicted_proba"], model.label_distributions_)
+
+
+def test_another_graph_key_and_word_for_unlabelled(cells):
+    adata, model = cells.copy(), nb.DDDClassifier()
+    adata.obs["type"] = adata.obs["type"].astype(object).fillna("Unknown")
+    adata.obsp["own_connectivities"] = adata.obsp["connectivities"].power(2)
+    adata.uns["own"] = {"connectivities_key": "own_connectivities", "params": {"use_rep": "X_umap"}}
+    options = {"neighbors_key": "own", "key_added": "guess", "unlabeled": "Unknown"}
+    assert nb.annotate(adata, "type", model=model, **options) is None
+    assert "Unknown" not in adata.obs["guess"].cat.categories
+    assert model.n_features_in_ == 2
+    assert abs(model.record_.rows.graph.affinity - adata.obsp["own_connectivities"]).max() < 1e-6
+
+
+def test_other_features_get_their_own_graph_and_an_unlabelled_type_is_marked(cells):
+    adata = cells.copy()
+    hidden = (adata.obs["bulk_labels"] == "Dendritic").to_numpy()
+    adata.obs.loc[hidden, "type"] = np.nan
+    adata.obsm["X_few"] = adata.obsm["X_pca"][:, :15]
+    nb.annotate(adata, "type", use_rep="X_few")
+    assert adata.uns["type_predicted"]["params"]["neighbors_key"] == ""
+    assert hidden[adata.obs["type_predicted_group"] == "0"].mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "kind"}, "no column 'kind'"),
+        ({"use_rep": "X_scvi"}, "Name one of adata.obsm"),
+        ({"neighbors_key": "other"}, "describes no graph"),
+        ({"key_added": "type"}, "would overwrite the labels"),
+    ],
+)
+def test_a_wrong_key_is_named(cells, options, message):
+    with pytest.raises((KeyError, ValueError), match=message):
+        nb.annotate(cells, **{"label": "type", **options})
