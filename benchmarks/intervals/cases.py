@@ -70,9 +70,7 @@ def try_constants(case, constants):
     predicted = walk[hidden].T @ np.eye(size, dtype=np.float32)[probs.argmax(axis=1)] / len(probs)
     own = with_noise(np.einsum("skr,rk->s", draws, predicted.astype(np.float32)), probs.max(axis=1))
     held = np.zeros((0, size)) if check.probs is None else check.probs
-    labels = held_out_labels(y[check.rows], held, offsets, law)._replace(
-        prior_weight=constants.accuracy_prior
-    )
+    labels = held_out_labels(y[check.rows], held, offsets, law, constants.accuracy_prior)
     rates = hit_rates(labels, shares, own.mean(), rng)
     both = np.append(own, rng.binomial(len(probs), rates) / len(probs)).clip(0, 1)
     return row | interval_scores("hit", *np.quantile(both, [0.05, 0.95]), row["accuracy"] / 100)

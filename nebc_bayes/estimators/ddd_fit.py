@@ -83,7 +83,7 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
         offsets = design_offsets(
             design.offsets, pull, y, check, audit, num_draws, options.seed, options.constants
         )
-    labels = _held_out(design, y, check, audit, offsets if known is None else None)
+    labels = _held_out(design, y, check, options, offsets if known is None else None)
     design = design if known is None else design._replace(offsets="known")
 
     draws = with_offsets(base.draws, offsets)
@@ -152,16 +152,18 @@ def _design(
 
 
 def _held_out(
-    design: Design, y: np.ndarray, check: LabelCheck, audit: np.ndarray, offsets: np.ndarray | None
+    design: Design, y: np.ndarray, check: LabelCheck, options: Options, offsets: np.ndarray | None
 ) -> HeldOutLabels | None:
     if design.offsets == "none":
         return None
     size = y.max() + 1 if offsets is None else offsets.shape[1]
     probs = np.zeros((0, size)) if check.probs is None else check.probs
-    kept = audit[check.rows] if design.offsets == "audit" else slice(None)
+    kept = options.audit[check.rows] if design.offsets == "audit" else slice(None)
     picked = "random" if design.offsets == "audit" else str(design.name)
     offsets = np.zeros((1, probs.shape[1])) if offsets is None else offsets
-    return held_out_labels(y[check.rows][kept], probs[kept], offsets, picked)
+    return held_out_labels(
+        y[check.rows][kept], probs[kept], offsets, picked, options.constants.accuracy_prior
+    )
 
 
 def _offset_note(design: Design) -> tuple[str, ...]:

@@ -15,8 +15,7 @@ class HeldOutLabels(NamedTuple):
     classes: Int[np.ndarray, " n"]
     probs: Float[np.ndarray, "n K"]  # as the fit would give them, were the row unlabelled
     design: str  # "random" if they are a sample of the unlabelled rows, "per_class" or "chosen"
-    # In labels: the prior weight of the model's own estimate in the Beta law of the accuracy.
-    prior_weight: float = 2.0
+    prior_weight: float  # in labels: that of the model's own estimate in the accuracy's Beta law
 
     @property
     def hits(self) -> np.ndarray:
@@ -24,9 +23,13 @@ class HeldOutLabels(NamedTuple):
 
 
 def held_out_labels(
-    classes: np.ndarray, probs: np.ndarray, offsets: Float[np.ndarray, "draws K"], design: str
+    classes: np.ndarray,
+    probs: np.ndarray,
+    offsets: Float[np.ndarray, "draws K"],
+    design: str,
+    prior_weight: float,
 ) -> HeldOutLabels:
     kept = np.sort(np.random.default_rng(0).permutation(len(classes))[:_MAX_LABELS])
     some = offsets[np.linspace(0, len(offsets) - 1, _NUM_OFFSETS).astype(int)]
     mean = sum(tilt(probs[kept].T[None], offset[None])[0].T for offset in some) / len(some)
-    return HeldOutLabels(classes[kept], np.asarray(mean, np.float32), design)
+    return HeldOutLabels(classes[kept], np.asarray(mean, np.float32), design, prior_weight)

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 
 class Constants(NamedTuple):
-    # Labels picked per class, or chosen. Both values hold at 5 labels a class.
-    em_steps: float = 2.0  # on the class prior
-    spread: float = 0.8  # the standard deviation of an offset
-    steps_growth: float = 0.5  # the powers of the labels per class by which they change
-    spread_decay: float = 0.3
+    # Labels picked per class, or chosen. The values hold at 5 labels a class.
+    em_steps: float = 8.0  # on the class prior
+    em_spread: float = 0.7  # the standard deviation of a factor on EM's offset, around 1
+    spread: float = 0.7  # that of each class's own offset
+    decay: float = 0.3  # the spreads shrink, and the steps grow, by this power of the labels
+    even_odds: float = 1.0  # the prior odds that the classes are about equal in size
+    even_error: float = 0.25  # the usual error of the predicted log shares, if they are
     # Random labels.
+    widening: float = 1.1  # of the bootstrap, as held-out predictions share their other labels
     unseen_errors: float = 2.0  # the weight, in labels, of errors that no label has shown
     largest_offset: float = 4.0
     # The weight, in labels, of the model's own estimate in the Beta law of the accuracy.

@@ -50,7 +50,7 @@ def _newton(
         step = 0.6 * np.log(shares / found) * found / np.maximum(slope, 1e-6 * found)
         reach = np.where(step * last < 0, reach / 2, np.minimum(1.2 * reach, 2))
         step = (offsets + step.clip(-reach, reach)).clip(-limit, limit) - offsets
-        if ((np.abs(found - shares) < tolerance) | (np.abs(step) < 1e-3 * reach)).all():
+        if ((np.abs(found - shares) < tolerance) | (np.abs(step) < 1e-6)).all():
             break
         offsets, last = offsets + step, step
         probs *= np.exp(step, dtype=np.float32)[:, :, None]

@@ -1,18 +1,25 @@
 """Offsets when the labels show what each class looks like, and not its share.
 
 The base has the labels' mix of classes as its prior. A few EM steps move that prior towards the
-unlabelled rows' (Saerens, Latinne and Decaestecker). Run to the end, EM would follow the base's
-errors as well, so it stops early, and normal noise stands for what remains unknown.
+unlabelled rows' (Saerens, Latinne and Decaestecker), and normal noise stands for what remains
+unknown. EM also magnifies the base's own errors, which harms a table whose classes are equal in
+size. So some draws take them to be equal, as many as the predicted shares make plausible.
 """
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import expit
 
-from nebc_bayes.bases.draws import mean_probs
+from nebc_bayes.bases.draws import TabulatedBase, mean_probs
 from nebc_bayes.shares.constants import Constants
+from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.sources import Sources
 
 _REFERENCE = 5  # labels per class, at which the constants are stated
+_MOST_EVEN = 0.8  # of the draws; the rest keep an interval's tails
+_MOST_EVIDENCE = 3  # classes' worth; their errors are far from independent
+_EVEN_LIMIT = 1.5  # on an offset towards equal classes, so that clear clusters keep their sizes
+_EVEN_SPREAD = 0.3  # of the usual spread
 
 
 def per_class_offsets(
@@ -22,12 +29,26 @@ def per_class_offsets(
     rng: np.random.Generator,
     constants: Constants,
 ) -> Float[np.ndarray, "draws K"]:
-    wealth = counts.mean() / _REFERENCE
-    steps = constants.em_steps * wealth**constants.steps_growth
-    center = em_offset(mean_probs(sources.base), sources.weights, counts, steps)
-    noise = rng.standard_normal((-(-num_draws // 2), len(counts)))
-    noise *= constants.spread * wealth**-constants.spread_decay
-    return center + np.concatenate([noise, -noise])[:num_draws]
+    """Return offsets in antithetic pairs, as the base's draws are."""
+    probs, weights, size = mean_probs(sources.base), sources.weights, len(counts)
+    shrink, pairs = (counts.mean() / _REFERENCE) ** -constants.decay, -(-num_draws // 2)
+    noise = shrink * rng.standard_normal((pairs, size + 1))
+    noise = np.stack([noise, -noise])
+    own, along = constants.spread * noise[..., 1:], constants.em_spread * noise[..., :1]
+    offsets = (1 + along) * em_offset(probs, weights, counts, constants.em_steps / shrink) + own
+
+    chance = _chance_of_even(weights @ probs, constants.even_odds, shrink * constants.even_error)
+    even, equal = rng.permutation(pairs) < chance * pairs, np.full((1, size), 1 / size)
+    center = matching_offsets(TabulatedBase(probs[None]), weights, equal, limit=_EVEN_LIMIT)
+    offsets[:, even] = center + _EVEN_SPREAD * own[:, even]
+    return offsets.reshape(-1, size)[:num_draws]
+
+
+def _chance_of_even(shares: Float[np.ndarray, " K"], odds: float, error: float) -> float:
+    """Predicted log shares that vary by less than `error` speak for equal classes."""
+    unevenness = np.log(shares + 1e-9).var(ddof=1) / error**2
+    evidence = min(len(shares) - 1, _MOST_EVIDENCE) * (1 - unevenness) / 2
+    return _MOST_EVEN * float(expit(np.log(odds) + evidence))
 
 
 def em_offset(

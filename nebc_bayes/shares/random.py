@@ -25,6 +25,7 @@ def random_offsets(
     constants: Constants,
 ) -> Float[np.ndarray, "draws K"]:
     errors = bootstrap_errors(residuals, constants.unseen_errors, num_draws, rng)
+    errors += (constants.widening - 1) * (errors - errors.mean(axis=0))
     predicted = sources.weights @ mean_probs(sources.base) + 1e-6
     shares = np.maximum(predicted + errors, _SMALLEST_SHARE * predicted)
     shares /= shares.sum(axis=1, keepdims=True)

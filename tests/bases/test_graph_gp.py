@@ -4,12 +4,10 @@ import scipy.sparse as sp
 from scipy import optimize, stats
 
 from nebc_bayes.bases import graph_gp
-from nebc_bayes.bases.draws import LinearBase, TabulatedBase, draw_of, mean_probs, with_offsets
 from nebc_bayes.bases.evidence import fit_variances
 from nebc_bayes.bases.graph_features import GraphFeatures
 from nebc_bayes.bases.held_out import own_label_probability
-from nebc_bayes.shares.matching import matching_tilts
-from tests.oracles import SIGMA, B, exact_marginals
+from tests.oracles import B, exact_marginals
 
 RNG = np.random.default_rng(0)
 VALUES = np.column_stack([RNG.standard_normal((30, 4)), np.ones(30)])
@@ -62,13 +60,3 @@ def test_held_out_probability_is_exact_for_two_labels_under_a_flat_base():
     )
     expected = exact_marginals(B, sigma, np.array([-1, 0, -1, -1, -1]), 0.3)[0, 0]
     assert found[0, 0] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    "base", [TabulatedBase(SIGMA[None]), LinearBase(VALUES, 3 * RNG.standard_normal((3, 5, 2)))]
-)
-def test_every_tilted_draw_has_the_given_proportions(base):
-    matched = with_offsets(base, matching_tilts(base, np.array([0.15, 0.85])))
-    draws = np.array([draw_of(matched, number) for number in range(base.num_draws)])
-    np.testing.assert_allclose(draws.mean(axis=1)[:, 0], 0.15, atol=1e-3)
-    np.testing.assert_allclose(mean_probs(matched), draws.mean(axis=0))

@@ -1,0 +1,175 @@
+"""Measure how often the intervals hold, with each table left out of the offsets' constants."""
+
+import argparse
+import json
+import warnings
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import nebc_bayes as nb
+from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
+from benchmarks.intervals.scores import binomial_width, interval_scores
+from benchmarks.intervals.tune import LEFT_OUT
+from benchmarks.metrics import scores
+from benchmarks.report import PAGE, publish
+from nebc_bayes.bases.draws import mean_probs
+from nebc_bayes.shares import constants
+
+QUOTA = 40
+MAIN = {"5pc": 3, "100r": 3, "400r": 3}
+OTHER = {"1pc": 1, "30pc": 1, "quota": 2, "chosen": 2}
+
+
+def measure(model, truth, sample):
+    """Score a fit. `sample` has the rows from which a binomial interval would be taken."""
+    posterior, hidden, size = model.posterior_, model.rows_.y < 0, truth.max() + 1
+    counts, accuracy = (
+        posterior.class_count_intervals() / hidden.sum(),
+        posterior.expected_accuracy(),
+    )
+    true, row = truth[hidden], scores(posterior.proba[hidden], truth[hidden])
+    shares = np.bincount(true, minlength=size) / len(true)
+    row |= interval_scores("count", counts["lower"], counts["upper"], shares)
+    row |= interval_scores("hit", accuracy["lower"], accuracy["upper"], row["accuracy"] / 100)
+    row["binomial"] = binomial_width(truth[sample], size, len(true) + len(sample))
+    row["design"] = model.label_design_
+    row["even"] = np.bincount(truth).max() < 1.5 * np.bincount(truth).min()
+
+    for name, base in ("with", posterior.problem.base), ("without", model.record_.base.draws):
+        walked = (posterior.problem.walk @ mean_probs(base))[hidden]
+        row |= {f"{score} {name}": value for score, value in scores(walked, true).items()}
+    rarest = true == np.where(shares > 0, shares, 1).argmin()
+    kinds = {"ordinary": {}, "per class": {"per_class": True}}
+    if posterior.held_out.design != "chosen" and len(posterior.held_out.classes) >= 9:
+        kinds["calibrated"] = {"calibrated": True}
+    for name, options in kinds.items():
+        sets = posterior.prediction_sets(**options)[hidden]
+        covered = 100 * sets[np.arange(len(true)), true]
+        row |= {f"{name} all": covered.mean(), f"{name} rarest": covered[rarest].mean()}
+        row[f"{name} size"] = sets.sum(axis=1).mean()
+    return row
+
+
+def labels_of(truth, cell, trial):
+    """Return the labelled rows, or None where the table cannot have this cell."""
+    sizes, rng = np.bincount(truth), np.random.default_rng(trial)
+    if cell != "quota":
+        too_few = cell.endswith("pc") and sizes.min() < 1.5 * int(cell[:-2])
+        return None if too_few else draw_labels(truth, cell, trial)
+    if len(sizes) < 3 or np.sort(sizes)[1] < 1.5 * QUOTA:
+        return None
+    members = [rng.permutation(np.flatnonzero(truth == k)) for k in range(len(sizes))]
+    return np.concatenate([rows[:QUOTA] for rows in members])
+
+
+def trial_rows(X, truth, cells):
+    model = nb.DDDClassifier()
+    for cell, trials in cells.items():
+        for trial in range(trials):
+            model.set_params(random_state=trial, label_design="auto")
+            if cell == "chosen":
+                yield from chosen_and_audited(model, X, truth, trial)
+                continue
+            kept = np.arange(len(truth))
+            if cell == "quota":  # one class keeps a quarter of the quota's rows
+                kept = np.delete(kept, np.flatnonzero(truth == trial)[QUOTA // 4 :])
+            if (rows := labels_of(truth[kept], cell, trial)) is not None:
+                model.fit(X[kept], keep_labels(truth[kept], rows))
+                yield {"cell": cell, **measure(model, truth[kept], rows)}
+
+
+def chosen_and_audited(model, X, truth, trial):
+    """3 labels a class, 45 more in three rounds of `rows_to_label`, and then an audit of 80."""
+    rows = draw_labels(truth, "3pc", trial)
+    model.set_params(label_design="chosen").fit(X, keep_labels(truth, rows))
+    for _ in range(3):
+        rows = np.append(rows, model.rows_to_label(15))
+        model.fit(X, keep_labels(truth, rows))
+    yield {"cell": "chosen", **measure(model, truth, rows)}
+    audit = model.rows_to_audit(80)
+    if len(rows) + 100 < len(truth):
+        mask = np.isin(np.arange(len(truth)), audit)
+        model.fit(X, keep_labels(truth, np.append(rows, audit)), audit=mask)
+        yield {"cell": "audit", **measure(model, truth, audit)}
+
+
+def run(tables, cells):
+    left_out, found = json.loads(LEFT_OUT.read_text()), []
+    for name, (X, truth) in tables:
+        own = constants.CONSTANTS._replace(**left_out.get(name, {}))
+        with (
+            mock.patch.object(constants, "CONSTANTS", own),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            found += [{"table": name, **row} for row in trial_rows(X, truth, cells)]
+    return pd.DataFrame(found)
+
+
+def intervals_table(found):
+    def line(rows):
+        mean = rows.mean(numeric_only=True)
+        designs = rows["design"].value_counts(normalize=True)
+        return {
+            "Fits": len(rows),
+            "Design taken": f"{designs.index[0]} {designs.iloc[0]:.0%}",
+            "Counts: coverage %": f"{mean['count coverage']:.1f}",
+            "score": f"{mean['count score']:.3f}",
+            "width / binomial": f"{mean['count width'] / mean['binomial']:.2f}",
+            "Accuracy: coverage %": f"{mean['hit coverage']:.1f}",
+            "score ": f"{mean['hit score']:.3f}",
+        }
+
+    lines = {f"`{cell}`": line(rows) for cell, rows in found.groupby("cell", sort=False)}
+    return pd.DataFrame(lines).T.to_markdown(disable_numparse=True)
+
+
+def cost_table(found):
+    groups = found.assign(even=found["even"].map({True: "even", False: "uneven"}))
+    mean = groups.groupby(["cell", "even"], sort=False).mean(numeric_only=True).sort_index()
+    pairs = {
+        title: [
+            f"{r[f'accuracy {name}']:.1f} / {r[f'log loss {name}']:.3f}" for _, r in mean.iterrows()
+        ]
+        for title, name in [("Without offsets", "without"), ("With them", "with")]
+    }
+    return pd.DataFrame(
+        pairs, [f"`{cell}`, {even} classes" for cell, even in mean.index]
+    ).to_markdown()
+
+
+def sets_table(found):
+    mean = found.groupby("cell", sort=False).mean(numeric_only=True)
+    columns = {
+        kind: [
+            f"{r[f'{kind} all']:.1f} / {r[f'{kind} rarest']:.1f} / {r[f'{kind} size']:.2f}"
+            for _, r in mean.iterrows()
+        ]
+        for kind in ("ordinary", "calibrated", "per class")
+    }
+    return pd.DataFrame(columns, [f"`{cell}`" for cell in mean.index]).to_markdown()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["main", "other", "further", "pbmc"], nargs="+")
+    parser.add_argument("--data", help="the folder that holds pbmc.npz")
+    parser.add_argument("--write", action="store_true", help="update docs/intervals.md")
+    arguments = parser.parse_args()
+    for part in arguments.part:
+        if part == "pbmc":
+            found = run([("pbmc", load_pbmc(arguments.data))], {"3pc": 10})
+        else:
+            names = FURTHER if part == "further" else PRACTICE
+            cells = {"main": MAIN, "other": OTHER, "further": {"5pc": 3, "100r": 3}}[part]
+            found = run(((name, load(name)) for name in names), cells)
+        tables = {part: intervals_table(found)}
+        if part == "main":
+            tables |= {"cost": cost_table(found), "sets": sets_table(found)}
+        for name, text in tables.items():
+            publish(name, text, arguments.write, PAGE.with_name("intervals.md"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Fit nebc_bayes/shares/constants.py on the practice tables, and again with each left out.
+
+    python -m benchmarks.intervals.tune
+
+Each stage searches a grid for its own constants, with the others as they stand. The constants
+that each table gets when it is left out go to left_out.json, from which the benchmark takes them.
+"""
+
+import argparse
+import itertools
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.data import PRACTICE
+from benchmarks.intervals.cases import cases, try_constants
+from nebc_bayes.shares.constants import CONSTANTS
+
+LEFT_OUT = Path(__file__).with_name("left_out.json")
+# Cells with their trials, the interval that is judged, and the grid.
+STAGES = [
+    (
+        {"5pc": 3},
+        "count",
+        {
+            "em_steps": [4.0, 8.0],
+            "em_spread": [0.6, 1.0],
+            "spread": [0.6, 0.75],
+            "even_odds": [0.5, 1.0],
+            "even_error": [0.2, 0.3],
+        },
+    ),
+    ({"1pc": 1, "30pc": 1}, "count", {"decay": [0.0, 0.15, 0.3, 0.45]}),
+    (
+        {"100r": 3, "400r": 1},
+        "count",
+        {"widening": [1.0, 1.12, 1.25], "unseen_errors": [1.0, 2.0], "largest_offset": [2.0, 4.0]},
+    ),
+    ({"5pc": 3, "100r": 1}, "hit", {"accuracy_prior": [0.0, 2.0, 6.0]}),
+]
+
+
+def best(table, interval):
+    """Minimise the interval score and the log loss, and pay for each point of lost coverage."""
+    mean = table.groupby("candidate").mean(numeric_only=True)
+    shortfall = (90 - mean[f"{interval} coverage"]).clip(lower=0)
+    return (mean[f"{interval} score"] * (1 + 0.02 * shortfall) + 2 * mean["log loss"]).idxmin()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "--cache", help="a folder to keep the fits in; empty it if the base changes"
+    )
+    cache, fitted, left_out = parser.parse_args().cache, {}, {name: {} for name in PRACTICE}
+    for cells, interval, grid in STAGES:
+        fits = [
+            case for cell, trials in cells.items() for case in cases(PRACTICE, cell, trials, cache)
+        ]
+        candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
+        table = pd.DataFrame(
+            {"candidate": number, "table": case.name}
+            | try_constants(case, CONSTANTS._replace(**fitted | candidate))
+            for number, candidate in enumerate(candidates)
+            for case in fits
+        )
+        fitted |= candidates[best(table, interval)]
+        for name, constants in left_out.items():
+            constants |= candidates[best(table[table["table"] != name], interval)]
+        means = table.groupby("candidate").mean(numeric_only=True).round(3)
+        print(pd.DataFrame(candidates).join(means).to_string(), fitted, sep="\n", flush=True)
+    lines = (f" {json.dumps(name)}: {json.dumps(values)}" for name, values in left_out.items())
+    LEFT_OUT.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()

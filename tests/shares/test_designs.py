@@ -1,0 +1,198 @@
+"""Each design's intervals on simulated tables, and the answers that follow from a design."""
+
+import functools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binom
+
+import nebc_bayes as nb
+from tests.data.format1.make import FOLDER
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+SIZE, TRIALS = 600, 24
+
+
+def simulate(seed):
+    """Two overlapping classes, of which the second has a share between 10% and 35%."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(SIZE) < rng.uniform(0.1, 0.35)).astype(int)
+    return rng.normal(size=(SIZE, 2)) + np.outer(truth, [2.2, 0]), truth, rng
+
+
+def pick(how, X, truth, rng):
+    if how == "random":
+        return rng.choice(SIZE, 60, replace=False)
+    if how == "per_class":
+        return np.concatenate([rng.choice(np.flatnonzero(truth == k), 15, False) for k in (0, 1)])
+    nearness = np.exp(-4 * (X[:, 0] - 1.4) ** 2)  # to the boundary, as a search for hard rows goes
+    return rng.choice(SIZE, 40, replace=False, p=nearness / nearness.sum())
+
+
+def fit(X, truth, rows, audit=None, **options):
+    y = np.where(np.isin(np.arange(SIZE), rows), truth, -1)
+    return nb.DDDClassifier(num_samples=200, num_chains=1, **options).fit(X, y, audit=audit)
+
+
+@functools.cache
+def trials(how, design, audited=0):
+    """Return how often the intervals for the count and the accuracy held, and the first's width."""
+    found = []
+    for seed in range(TRIALS):
+        X, truth, rng = simulate(seed)
+        rows, audit = pick(how, X, truth, rng), np.zeros(SIZE, bool)
+        audit[rng.choice(np.setdiff1d(np.arange(SIZE), rows), audited, replace=False)] = True
+        rows = np.append(rows, np.flatnonzero(audit))
+        model = fit(X, truth, rows, audit, label_design=design, random_state=seed)
+        shares, accuracy = (
+            model.posterior_.class_shares().loc[1],
+            model.posterior_.expected_accuracy(),
+        )
+        right = np.delete(model.transduction_ == truth, rows).mean()
+        held = [
+            i["lower"] <= t <= i["upper"] for i, t in [(shares, truth.mean()), (accuracy, right)]
+        ]
+        found.append([*held, shares["upper"] - shares["lower"]])
+    return np.sum(found, axis=0)
+
+
+FEWEST = binom.ppf(0.002, TRIALS, 0.9)  # a 90% interval holds less often in one run of 500
+
+
+@pytest.mark.parametrize("design", ["random", "per_class", "chosen"])
+def test_intervals_hold_under_the_right_design(design):
+    assert min(trials(design, design)[:2]) >= FEWEST
+
+
+def test_intervals_fail_under_the_wrong_design():
+    assert trials("per_class", "random")[0] < FEWEST
+
+
+def test_an_audit_keeps_intervals_valid_and_narrows_them():
+    *held, width = trials("chosen", "chosen", audited=80)
+    assert min(held) >= FEWEST
+    assert width < 0.75 * trials("chosen", "chosen")[2]
+
+
+@functools.cache
+def fitted(how, **options):
+    X, truth, rng = simulate(0)
+    return fit(X, truth, pick(how, X, truth, rng), **options)
+
+
+@pytest.mark.parametrize("design", ["random", "per_class", "chosen"])
+def test_probabilities_counts_and_draws_agree(design):
+    model = fitted(design, label_design=design)
+    counts, table = model.posterior_.class_counts(), model.results()
+    expected = table.loc[table["given"].isna(), "p_1"].sum()
+    assert model.posterior_.class_count_intervals()["mean"][1] == pytest.approx(expected)
+    assert abs(counts[:, 1].mean() - expected) < 4 * counts[:, 1].std() / np.sqrt(len(counts))
+    assert model.label_design_ == design
+    assert model.design_note() in model.summary()
+
+
+@pytest.mark.parametrize("design", ["random", "per_class"])
+def test_auto_says_what_it_assumed(design):
+    assert fitted(design).label_design_ == design
+    assert "label_design" in fitted(design).design_note()
+
+
+def test_auto_leaves_a_fixed_base_exact():
+    model = fitted("per_class", base="uniform")
+    problem = model.posterior_.problem
+    plain = nb.sample_posterior(problem.walk, np.full((SIZE, 2), 0.5), problem.y, model.alpha_)
+    assert_allclose(model.posterior_.proba, plain.proba, atol=1e-3)
+    assert "stays exact" in model.design_note()
+
+
+def test_known_proportions_are_those_of_all_rows_and_reach_the_label_checks():
+    plain, known = fitted("per_class"), fitted("per_class", class_proportions=(0.85, 0.15))
+    assert_allclose(known.posterior_.class_shares()["mean"], [0.85, 0.15], atol=0.005)
+    before, after = (
+        m.suspect_labels().groupby("given")["label_doubt"].mean() for m in (plain, known)
+    )
+    assert after[1] > before[1]
+    assert after[0] < before[0]
+
+
+def test_proportions_that_the_labels_exceed_are_pointed_out():
+    with pytest.warns(nb.DataWarning, match=r"allows fewer rows of \[1\]"):
+        fitted("per_class", class_proportions=(0.99, 0.01))
+
+
+def test_shares_by_group_come_from_the_joint_draws():
+    posterior, X = fitted("random").posterior_, simulate(0)[0]
+    side = np.where(X[:, 0] > 1, "right", "left")
+    draws = posterior.labels.reshape(-1, SIZE) == 1
+    gap = draws[:, side == "right"].mean(axis=1) - draws[:, side == "left"].mean(axis=1)
+    found = posterior.class_shares(by=pd.Series(side), versus="left").loc["right", 1]
+    assert_allclose(
+        found[["lower", "upper"]], np.quantile(gap, [0.05, 0.95], method="inverted_cdf")
+    )
+    assert found["p_greater"] == 1
+    assert_allclose(posterior.class_shares(by=["all"] * SIZE), posterior.class_shares())
+    with pytest.raises(ValueError, match="one of the groups"):
+        posterior.class_shares(by=side, versus="middle")
+    with pytest.raises(ValueError, match="each of the 600 fitted rows"):
+        posterior.class_shares(by=side[1:])
+
+
+def test_sets_cover_a_rare_class_and_shrink_where_labels_allow():
+    found = []
+    for seed in range(12):
+        X, truth, rng = simulate(seed)
+        rows = rng.choice(SIZE, 200, replace=False)
+        posterior, rest = fit(X, truth, rows).posterior_, np.delete(np.arange(SIZE), rows)
+        each, small, plain = (
+            posterior.prediction_sets(**options)[rest]
+            for options in ({"per_class": True}, {"calibrated": True}, {})
+        )
+        rare, covered = each[truth[rest] == 1, 1], small[np.arange(len(rest)), truth[rest]]
+        found.append([rare.mean(), covered.mean(), plain.sum() - small.sum()])
+    mean, error = np.mean(found, axis=0), np.std(found, axis=0) / np.sqrt(len(found))
+    assert (mean[:2] > 0.9 - 3 * error[:2]).all()
+    assert mean[2] > 3 * error[2]
+
+
+def test_chosen_labels_cannot_calibrate_sets():
+    with pytest.raises(ValueError, match="rows_to_audit"):
+        fitted("chosen", label_design="chosen").posterior_.prediction_sets(calibrated=True)
+
+
+def test_an_audit_is_drawn_from_the_unlabelled_rows_and_sized_for_a_width():
+    model, (X, truth, _) = fitted("per_class"), simulate(0)
+    count, labelled = model.audit_size(0.1)["class_shares"], np.flatnonzero(model.rows_.y >= 0)
+    rows = model.rows_to_audit(count)
+    assert len(set(rows) - set(labelled)) == count
+    assert_array_equal(rows[:5], model.rows_to_audit(5))
+    audited = fit(X, truth, [*labelled, *rows], np.isin(np.arange(SIZE), rows))
+    shares = audited.posterior_.class_shares().loc[1]
+    assert 0.05 < shares["upper"] - shares["lower"] < 0.12
+    assert f"{count} audited rows" in audited.design_note()
+
+
+def test_bad_audits_and_designs_name_the_remedy():
+    X, truth, rng = simulate(0)
+    rows = pick("random", X, truth, rng)
+    with pytest.raises(ValueError, match="np.isin"):
+        fit(X, truth, rows, rows)
+    with pytest.warns(nb.DataWarning, match="540 of the 600 audited rows have no label"):
+        fit(X, truth, rows, np.ones(SIZE, bool))
+    with pytest.raises(ValueError, match="label_design must be one of"):
+        fit(X, truth, rows, label_design="stratified")
+
+
+def test_a_design_survives_storage_and_an_old_model_has_none(tmp_path):
+    model = fitted("per_class")
+    nb.save(model, tmp_path / "model.nc")
+    for copy in nb.load(tmp_path / "model.nc"), pickle.loads(pickle.dumps(model)):
+        assert copy.design_note() == model.design_note()
+        assert_allclose(copy.posterior_.expected_accuracy(), model.posterior_.expected_accuracy())
+    old = nb.load(FOLDER / "graph_gp_dense.nc")
+    assert old.label_design_ is None
+    assert "assumed no design" in old.summary()

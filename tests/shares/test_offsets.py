@@ -1,0 +1,92 @@
+"""The offsets against closed forms and other solvers."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from scipy.special import logsumexp, softmax
+
+from nebc_bayes.bases.draws import LinearBase, OffsetBase, TabulatedBase
+from nebc_bayes.shares.design import detect
+from nebc_bayes.shares.matching import matching_offsets
+from nebc_bayes.shares.per_class import em_offset
+from nebc_bayes.shares.random import bootstrap_errors
+from nebc_bayes.shares.sources import sources
+from tests.oracles import SIGMA, B, exact_marginals
+
+
+@given(st.integers(0, 99), st.integers(2, 6), st.sampled_from([0.3, 2.0, 5.0]))
+def test_every_draw_has_its_shares_after_matching(seed, size, sharpness):
+    rng = np.random.default_rng(seed)
+    base = LinearBase(rng.normal(size=(60, 3)), sharpness * rng.normal(size=(3, 3, size)))
+    weights, shares = rng.dirichlet(np.ones(60)), rng.dirichlet(np.full(size, 4), 3)
+    matched = OffsetBase(base, matching_offsets(base, weights, shares))
+    assert_allclose(matched.at(np.arange(3)) @ weights, shares, atol=2e-3)
+
+
+def test_matching_minimises_the_dual_of_the_divergence():
+    logits, shares = np.random.default_rng(0).normal(size=(40, 3)), np.array([0.7, 0.2, 0.1])
+    best = optimize.minimize(lambda t: logsumexp(logits + t, axis=1).mean() - shares @ t, shares).x
+    base = TabulatedBase(softmax(logits, axis=1)[None])
+    found = matching_offsets(base, np.ones(40), shares[None], tolerance=1e-6)[0]
+    assert_allclose(found - found.mean(), best - best.mean(), atol=1e-3)
+
+
+def test_em_run_to_the_end_maximises_the_likelihood_of_the_unlabelled_rows():
+    x = np.random.default_rng(0).normal(np.where(np.arange(400) < 80, 1.0, -1.0))
+    probs = softmax(np.column_stack([x, -x]), axis=1)
+    best = optimize.minimize_scalar(lambda p: -np.log(probs @ [p, 1 - p]).sum(), bounds=(0, 1)).x
+    offset = em_offset(probs, np.ones(400), np.array([5, 5]), steps=200)
+    assert softmax(offset)[0] == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize(("ones", "size"), [(3, 20), (900, 6_000)])
+def test_the_bootstrap_of_bare_labels_is_the_beta_posterior(ones, size):
+    residuals = np.eye(2)[(np.arange(size) >= ones).astype(int)] - 0.5
+    draws = bootstrap_errors(residuals, 2.0, 2_000, np.random.default_rng(0))[:, 0] + 0.5
+    assert stats.kstest(draws, stats.beta(ones + 1, size - ones + 1).cdf).pvalue > 1e-3
+
+
+def test_sources_give_the_exact_shares_for_one_label_under_a_flat_base():
+    sigma, y = np.full_like(SIGMA, 0.5), np.array([0, -1, -1, -1, -1])
+    pull = sources(TabulatedBase(sigma[None]), sp.csr_array(B), y, 0.3)
+    expected = exact_marginals(B, sigma, y, 0.3)[1:].mean(axis=0)
+    assert_allclose(pull.weights @ sigma + pull.copied, expected)
+
+
+RING = sp.csr_array(sum(np.roll(np.eye(600), k, axis=1) for k in (-2, -1, 1, 2)))
+
+
+def design_of(rows, classes, held_out=None, unlabelled=None):
+    y = np.full(600, -1)
+    y[rows] = classes
+    return detect(y, RING, held_out, unlabelled).name
+
+
+@pytest.mark.parametrize(
+    "counts", [(5, 5), (1, 1, 1), (10, 10, 3), (8, 8, 8, 8, 1, 2, 3, 4), (20, 21, 19, 20, 22)]
+)
+def test_even_counts_and_quotas_are_per_class(counts):
+    classes = np.repeat(np.arange(len(counts)), counts)
+    assert design_of(5 * np.arange(len(classes)), classes) == "per_class"
+
+
+def test_a_run_of_neighbours_and_a_set_of_hard_rows_are_chosen():
+    classes, sure = np.repeat([0, 1], [30, 10]), np.tile([[0.95, 0.05], [0.05, 0.95]], (100, 1))
+    assert design_of(np.arange(40), classes) == "chosen"
+    assert design_of(15 * np.arange(40), classes, 0.4 + sure[:40] / 5, sure) == "chosen"
+    assert design_of(15 * np.arange(40), classes, sure[:40], sure) == "random"
+
+
+def test_random_labels_are_seldom_taken_for_others():
+    rng = np.random.default_rng(0)
+    probs = rng.dirichlet([2, 0.6, 0.4], 600)
+    truth = np.array([rng.choice(3, p=p) for p in probs])
+    samples = (rng.choice(600, 60, replace=False) for _ in range(200))
+    names = [
+        design_of(rows, truth[rows], probs[rows], np.delete(probs, rows, 0)) for rows in samples
+    ]
+    assert names.count("random") >= 190
