@@ -1,5 +1,6 @@
 """`fit` and `predict`. Each takes the flags and the list in which the run's warnings gather."""
 
+import math
 import shlex
 import sys
 from argparse import Namespace
@@ -14,13 +15,15 @@ from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, streaming, writing
 from nebc_bayes.cli.formats import MAX_COLUMNS
-from nebc_bayes.cli.replies import holds_answers
+from nebc_bayes.cli.replies import holds_unsaved_answers
 from nebc_bayes.cli.result import write_result
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.encoding import vector_columns
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd import DDDClassifier
+
+_SMALL_FILE = 10**6  # bytes; nobody labels more by hand, and a large output is slow to read
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
@@ -29,6 +32,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
     sampled = streaming.read_sample(args) if streaming.should_sample(args) else None
     data = intake.for_fitting(args, sampled and sampled.table)
     assert data.labels is not None
+    _protect_answers(args, data)
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
     num_classes = len(args.classes) or data.labels.nunique()
     if args.out:
@@ -186,16 +190,22 @@ def _write_fit(
 
 
 def _check_loop(args: Namespace) -> None:
-    if not args.next:
-        if args.audit:
-            raise ValueError("--audit needs a file for its rows. Name one with --next.")
-        return
-    writing.check_format(args.next, "--next")
-    if args.next.is_file() and args.next != args.table and holds_answers(args.next, args.label):
-        raise ValueError(
-            f"--next would overwrite {args.next}, which holds answers. Keep it under --answers, "
-            f"and give --next a new name."
-        )
+    if args.next:
+        writing.check_format(args.next, "--next")
+    elif args.audit:
+        raise ValueError("--audit needs a file for its rows. Name one with --next.")
+
+
+def _protect_answers(args: Namespace, data: intake.Intake) -> None:
+    """Labels cost a person's time, so their only copy is never replaced."""
+    assert data.labels is not None
+    for flag, path, limit in (("--next", args.next, math.inf), ("--out", args.out, _SMALL_FILE)):
+        small = path and path.is_file() and path.stat().st_size < limit
+        if small and holds_unsaved_answers(path, data.table.text[data.own_columns], data.labels):
+            raise ValueError(
+                f"{flag} would overwrite {path}, which holds answers. Keep it under --answers, "
+                f"and give {flag} a new name."
+            )
 
 
 def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> None:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
+from nebc_bayes.answers.groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd import DDDClassifier
@@ -18,6 +19,9 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary())]
     if data.labels.isna().any():
         lines += ["", *_class_counts(model, data.labels, args.level)]
+        lines += _groups(model, data)
+        if args.next or args.answers:
+            lines += ["", *_forecast(model, args.batch, args.level)]
     return lines
 
 
@@ -44,7 +48,7 @@ def _class_counts(model: DDDClassifier, labels: pd.Series, level: float) -> list
 
 
 def _groups(model: DDDClassifier, data: Intake) -> list[str]:
-    groups = model.unlabeled_groups()
+    groups = notable_groups(model.record_)
     if groups.empty:
         return []
     texts = [rule.column for rule in data.rules if rule.kind in ("words", "sentence")]
@@ -64,6 +68,6 @@ def _forecast(model: DDDClassifier, batch: int, level: float) -> list[str]:
         f"({forecast['gain_lower']:.1f} to {forecast['gain_upper']:.1f}) to the expected "
         f"{forecast['accuracy']:.1f}%."
     ]
-    if forecast["gain"] < 100 * _WORTHWHILE:
-        lines.append("That is little, so this is a good time to stop.")
+    if forecast["gain"] < 100 * _WORTHWHILE and notable_groups(model.record_).empty:
+        lines.append("That is little. Stop here, unless you are looking for a rare class.")
     return lines

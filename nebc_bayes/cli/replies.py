@@ -1,5 +1,6 @@
 """`--answers`: the files that `--next` wrote, read back once someone has filled in their labels."""
 
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
@@ -49,13 +50,17 @@ def read_replies(args: Namespace, text: pd.DataFrame, given: pd.Series) -> Repli
     return Replies(labels, chosen, audited, skipped, tuple(new))
 
 
-def holds_answers(path: Path, label: str) -> bool:
-    """Return whether this is a file of `--next` in which a label has been filled in."""
+def holds_unsaved_answers(path: Path, text: pd.DataFrame, labels: pd.Series) -> bool:
+    """Return whether this is a file of `--next` with an answer that is not among the `labels`."""
     try:
-        table = read_table(path, [label, KEY])
-        return bool(table.find(KEY) and (table.text[table.find(label)] != "").any())
+        with warnings.catch_warnings(action="ignore"):
+            table = read_table(path, [str(labels.name), KEY])
+        keys, answers = (table.text[table.find(name)] for name in (KEY, str(labels.name)))
     except (ValueError, OSError):
         return False
+    answers = answers[answers != ""]
+    found, _ = RowKeys(text).find(keys[answers.index], table.text.loc[answers.index, []])
+    return len(found) < len(answers) or labels.reindex(found).tolist() != answers.tolist()
 
 
 def _read_file(
