@@ -74,8 +74,17 @@ def check_nonnegative(matrix: MatrixLike, name: str, square: bool = True) -> sp.
     return result
 
 
-def _check_row_sums(sums: np.ndarray, name: str, remedy: str) -> None:
-    bad = np.argwhere(~(np.abs(sums - 1) <= ROW_SUM_TOLERANCE))
+def _rounding_error(probs: np.ndarray) -> float:
+    """Return how far from 1 a row can sum, given the decimals that the numbers have."""
+    any_format = 0.01  # float16, bfloat16, or three significant digits
+    for decimals in range(1, 6):
+        if np.abs(probs - probs.round(decimals)).max() < 1e-7:
+            return float(np.clip(probs.shape[-1] * 0.5 / 10**decimals, any_format, 0.5))
+    return any_format
+
+
+def _check_row_sums(sums: np.ndarray, name: str, remedy: str, slack: float = 0) -> None:
+    bad = np.argwhere(~(np.abs(sums - 1) <= ROW_SUM_TOLERANCE + slack))
     if bad.size:
         raise ValueError(
             f"Each row of {name} must be a distribution, but row {bad[0][-1]} sums to "
@@ -92,22 +101,25 @@ def check_walk(B: MatrixLike) -> sp.csr_array:
     return walk
 
 
-def check_base_probs(sigma: ArrayLike, num_rows: int) -> Float[np.ndarray, "*draws N K"]:
-    """Return σ, or draws of σ, with rows that sum to 1 to rounding."""
+def check_base_probs(
+    sigma: ArrayLike, num_rows: int, name: str = "sigma"
+) -> Float[np.ndarray, "*draws N K"]:
+    """Return σ, or draws of σ, with rows that sum to 1. They may have been rounded."""
     probs = np.asarray(sigma, dtype=float)
     if probs.ndim not in (2, 3) or probs.shape[-2] != num_rows or 0 in probs.shape:
         raise ValueError(
-            f"sigma must have shape (N, K), or (draws, N, K), with N = {num_rows} rows and one "
+            f"{name} must have shape (N, K), or (draws, N, K), with N = {num_rows} rows and one "
             f"column per class; got shape {probs.shape}."
         )
     bad = np.argwhere(~np.isfinite(probs) | (probs < 0))
     if bad.size:
         raise ValueError(
-            f"sigma must hold finite, non-negative probabilities, but row {bad[0][-2]} has "
+            f"{name} must hold finite, non-negative probabilities, but row {bad[0][-2]} has "
             f"{probs[tuple(bad[0])]}."
         )
     sums = probs.sum(axis=-1)
-    _check_row_sums(sums, "sigma", "Divide each row by its sum.")
+    if not (np.abs(sums - 1) <= ROW_SUM_TOLERANCE).all():
+        _check_row_sums(sums, name, "Divide each row by its sum.", _rounding_error(probs))
     return probs / sums[..., None]
 
 
@@ -128,7 +140,9 @@ def check_label_codes(y: ArrayLike, num_rows: int, num_classes: int) -> Int[np.n
 
 def check_proportions(proportions: ArrayLike, num_classes: int) -> Float[np.ndarray, " K"]:
     values = np.asarray(proportions, dtype=float)
-    if values.shape != (num_classes,) or not (values > 0).all() or abs(values.sum() - 1) > 1e-3:
+    valid = values.shape == (num_classes,) and (values > 0).all()
+    # 0.33 thrice is a rounded third, and 0.5 with 0.6 is a slip.
+    if not valid or not abs(values.sum() - 1) <= min(_rounding_error(values), 0.05) + 1e-9:
         wanted = f" must be {num_classes} positive numbers, one per class, that sum to 1; got "
         raise ValueError(Message(Setting("class_proportions"), wanted, f"{proportions!r}."))
     return values / values.sum()

@@ -5,9 +5,12 @@ JAX is imported where it is used, here and in all that a default fit needs: the 
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -15,6 +18,8 @@ import psutil
 from joblib import cpu_count
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
+
+from nebc_bayes._messages import Message
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,27 +58,51 @@ def _to_numpy(leaf: object) -> object:
     return np.array(leaf) if isinstance(leaf, jax.Array) and not is_traced(leaf) else leaf
 
 
+def num_threads() -> int:
+    """Return the cores that may be used, within the user's limits on BLAS and OpenMP.
+
+    Those are set by OMP_NUM_THREADS and its kin, or by `threadpoolctl.threadpool_limits`.
+    """
+    if allowed := _allowed_threads.get():
+        return allowed
+    return min(cpu_count(), *(pool.num_threads for pool in _thread_pools().lib_controllers), 2**16)
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over all cores. For SciPy's sparse products, which release the GIL but use one core."""
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    """Map over the cores. For SciPy's sparse products, which release the GIL but use one core."""
+    items = list(items)
+    if len(items) < 2 or (count := num_threads()) == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(count) as pool:
         return list(pool.map(function, items))
+
+
+@contextmanager
+def _limited(user_api: str | None) -> Iterator[None]:
+    token = _allowed_threads.set(num_threads())  # our own limit must not pass for the user's
+    try:
+        with _thread_pools().limit(limits=1, user_api=user_api):
+            yield
+    finally:
+        _allowed_threads.reset(token)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread, for matrices too small to gain and beside threads of our own."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _limited("blas"):
         yield
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Hold BLAS and OpenMP to one thread. OpenMP's limit binds the calling thread alone."""
-    with _thread_pools().limit(limits=1):
+    with _limited(None):
         yield
 
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding the libraries is slow
+_allowed_threads: ContextVar[int] = ContextVar("allowed_threads", default=0)
 
 
 def blocks(length: int, size: int) -> list[slice]:
@@ -95,11 +124,34 @@ def next_power_of_two(number: float) -> int:
     return 1 << (max(int(np.ceil(number)), 1) - 1).bit_length()
 
 
+def memory_limit() -> int:
+    """Return the bytes that the machine, its container and `ulimit` allow."""
+    limits = [psutil.virtual_memory().total, *_container_limits(Path("/"))]
+    if sys.platform == "linux":  # other systems do not enforce these
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, reserved in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(max(limit - reserved, 0))
+    return min(limits)
+
+
+def _container_limits(root: Path) -> list[int]:
+    """Read the limits of this process's control groups and their parents, in either version."""
+    listing, limits = root / "proc/self/cgroup", []
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            own = Path(group.lstrip("/"))
+            for folder in own, *own.parents:
+                with suppress(OSError, ValueError):  # not mounted here, or "max"
+                    file = root / "sys/fs/cgroup" / controller / folder / name
+                    limits.append(int(file.read_text()))
+    return limits
+
+
 def require_memory(num_bytes: float, what: str, remedy: str) -> None:
-    """Refuse at once a request that this machine cannot hold."""
-    total = psutil.virtual_memory().total
-    if num_bytes > 0.8 * total:
-        raise MemoryError(
-            f"{what} needs about {num_bytes / 1e9:,.0f} GB, and this machine has "
-            f"{total / 1e9:,.0f} GB. {remedy}"
-        )
+    """Refuse at once a request that this process cannot hold."""
+    if num_bytes > 10**7 and num_bytes > 0.8 * (limit := memory_limit()):
+        needs = f"{what} needs about {num_bytes / 1e9:,.1f} GB"
+        raise MemoryError(Message(needs, f", and the limit here is {limit / 1e9:,.1f} GB. ", remedy))

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from nebc_bayes._alignment import align_probs
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.draws import TabulatedBase
@@ -16,14 +18,16 @@ class Given(NamedTuple):
 
     def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **_: int) -> FittedBase:
         uniform = np.full((len(y), num_classes), 1 / num_classes)
-        draws = tabulate(uniform if self.probs is None else self.probs, len(y), num_classes)
+        index = data.given.index if isinstance(data.given, pd.DataFrame) else None
+        probs = uniform if self.probs is None else self.probs
+        draws = tabulate(align_probs(probs, data.classes, index, "base"), len(y), num_classes)
         mean = draws.probs.mean(axis=0)
         return FittedBase(draws=draws, saw_labels=False, held_out=lambda _, atoms: mean[atoms])
 
 
 def tabulate(probs: ArrayLike, num_rows: int, num_classes: int) -> TabulatedBase:
     """Check σ, or draws of it."""
-    table = check_base_probs(probs, num_rows)
+    table = check_base_probs(probs, num_rows, "base")
     if table.shape[-1] != num_classes:
         raise ValueError(
             Message(

@@ -12,6 +12,9 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
+_LONG_WALKS = 0.95  # a larger γ is followed no further than this one, or the work has no bound
+_DIRECT_LIMIT = 2_000  # nodes; up to here such walks are solved for instead
+
 
 class TruncatedWalk(NamedTuple):
     """An approximation of B. Its rows sum to 1, so it defines a valid model of its own.
@@ -51,17 +54,24 @@ def walk_rows(
 ) -> sp.csr_array:
     """Return lower bounds on the largest entries of some rows of B = (1 - γ) Σ γ^t T^t."""
     size = transition.shape[0]
+    if gamma > _LONG_WALKS and size <= _DIRECT_LIMIT:
+        system = np.eye(size) - gamma * transition.T.toarray()
+        visits = np.linalg.solve(system, (np.arange(size)[:, None] == rows).astype(float)).T
+        return (1 - gamma) * _largest_per_row(sp.csr_array(visits.clip(0)), max_atoms, keep=rows)
     # A hub would hand its whole neighbourhood to every walk that passes through it.
     step = gamma * _largest_per_row(narrow_indices(transition), 4 * max_atoms)
     # A walk is followed further only while this much of its mass is on one node.
-    threshold = min(1 - gamma, 0.5) * 0.4 / max_atoms
+    threshold = np.clip(1 - gamma, 1 - _LONG_WALKS, 0.5) * 0.4 / max_atoms
+    max_steps = int(np.log(threshold) / np.log(_LONG_WALKS)) + 1
 
     def follow(block: slice) -> sp.csr_array:
         starts = rows[block]
         count = len(starts)
         origin = sp.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, size))
         followed = moving = origin = narrow_indices(origin)
-        while moving.nnz:
+        for _ in range(max_steps):
+            if not moving.nnz:
+                break
             moving = moving @ step
             moving.data[moving.data < threshold] = 0
             moving.eliminate_zeros()

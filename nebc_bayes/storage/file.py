@@ -1,6 +1,7 @@
 """`save` and `load`: the file as a whole, its version and its checksum."""
 
 import hashlib
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -89,10 +90,12 @@ def write_model(
         }
         for node in tree.children.values()
     }
-    tree.to_netcdf(path, engine="h5netcdf", encoding=encoding)
-    seal = _SEAL + _digest(path, path.stat().st_size)
-    with path.open("ab") as file:
-        file.write(seal)
+    # HDF5 crashes the process if a write fails, so it is given memory to write to.
+    memory = io.BytesIO()
+    tree.to_netcdf(memory, engine="h5netcdf", encoding=encoding)
+    with path.open("wb") as file:
+        content = memory.getbuffer()
+        file.writelines([content, _SEAL, hashlib.sha256(content).hexdigest().encode()])
 
 
 def _shuffles_well(array: np.ndarray) -> bool:

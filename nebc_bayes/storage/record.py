@@ -14,6 +14,7 @@ import scipy.sparse as sp
 import xarray as xr
 
 from nebc_bayes.bases.programs import logistic_base
+from nebc_bayes.storage import indexes
 
 _PACKAGE = "nebc_bayes."
 
@@ -90,17 +91,8 @@ class Record:
                 return {"mapping": each([key, item] for key, item in value.items())}
             case pd.Series():
                 return {"series": each([value.to_numpy(), value.index])}
-            case pd.RangeIndex():
-                return {"range_index": each([value.start, value.stop, value.step, value.name])}
-            case pd.MultiIndex():
-                return {"multi_index": each(map(value.get_level_values, range(value.nlevels)))}
-            case pd.DatetimeIndex():
-                zone = value.tz and str(value.tz)
-                return {"time_index": each([value.asi8, value.unit, zone, value.name])}
-            case pd.Index():
-                return {"index": each([value.to_numpy(), value.name])}
-            case datetime.datetime() | np.datetime64():
-                return {"timestamp": pd.Timestamp(value).isoformat()}
+            case _ if (taken := indexes.take_apart(value)) is not None:
+                return {taken[0]: each(taken[1])}
             case datetime.date():
                 return {"date": value.isoformat()}
             case pd.Interval():
@@ -154,15 +146,8 @@ class Record:
                 return dict(pairs)
             case "series", [values, index]:
                 return pd.Series(values, index)
-            case "range_index", [start, stop, step, name]:
-                return pd.RangeIndex(start, stop, step, name=name)
-            case "multi_index", levels:
-                return pd.MultiIndex.from_arrays(levels)
-            case "time_index", [ticks, unit, zone, name]:
-                index = pd.DatetimeIndex(ticks.view(f"M8[{unit}]"), name=name)
-                return index.tz_localize("UTC").tz_convert(zone) if zone else index
-            case "index", [values, name]:
-                return pd.Index(values, name=name, tupleize_cols=False)
+            case _, list() as arguments if kind in indexes.BUILDERS:
+                return indexes.BUILDERS[kind](*arguments)
             case "timestamp", text:
                 return pd.Timestamp(text)
             case "date", text:
