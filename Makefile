@@ -4,13 +4,22 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST_ARGS ?= -n auto --dist loadfile
 
-.PHONY: demo test lint notebooks benchmark-setup
+.PHONY: demo test test-lowest lint notebooks benchmark-setup
 
 demo: $(VENV)/.library
 	$(BIN)/python -m nebc_bayes.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# The oldest release of each dependency that pyproject.toml allows. It needs Python 3.11.
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)/lowest
+	$(VENV)/lowest/bin/python -m pip install --quiet uv
+	$(VENV)/lowest/bin/uv pip install --quiet --python $(VENV)/lowest/bin/python \
+		--resolution lowest-direct --only-binary :all: --no-binary nebc-bayes \
+		--editable . hypothesis\>=6.130 pytest\>=8.3 pytest-xdist\>=3.6
+	$(VENV)/lowest/bin/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -153,5 +153,7 @@ def _container_limits(root: Path) -> list[int]:
 def require_memory(num_bytes: float, what: str, remedy: str) -> None:
     """Refuse at once a request that this process cannot hold."""
     if num_bytes > 10**7 and num_bytes > 0.8 * (limit := memory_limit()):
-        needs = f"{what} needs about {num_bytes / 1e9:,.1f} GB"
-        raise MemoryError(Message(needs, f", and the limit here is {limit / 1e9:,.1f} GB. ", remedy))
+        needs = f"{what} needs about {num_bytes / 1e9:,.{0 if num_bytes >= 1e10 else 1}f} GB"
+        raise MemoryError(
+            Message(needs, f", and the limit here is {limit / 1e9:,.1f} GB. ", remedy)
+        )

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from sklearn.base import BaseEstimator, clone
 
 from nebc_bayes._checks import check_base_probs
-from nebc_bayes._types import Matrix
+from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
@@ -22,7 +22,7 @@ class FittedClassifier(FittedBase):
     columns: pd.Index | None
 
     def extend(self, new_rows: NewRows) -> TabulatedBase:
-        X = _named(new_rows.X, self.columns)
+        X = _named(new_rows.X, new_rows.given, self.columns)
         return TabulatedBase(_probs(self.model, X, self.classes)[None])
 
 
@@ -32,7 +32,7 @@ class Classifier(NamedTuple):
     def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedClassifier:
         """Fit a copy of the classifier. One of ours also sees the unlabelled rows."""
         classes, columns = data.classes, getattr(data.given, "columns", None)
-        X = _named(data.X, columns)
+        X = _named(data.X, data.given, columns)
 
         def fitted(y: np.ndarray) -> BaseEstimator:
             model = clone(self.template)
@@ -51,8 +51,10 @@ class Classifier(NamedTuple):
         )
 
 
-def _named(X: Matrix, columns: pd.Index | None) -> Matrix | pd.DataFrame:
-    """A classifier may pick its columns by name."""
+def _named(X: Matrix, given: MatrixLike, columns: pd.Index | None) -> Matrix | pd.DataFrame:
+    """A classifier may pick its columns by name, or by type."""
+    if isinstance(given, pd.DataFrame):
+        return given
     named = isinstance(X, np.ndarray) and columns is not None and columns.inferred_type == "string"
     return pd.DataFrame(X, columns=columns) if named else X
 

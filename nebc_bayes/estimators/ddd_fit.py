@@ -189,4 +189,7 @@ def _atoms_kept(graph: Graph, limit: int | str | None) -> int:
 
 
 def _search_note(graph: Graph) -> tuple[str, ...]:
-    return ("The neighbours were found by an approximate search.",) if graph.approximate else ()
+    if graph.geometry is None or not graph.approximate:
+        return ()
+    recall = f"On a sample it found {graph.geometry.recall:.0%} of the true ones."
+    return (f"The neighbours were found by an approximate search. {recall}",)

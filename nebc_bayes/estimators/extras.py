@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
+from nebc_bayes._alignment import align_probs
 from nebc_bayes._checks import check_base_probs, check_nonnegative
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix, MatrixLike
@@ -43,13 +44,14 @@ class Extras(NamedTuple):
     ) -> Float[np.ndarray, "N K"] | None:
         if self.prior_proba is None:
             return None
-        if np.shape(self.prior_proba) != (size, len(classes)):
+        probs = align_probs(self.prior_proba, classes, index, "prior_proba")
+        if np.shape(probs) != (size, len(classes)):
             raise ValueError(
                 f"prior_proba must have a row for each row of X and a column for each of the "
                 f"classes {classes.tolist()}, shape {(size, len(classes))}; got "
                 f"{np.shape(self.prior_proba)}. Declare classes that have no label with classes=."
             )
-        return check_base_probs(self.prior_proba, size)
+        return check_base_probs(probs, size, "prior_proba")
 
     def check_against(self, fitted: tuple[str, ...]) -> None:
         """Refuse new rows that bring more than the fitted ones did, or lack what the base needs."""

@@ -1,5 +1,8 @@
 """Checks on the feature matrix that an estimator is given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -9,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import Matrix, MatrixLike
+from nebc_bayes.graph.coordinates import ExtremeCell
 
 MAX_ROWS = 10_000_000
 MAX_DENSE_COLUMNS = 100_000
@@ -56,9 +60,26 @@ def apply_length_scales(X: Matrix, length_scales: ArrayLike | None) -> Matrix:
     return sp.csr_array(X @ sp.diags_array(1 / scales)) if sp.issparse(X) else X / scales
 
 
+@contextmanager
+def naming_extreme_cells(
+    estimator: BaseEstimator, X: Matrix, index: pd.Index | None
+) -> Iterator[None]:
+    try:
+        yield
+    except ExtremeCell as error:
+        row, column = error.args
+        column = int(abs(X[[row]]).argmax()) if column is None else column
+        raise ValueError(
+            f"{X[row, column]:g} in row {row if index is None else index[row]} of column "
+            f"{_column_name(estimator, column)} is too far from the other values to take "
+            f"distances. Correct it; if it stands for a missing value, treat it as one."
+        ) from None
+
+
 def warn_of_dominant_column(estimator: BaseEstimator, X: Matrix) -> None:
     """Warn when distances are in effect taken along one column."""
-    sample = X[:: max(X.shape[0] // 10_000, 1)]
+    rows = X.shape[0] if sp.issparse(X) else int(np.clip(2 * 10**6 // X.shape[1], 100, 10_000))
+    sample = X[:: max(X.shape[0] // min(rows, 10_000), 1)]
     # Differences between rows half the data apart are what distances are made of.
     gaps = sample - sample[np.roll(np.arange(sample.shape[0]), sample.shape[0] // 2)]
     gaps = gaps / max(abs(gaps).max(), np.finfo(float).tiny)

@@ -21,6 +21,7 @@ from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.features import (
     apply_length_scales,
+    naming_extreme_cells,
     read_features,
     warn_of_dominant_column,
 )
@@ -28,6 +29,7 @@ from nebc_bayes.estimators.labels import encode_labels, read_labels
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
+from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.streaming.frames import Answer, is_lazy, lazy_answers
 
 
@@ -39,6 +41,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     length_scales: ArrayLike | None
     unlabeled: Hashable
     classes: LabelsLike | None
+    _against_collapse = ""  # the remedy, in a method whose answers can collapse into one class
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""
@@ -57,6 +60,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         extras: Extras,
     ) -> Self:
         self.__dict__.pop("transduction_", None)  # a failed fit must not look like the last one
+        check_graph_kind(self.graph)
         index = given.index if isinstance(given, pd.DataFrame) else None
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
@@ -82,17 +86,20 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
         scaled = apply_length_scales(X, self.length_scales)
         source = (extras.links((size, size)), "precomputed") if network else (scaled, self.graph)
-        graph = self.workspace.graph_of(*source, self.n_neighbors)
+        with naming_extreme_cells(self, X, index):
+            graph = self.workspace.graph_of(*source, self.n_neighbors)
         points = None if self.graph == "precomputed" else scaled
         self.classes_ = classes
         self.rows_ = Rows(
             graph, codes, classes, index, ~reaches(graph.affinity, codes >= 0), extras.given
         )
         data = Data(X, given, points, graph, self.workspace.spectrum, classes, prior, {}, network)
-        probs = infer(data, codes)
+        with self.workspace.in_use():
+            probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
         known_shares = getattr(self, "class_proportions", None) is not None
-        warn_of_weak_evidence(self.rows_, self.label_distributions_, known_shares)
+        remedy = self._against_collapse
+        warn_of_weak_evidence(self.rows_, self.label_distributions_, known_shares, remedy)
         return self
 
     def keep_answers(self, rows: Rows, probs: Float[np.ndarray, "N K"]) -> None:
@@ -170,7 +177,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             attachment = rows.graph.attach(extras.links((size, len(rows.y))))
             attachment = attachment._replace(far=np.zeros(size, dtype=bool))
         else:
-            attachment = rows.graph.attach(scaled)
+            with naming_extreme_cells(self, X, index):
+                attachment = rows.graph.attach(scaled)
         return NewRows(X, given, points, attachment, extras.probs(rows.classes, size, index))
 
     def _flag_and_extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
@@ -199,7 +207,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.graph == "precomputed"
+        tags.input_tags.pairwise = isinstance(self.graph, str) and self.graph == "precomputed"
         return tags
 
 

@@ -41,6 +41,8 @@ class HarmonicClassifier(GraphClassifier):
     array(['ash', 'ash', 'elm', 'elm'], dtype=object)
     """
 
+    _against_collapse = 'give class_proportions= (equal, if unknown) with balance="mass"'
+
     def __init__(
         self,
         *,

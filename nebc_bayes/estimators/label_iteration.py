@@ -41,6 +41,8 @@ class LabelIterationClassifier(GraphClassifier):
     array([0, 0, 1, 1])
     """
 
+    _against_collapse = "give class_proportions= (equal, if unknown)"
+
     def __init__(
         self,
         *,

@@ -85,7 +85,7 @@ class ParametricNeBC(GraphClassifier):
         given = self.class_proportions
         proportions = None if given is None else self._proportions(given)
         walk = walk_operator(self.rows_.graph.affinity, self.gamma, steps=self.steps)
-        self.theta_, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
+        theta, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
             walk,
             self._features(data.X),
             codes,
@@ -95,6 +95,10 @@ class ParametricNeBC(GraphClassifier):
             max_iter=self.max_iter,
             tol=self.tol,
         )
+        self.theta_ = theta
+        if (rows := self._rows_of_theta()) is not None:
+            self.theta_ = np.zeros((self.n_features_in_ + 1, theta.shape[1]))
+            self.theta_[rows] = np.delete(theta, -2, axis=0)
         if not self.converged_:
             remedy = "max_iter" if self.n_iter_ == self.max_iter else "tol"
             warn(
@@ -116,7 +120,14 @@ class ParametricNeBC(GraphClassifier):
         )
 
     def _base(self, X: Matrix) -> Float[np.ndarray, "n K"]:
-        return np.exp(log_probabilities(self._features(X), self.theta_))
+        rows = self._rows_of_theta()
+        theta = self.theta_ if rows is None else np.insert(self.theta_[rows], -1, 0, axis=0)
+        return np.exp(log_probabilities(self._features(X), theta))
+
+    def _rows_of_theta(self) -> np.ndarray | None:
+        """The graph may have merged a sparse X's empty columns into one. They get no weight."""
+        geometry = self.rows_.graph.geometry
+        return None if geometry is None or geometry.columns is None else np.r_[geometry.columns, -1]
 
     def _features(self, X: Matrix) -> Matrix:
         geometry = self.rows_.graph.geometry

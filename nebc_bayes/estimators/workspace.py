@@ -1,28 +1,57 @@
 """What an estimator keeps from one fit to the next, while only the labels change."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar, cast
 
-import joblib
-
+from nebc_bayes._reuse import fingerprint, reusable, reusing
 from nebc_bayes._types import Matrix
 from nebc_bayes.graph.build import Graph, build_graph
 from nebc_bayes.graph.spectrum import Spectrum, lowest_modes
 
+R = TypeVar("R")
 
-@dataclass
+
 class Workspace:
-    key: str | None = None  # of the graph's input
-    graph: Graph | None = None
-    modes: tuple[int, Spectrum] | None = None  # how many were asked for, and what was found
+    """The last fit's graph, and the results of its `reusable` steps, such as the spectrum."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """Free the memory. The next fit starts afresh."""
+        self._key: str | None = None
+        self._graph: Graph | None = None
+        self._kept: dict[str, object] = {}
+        self._used: set[str] = set()
 
     def graph_of(self, X: Matrix, kind: str, n_neighbors: int) -> Graph:
-        key = joblib.hash((X, kind, n_neighbors))
-        if key != self.key or self.graph is None:
-            self.graph, self.key, self.modes = build_graph(X, kind, n_neighbors), key, None
-        return self.graph
+        key = fingerprint(X, kind, n_neighbors)
+        if key != self._key or self._graph is None:
+            self.clear()
+            self._graph, self._key = build_graph(X, kind, n_neighbors), key
+        return self._graph
 
     def spectrum(self, count: int) -> Spectrum:
-        assert self.graph is not None
-        if self.modes is None or self.modes[0] != count:
-            self.modes = count, lowest_modes(self.graph.affinity, count, self.graph.ordering)
-        return self.modes[1]
+        assert self._graph is not None
+        return _modes(self._graph.affinity, count, self._graph.ordering)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep what the block computes or asks for again, and drop the rest."""
+        self._used = set()
+        with reusing(self):
+            yield
+        self._kept = {key: value for key, value in self._kept.items() if key in self._used}
+
+    def fetch(self, key: str, compute: Callable[[], R]) -> R:
+        self._used.add(key)
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return cast(R, self._kept[key])
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Workspace, ()  # a pickled model carries no cache
+
+
+_modes = reusable(lowest_modes)

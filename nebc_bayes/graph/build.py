@@ -1,5 +1,7 @@
 """A graph built from data, which new points can be attached to."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +11,7 @@ import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
 
 from nebc_bayes._checks import check_choice, check_count, check_nonnegative
+from nebc_bayes._messages import warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import Matrix
 from nebc_bayes.graph.affinity import (
@@ -19,16 +22,20 @@ from nebc_bayes.graph.affinity import (
     step_size_affinity,
     without_diagonal,
 )
-from nebc_bayes.graph.neighbors import (
-    Neighbors,
-    distinct_rows,
-    is_approximate,
-    neighbors_of,
-    neighbors_within,
+from nebc_bayes.graph.approximate import WANTED_RECALL, is_approximate, search
+from nebc_bayes.graph.coordinates import (
+    ExtremeCell,
+    center_and_scale,
+    narrowed,
+    standardized,
+    used_columns,
 )
+from nebc_bayes.graph.duplicates import distinct_rows
+from nebc_bayes.graph.neighbors import Neighbors, neighbors_of
 from nebc_bayes.graph.ordering import Ordering, local_ordering
 
 GRAPH_KINDS = ("knn", "dense", "precomputed")
+_MANY_POINTS = 15_000
 
 
 class Attachment(NamedTuple):
@@ -51,12 +58,17 @@ class Geometry:
     radius: Float[np.ndarray, " M"]  # the distance to the k-th neighbour
     n_neighbors: int
     constants: Kernel = Kernel()
+    columns: Int[np.ndarray, " used"] | None = None  # of a sparse X, if most were left out as empty
+    recall: float = 1.0  # the share of the true neighbours that the search found, on a sample
 
     def place(self, X: Matrix) -> Matrix:
-        """Return rows in these coordinates, stored as the points are."""
+        """Return rows in these coordinates, dense or sparse as the points are."""
         if sp.issparse(self.points):
-            return sp.csr_array(X) / self.scale
-        return ((X if isinstance(X, np.ndarray) else X.toarray()) - self.center) / self.scale
+            X = narrowed(sp.csr_array(X), self.columns)
+        elif not isinstance(X, np.ndarray):
+            X = X.toarray()
+        with _naming_columns(self.columns):
+            return standardized(X, np.arange(X.shape[0]), self.center, self.scale)
 
     def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
         """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
@@ -94,7 +106,10 @@ class Graph:
 
         geometry, kernel = self.geometry, self.geometry.constants
         queries = geometry.place(X)
-        near = neighbors_of(queries, geometry.points, geometry.n_neighbors)
+        rounded = queries  # as the points were, so that a copy of one is known for it
+        if geometry.points.dtype == np.float32:
+            rounded = queries.clip(-1e15, 1e15).astype(np.float32)
+        near = neighbors_of(rounded, geometry.points, geometry.n_neighbors)
         if self.kind == "knn":
             affinity = local_affinity(near, geometry.radius, kernel)
         else:
@@ -114,7 +129,7 @@ class Graph:
 
 def build_graph(X: Matrix, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     """Build the graph of finite float64 rows `X`, or wrap the affinity matrix that `X` is."""
-    check_choice(kind, "graph", GRAPH_KINDS)
+    check_graph_kind(kind)
     size = X.shape[0]
     if kind == "precomputed":
         affinity = without_diagonal(check_nonnegative(X, "Affinities"))
@@ -133,10 +148,14 @@ def build_graph(X: Matrix, kind: str = "knn", n_neighbors: int = 10) -> Graph:
             "All rows are the same, so there is no neighbourhood to learn from. "
             "Check that the right columns were passed as features."
         )
-    points, center, scale = _unit_coordinates(X[first_row])
     k = min(n_neighbors, len(first_row) - 1)
-    near = neighbors_within(points, k)
-    geometry = Geometry(points, center, scale, near.distances[:, -1], k)
+    geometry, near = _geometry(X, first_row, k, compact=kind == "knn")
+    points = geometry.points
+    if geometry.recall < WANTED_RECALL - 0.05:
+        warn(
+            f"The search found only about {geometry.recall:.0%} of the true neighbours, as the "
+            f"rows spread in many directions. Reduce the columns first, for example by PCA."
+        )
     if kind == "knn":
         directed = link_duplicates(local_affinity(near, geometry.radius, Kernel()), point_of_row, k)
         affinity = sp.csr_array((directed + directed.T) / 2)
@@ -146,14 +165,40 @@ def build_graph(X: Matrix, kind: str = "knn", n_neighbors: int = 10) -> Graph:
     return Graph(kind, affinity, point_of_row, geometry.is_far(near)[point_of_row], geometry)
 
 
-def _unit_coordinates(points: Matrix) -> tuple[Matrix, np.ndarray, float]:
-    """Centre and scale by medians, which one far row cannot move. Sparse rows are only scaled."""
-    if not isinstance(points, np.ndarray):
-        center = np.zeros(points.shape[1])
-        sizes = abs(points).max(axis=1).toarray()
-    else:
-        center = np.median(points[:: max(len(points) // 10_000, 1)], axis=0)
-        points = points - center
-        sizes = np.abs(points).max(axis=1)
-    scale = float(np.median(sizes[sizes > 0]))
-    return points / scale, center, scale
+def check_graph_kind(kind: object) -> None:
+    if isinstance(kind, list) or hasattr(kind, "shape") or hasattr(kind, "number_of_nodes"):
+        raise ValueError(
+            'graph is the name of a kind of graph. Give the matrix W to fit: graph="precomputed" '
+            "and fit(W, y) for a graph alone, or DDDClassifier().fit(X, y, affinity=W) for a graph "
+            "with features."
+        )
+    check_choice(kind, "graph", GRAPH_KINDS)
+
+
+def _geometry(X: Matrix, rows: np.ndarray, k: int, compact: bool) -> tuple[Geometry, Neighbors]:
+    """Many points are held in float32, unless its rounding could change their neighbours."""
+    columns = used_columns(X)
+    narrow = narrowed(X, columns)
+    center, scale = center_and_scale(narrow, rows)
+    compact &= len(rows) > _MANY_POINTS and not sp.issparse(X) and X.shape[1] >= 16
+    for dtype in (np.float32, float) if compact else (float,):
+        with _naming_columns(columns):
+            points = standardized(narrow, rows, center, scale, dtype)
+        near, recall = search(points, k)
+        radius = near.distances[:, -1].copy()
+        if points.dtype == float:
+            break
+        rounding = 6e-8 * np.sqrt(np.einsum("ij,ij->i", points, points))
+        if (rounding < 0.1 * radius).all() and (rounding < 1e-3 * radius).mean() > 0.99:
+            break
+    return Geometry(points, center, scale, radius, k, Kernel(), columns, recall), near
+
+
+@contextmanager
+def _naming_columns(used: np.ndarray | None) -> Iterator[None]:
+    """Give an extreme cell the number that its column has in X, or None for one left out."""
+    try:
+        yield
+    except ExtremeCell as error:
+        row, column = error.args
+        raise ExtremeCell(row, column if used is None else [*used, None][column]) from None

@@ -9,7 +9,8 @@ from scipy.optimize import OptimizeResult, minimize
 
 from nebc_bayes._checks import check_count
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.graph.neighbors import distinct_rows, neighbors_within
+from nebc_bayes.graph.approximate import search
+from nebc_bayes.graph.duplicates import distinct_rows
 from nebc_bayes.propagation.entropy import check_smoothing, dense_centered, evaluate
 from nebc_bayes.propagation.inputs import check_positive, read_one_hot, read_points
 
@@ -142,5 +143,5 @@ def _neighborhood_radius(points: np.ndarray) -> float:
             "Check that the right columns were passed as features."
         )
     size = np.abs(distinct).max()
-    near = neighbors_within(distinct / size, min(_START_NEIGHBORS, len(distinct) - 1))
+    near, _ = search(distinct / size, min(_START_NEIGHBORS, len(distinct) - 1))
     return float(size * np.median(near.distances[:, -1]))

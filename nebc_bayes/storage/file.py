@@ -93,8 +93,7 @@ def write_model(
     # HDF5 crashes the process if a write fails, so it is given memory to write to.
     memory = io.BytesIO()
     tree.to_netcdf(memory, engine="h5netcdf", encoding=encoding)
-    with path.open("wb") as file:
-        content = memory.getbuffer()
+    with path.open("wb") as file, memory.getbuffer() as content:
         file.writelines([content, _SEAL, hashlib.sha256(content).hexdigest().encode()])
 
 

@@ -1,4 +1,4 @@
-"""pandas' indexes, and the values that they hold, taken apart into plainer ones and put together."""
+"""pandas' indexes and the values in them, taken apart into plainer ones and put together."""
 
 import datetime
 import re
@@ -69,14 +69,15 @@ def _index_parts(index: pd.Index) -> tuple[str, list[object]]:
 def _zone(zone: datetime.tzinfo | None) -> Zone:
     if zone is None:
         return None
+    # dateutil names a zone by its file.
+    if found := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(\w.*)'\)", repr(zone)):
+        return f"dateutil/{found[1]}"
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):  # zoneinfo, pytz
         return name
     if (offset := zone.utcoffset(None)) is not None:
         name = zone.tzname(None)
         return offset.total_seconds(), None if name == str(datetime.timezone(offset)) else name
-    found = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(\w.*)'\)", repr(zone))
-    # The machine's own zone has no name that another would know. The instants stay the same.
-    return f"dateutil/{found[1]}" if found else "UTC"
+    return "UTC"  # the machine's own zone has no name that another would know
 
 
 def _in_zone(times: pd.Timestamp | pd.DatetimeIndex, zone: Zone) -> pd.Timestamp | pd.DatetimeIndex:
@@ -95,7 +96,9 @@ def _step(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> str | None:
     return None
 
 
-def _times(ticks: np.ndarray, unit: str, zone: Zone, name: object, step: str | None = None) -> pd.Index:
+def _times(
+    ticks: np.ndarray, unit: str, zone: Zone, name: object, step: str | None = None
+) -> pd.Index:
     index = _in_zone(pd.DatetimeIndex(ticks.view(f"M8[{unit}]"), name=name), zone)
     return _with_step(index, step)
 

@@ -212,8 +212,8 @@ def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
 def test_new_labels_reuse_the_graph_and_its_spectrum(monkeypatch):
     more = np.where(np.arange(150) < 45, TRUTH, -1)
     model, fresh = nb.DDDClassifier().fit(X, Y), nb.DDDClassifier().fit(X, more)
-    for name in "lowest_modes", "build_graph":
-        monkeypatch.setattr(workspace, name, None)
+    monkeypatch.setattr(workspace, "build_graph", None)
+    monkeypatch.setattr("nebc_bayes.graph.spectrum.Spectrum", None)
     np.testing.assert_array_equal(
         model.fit(X.copy(), more).label_distributions_, fresh.label_distributions_
     )

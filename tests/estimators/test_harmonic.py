@@ -30,7 +30,8 @@ def test_proportions_recover_a_class_with_few_labels(balance):
     truth = np.repeat(["ash", "elm"], 40)
     X = np.random.default_rng(0).random((80, 2)) + np.outer(truth == "elm", [1, 0])
     y = np.where((np.arange(80) < 20) | (np.arange(80) == X[:, 0].argmax()), truth, None)
-    plain = HarmonicClassifier().fit(X, y)
+    with pytest.warns(DataWarning, match="collapse into one class"):
+        plain = HarmonicClassifier().fit(X, y)
     shares = {"elm": 2 / 3, "ash": 1 / 3}
     model = HarmonicClassifier(balance=balance, class_proportions=shares).fit(X, y)
     assert_allclose(model.class_prior_, [1 / 3, 2 / 3])
@@ -54,7 +55,8 @@ def test_stopping_early_warns_with_the_remedy():
 
 def test_fits_a_graph_of_100_000_rows():
     W = expander(100_000)
-    model = HarmonicClassifier(graph="precomputed").fit(W, first_labels(100_000, [0, 1] * 50))
+    with pytest.warns(DataWarning, match="collapse into one class"):  # it has no clusters
+        model = HarmonicClassifier(graph="precomputed").fit(W, first_labels(100_000, [0, 1] * 50))
     f = model.label_distributions_[:, 1]
     assert model.converged_
     assert_allclose((W @ f / W.sum(axis=1))[100:], f[100:], atol=1e-6)

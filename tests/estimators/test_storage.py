@@ -1,6 +1,8 @@
 import datetime
 import json
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -102,19 +104,41 @@ def test_classes_keep_their_type(names, path):
     assert repr(loaded.classes_.tolist()) == repr(list(names))
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.RangeIndex(5, 85, 2, name="row"),
-        pd.Index([7] * 40),
-        pd.date_range("2024-03-01", periods=40, tz="Europe/Oslo", name="day"),
-        pd.MultiIndex.from_product([["a", "b"], range(20)], names=["plot", "tree"]),
-    ],
-)
+DAYS = pd.date_range("2024-03-01", periods=40, name="day")
+PDT = datetime.timezone(datetime.timedelta(hours=-7), "PDT")
+ODD_VALUES = [Decimal("1.10"), UUID(int=7), b"\xff", datetime.time(7), (1, "a"), None, 1j, pd.NaT]
+ODD_VALUES += [DAYS[0].tz_localize(PDT), pd.Timedelta(5), pd.Period("2024Q1"), DAYS[0].date()]
+INDEXES = [
+    pd.RangeIndex(5, 85, 2, name="row"),
+    pd.Index([7] * 40, "uint8", name=("a", 1)),
+    pd.Index([2**60 + 1, None] * 20, "Int64"),
+    pd.Index(["a", None] * 20, "string"),
+    pd.Index((ODD_VALUES * 4)[:40], object),
+    *(DAYS.tz_localize(zone) for zone in (None, "UTC", "Europe/Oslo", "+05:30", PDT)),
+    DAYS.tz_localize("dateutil/Europe/Oslo"),
+    pd.DatetimeIndex([*DAYS[1:], None]).as_unit("s"),
+    pd.bdate_range("2024-03-01", periods=40),
+    pd.timedelta_range("1h", periods=40, freq="90min"),
+    DAYS.to_period("W"),
+    pd.IntervalIndex.from_arrays(DAYS, DAYS + pd.Timedelta("1h"), "left"),
+    pd.CategoricalIndex(["b", None] * 20, ["c", "b"], ordered=True),
+    pd.CategoricalIndex(pd.cut(np.arange(40), 3)),
+    pd.MultiIndex.from_arrays([["a", None] * 20, DAYS - DAYS[0], DAYS.tz_localize(PDT)]),
+]
+
+
+@pytest.mark.parametrize("index", INDEXES, ids=lambda index: str(index.dtype)[:30])
 def test_the_index_is_kept(index, path):
-    loaded = reloaded(nb.HarmonicClassifier().fit(FRAME.set_axis(index), Y), path)
-    assert loaded.results().index.names == index.names
-    assert loaded.results().index.tolist() == index.tolist()
+    kept = reloaded(nb.HarmonicClassifier().fit(FRAME.set_axis(index), Y), path).results().index
+    assert_index_equal(kept, index, exact=True)
+    assert repr(kept) == repr(index)  # with the frequency and the zone's name
+
+
+def test_a_full_disk_is_an_error_that_names_the_file(path, small_disk):
+    model = nb.HarmonicClassifier().fit(X, Y)
+    with pytest.raises(OSError, match="File too large.*model.nc"), small_disk():
+        nb.save(model, path)
+    assert list(path.parent.iterdir()) == []
 
 
 def test_arviz_opens_the_draws(path):
@@ -181,7 +205,7 @@ def test_what_would_need_pickle_is_refused(path):
 
 def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
     def fill_the_disk(tree, draft, **options):
-        draft.write_bytes(b"half")
+        draft.write(b"half")
         raise OSError("No space left on device")
 
     path.write_bytes(b"earlier")

@@ -6,7 +6,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from nebc_bayes.graph import neighbors, ordering
+from nebc_bayes import DataWarning
+from nebc_bayes.graph import approximate, build, duplicates, neighbors, ordering
 from nebc_bayes.graph.build import build_graph
 from nebc_bayes.graph.spectrum import lowest_modes
 from tests.oracles import blobs
@@ -71,22 +72,100 @@ def test_a_new_row_with_tied_neighbours_joins_alike_in_any_batch(form):
     np.testing.assert_allclose(alone.toarray(), together.toarray(), atol=1e-12)
 
 
-def test_approximate_neighbours_are_nearly_exact_and_repeatable(monkeypatch):
+def recall(points, found):
+    """By distances between differences, on the first rows."""
+    true = np.argsort(cdist(points[:200], points), axis=1)[:, 1:11]
+    return (found[:200, :, None] == true[:, None]).any(axis=2).mean()
+
+
+@pytest.fixture
+def approximately(monkeypatch):
+    monkeypatch.setattr(approximate, "EXACT_SEARCH_LIMIT", 1000)
+    monkeypatch.setattr(build, "_MANY_POINTS", 1000)
+
+
+def test_approximate_neighbours_are_nearly_exact_and_repeatable(approximately):
     points = np.random.default_rng(0).standard_normal((6000, 5))
-    exact = neighbors.neighbors_within(points, 10).indices
-    monkeypatch.setattr(neighbors, "EXACT_SEARCH_LIMIT", 1000)
-    found = neighbors.neighbors_within(points, 10).indices
-    assert (found[:, :, None] == exact[:, None]).any(axis=2).mean() > 0.97
+    found = approximate.search(points, 10)[0].indices
+    assert recall(points, found) > 0.97
     assert (found != np.arange(6000)[:, None]).all()
-    np.testing.assert_array_equal(found, neighbors.neighbors_within(points, 10).indices)
+    np.testing.assert_array_equal(found, approximate.search(points, 10)[0].indices)
 
 
-def test_a_distant_group_keeps_its_own_neighbours(monkeypatch):
-    points = np.random.default_rng(0).standard_normal((2000, 5))
-    points[:100] += 1e5
-    exact = neighbors.neighbors_within(points, 10).indices
-    monkeypatch.setattr(neighbors, "EXACT_SEARCH_LIMIT", 1000)
-    np.testing.assert_array_equal(neighbors.neighbors_within(points, 10).indices[:100], exact[:100])
+@pytest.mark.parametrize(("columns", "directions"), [(40, 40), (200, 8), (200, 200)])
+def test_the_search_tries_harder_until_it_finds_enough(
+    approximately, monkeypatch, columns, directions
+):
+    monkeypatch.setattr(approximate, "_PROBES", (2, 4, 8))
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((2000, directions)) @ rng.standard_normal((directions, columns))
+    near, measured = approximate.search(points, 10)
+    assert measured >= 0.95
+    assert recall(points, near.indices) == pytest.approx(measured, abs=0.03)
+
+
+def test_a_search_that_stays_poor_says_how_poor(approximately, monkeypatch):
+    monkeypatch.setattr(approximate, "_PROBES", (1,))
+    points = np.random.default_rng(0).standard_normal((2000, 40))
+    with pytest.warns(DataWarning, match=r"only about \d\d% of the true neighbours"):
+        geometry = build_graph(points).geometry
+    found = approximate.search(geometry.points, 10)[0].indices
+    assert recall(points, found) == pytest.approx(geometry.recall, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("size", "groups", "gap"),
+    [(900, 3, 1e9), (2200, 2, 1e5), (3000, 30, 1e3), (3000, 30, 1e5), (3000, 30, 1e9)],
+)
+def test_groups_that_lie_far_apart_keep_their_neighbours(approximately, gap, size, groups):
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((size, 16))
+    points += gap * rng.standard_normal((groups, 16))[np.arange(size) % groups]
+    true = np.argsort(cdist(points[:200], points), axis=1)[:, 1:11]
+    W = build_graph(points).affinity[:200].toarray()
+    assert (np.take_along_axis(W, true, axis=1) > 0).mean() > 0.99
+
+
+def test_points_held_in_float32_still_know_their_copies(approximately):
+    points = np.random.default_rng(0).standard_normal((1200, 16))
+    graph = build_graph(points)
+    assert graph.geometry.points.dtype == np.float32
+    assert graph.attach(np.r_[points[:2], points[:1] + 1e60]).duplicate.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize("data", ["survey", "one-hot"])
+def test_the_order_of_rows_and_columns_does_not_settle_ties(data):
+    rng = np.random.default_rng(0)
+    points = survey_answers(300)
+    if data == "one-hot":
+        points = np.eye(4)[rng.integers(0, 4, (300, 6))].reshape(300, -1)
+    points = np.unique(points, axis=0) / 1.37
+    rows, columns = map(rng.permutation, points.shape)
+    W = build_graph(points).affinity.toarray()
+    for form in np.array, sp.csr_array:
+        shuffled = build_graph(form(points[rows][:, columns])).affinity.toarray()
+        np.testing.assert_allclose(shuffled, W[rows][:, rows], atol=1e-12)
+
+
+def test_empty_sparse_columns_are_left_out_and_still_count_in_new_rows():
+    def spread(values):
+        entries = sp.coo_array(values)
+        return sp.csr_array(
+            (entries.data, (entries.row, entries.col * 2**28)), (len(values), 2**31)
+        )
+
+    dense, new = np.c_[X, np.full(60, 1.7e9), np.zeros((60, 2))], np.c_[X, np.full(60, 1.7e9), X]
+    wide, plain = build_graph(spread(dense)), build_graph(dense)
+    assert wide.geometry.points.shape == (60, 4)
+    np.testing.assert_allclose(wide.affinity.toarray(), plain.affinity.toarray(), atol=1e-12)
+    steps = wide.attach(spread(new)).transition, plain.attach(new).transition
+    np.testing.assert_allclose(*(step.toarray() for step in steps), atol=1e-12)
+
+
+def test_rows_whose_hashes_collide_stay_apart(monkeypatch):
+    monkeypatch.setattr(duplicates, "hash", lambda key: 0 if len(key) == 8 else hash(key), False)
+    first, points = duplicates.distinct_rows(np.array([[1.0], [0.0], [1.0], [-0.0], [2.0]]))
+    assert (first.tolist(), points.tolist()) == ([0, 1, 4], [0, 1, 0, 1, 2])
 
 
 @pytest.mark.parametrize("limit", [10**6, 0], ids=["breadth first", "nested groups"])
