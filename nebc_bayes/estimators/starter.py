@@ -12,7 +12,7 @@ from nebc_bayes._types import MatrixLike, Seed
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
 from nebc_bayes.estimators.positions import read_positions
 from nebc_bayes.graph.build import build_graph
-from nebc_bayes.graph.neighbors import distinct_rows
+from nebc_bayes.graph.duplicates import distinct_rows
 from nebc_bayes.graph.spectrum import lowest_modes
 from nebc_bayes.graph.starters import NUM_MODES, covering_rows
 
