@@ -19,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 import nebc_bayes as nb
 from benchmarks.data import draw_labels, keep_labels, load, load_network, load_pbmc
 from benchmarks.report import PAGE, publish
+from nebc_bayes.answers.constants import AnswerConstants
 from nebc_bayes.answers.groups import NOTABLE
 from nebc_bayes.answers.level_sets import candidates
 from nebc_bayes.answers.novelty import remoteness
@@ -92,7 +93,8 @@ def find_groups(case, rule):
     hidden, sizes = np.bincount(node, case.hidden), np.bincount(node)
     precision = np.array([hidden[nodes].sum() / sizes[nodes].sum() for nodes in found.nodes])
     recall = np.array([hidden[nodes].sum() / max(hidden.sum(), 1) for nodes in found.nodes])
-    return support.log_odds(support.deficit[node]) + case.remoteness, found, precision, recall
+    remote = case.remoteness - AnswerConstants().fitted_row_margin
+    return np.logaddexp(support.log_odds(support.deficit[node]), remote), found, precision, recall
 
 
 def fit_weights(searches):

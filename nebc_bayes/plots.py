@@ -8,23 +8,30 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
+from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
 from nebc_bayes._types import MatrixLike
+from nebc_bayes.answers.groups import notable_groups
+from nebc_bayes.answers.novelty import support_of
+from nebc_bayes.graph.layout import layout
 from nebc_bayes.posterior.result import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
+    from nebc_bayes.estimators.ddd import DDDClassifier
     from nebc_bayes.posterior.cross_check import CrossCheck
 
 __all__ = [
     "plot_alpha_path",
     "plot_class_counts",
     "plot_cross_check",
+    "plot_groups",
     "plot_map",
     "plot_reliability",
 ]
@@ -37,6 +44,7 @@ _COLORS = (
 _MARKERS = "os^Dv<>PXph"  # one more than the colours, so that 110 classes all differ
 _MAX_LEGEND = 20
 _MAX_POINTS = 20_000
+_MAX_LAID_OUT = 2_000
 
 
 class _Style(TypedDict):
@@ -58,29 +66,42 @@ def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | Non
     else:
         probs = check_base_probs(posterior, len(points))
         classes, given = np.arange(probs.shape[1]), np.zeros(len(probs), dtype=bool)
-    if len(points) != len(probs):
-        raise ValueError(f"X has {len(points)} rows, but the posterior has {len(probs)}.")
-    shown = given | (np.random.default_rng(0).random(len(probs)) < _MAX_POINTS / len(probs))
-    predicted, uncertain = probs.argmax(axis=1), probs.max(axis=1) < 0.7
-    x, y = points.T
-    size = float(np.clip(20_000 / shown.sum(), 3, 22))
-    ring = 55 if given.sum() <= 60 else 1.3 * size
-    for k, name in enumerate(classes):
-        color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
-        rows = shown & (predicted == k)
-        sure, unsure, known = rows & ~uncertain & ~given, rows & uncertain, rows & given
-        opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
-        ax.scatter(x[sure], y[sure], size, color, marker=marker, alpha=opacity, linewidths=0)
-        ax.scatter(x[unsure], y[unsure], 1.6 * size, "none", marker=marker, ec=color, lw=0.7)
-        ax.scatter(x[known], y[known], ring, color, marker=marker, edgecolors="k", zorder=3)
-        if len(classes) <= _MAX_LEGEND:
-            ax.scatter([], [], 30, color, marker=marker, label=_literal(name))
-    ax.scatter([], [], 30, "none", edgecolors="grey", label="under 70% sure")
-    if given.any():
-        ax.scatter([], [], 55, "lightgrey", edgecolors="k", label="given label")
-    title = "predicted class" + ("" if shown.all() else f"\n({shown.sum():,} rows shown)")
-    ax.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    _draw_rows(ax, points, probs, classes, given)
     ax.set(xlabel=names[0], ylabel=names[1])
+    return ax
+
+
+def plot_groups(
+    model: DDDClassifier, embedding: MatrixLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Map a fit so that its graph's groups stand apart, and number those that have no label.
+
+    Args:
+        embedding: (N, 2) coordinates of your own, such as a UMAP. By default up to 2,000 rows are
+            placed by t-SNE on the graph's spectrum, where distances between groups mean little.
+    """
+    check_is_fitted(model)
+    fit, ax = model.record_, _axes(ax, (7, 5))
+    groups, size = notable_groups(fit), len(fit.rows.y)
+    if embedding is None:
+        support, order = support_of(fit), np.random.default_rng(0).permutation(size)
+        labels = order[fit.rows.y[order] >= 0][: _MAX_LAID_OUT // 5]
+        rows = pd.unique(np.concatenate([groups["row"], labels, order]))[:_MAX_LAID_OUT]
+        points = np.full((size, 2), np.nan)
+        points[rows] = layout(support.weights, support.node_of_row[rows])
+        ax.set(xticks=[], yticks=[])
+        ax.spines[["left", "bottom"]].set_visible(False)
+    else:
+        points, names = _plane(embedding)
+        ax.set(xlabel=names[0], ylabel=names[1])
+    _draw_rows(ax, points, fit.proba, fit.rows.classes, fit.rows.y >= 0)
+    for number, group in groups.iterrows():
+        members = points[group["members"]]
+        ax.scatter(*members[:_MAX_POINTS].T, 150, "#FFE3A3", linewidths=0, zorder=0)
+        box = {"boxstyle": "round", "fc": "white", "ec": "#C98A00"}
+        if np.isfinite(members).any():
+            place = np.nanmedian(members, axis=0)
+            ax.annotate(f"group {number + 1}: no label", place, ha="center", bbox=box, zorder=4)
     return ax
 
 
@@ -179,6 +200,34 @@ def plot_cross_check(check: CrossCheck, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="probability by the collapsed sampler", ylabel="difference from it")
     ax.legend(frameon=False, markerscale=2)
     return ax
+
+
+def _draw_rows(
+    ax: Axes, points: np.ndarray, probs: np.ndarray, classes: np.ndarray, given: np.ndarray
+) -> None:
+    if len(points) != len(probs):
+        raise ValueError(f"X has {len(points)} rows, but the posterior has {len(probs)}.")
+    shown = given | (np.random.default_rng(0).random(len(probs)) < _MAX_POINTS / len(probs))
+    shown &= np.isfinite(points).all(axis=1)
+    predicted, uncertain = probs.argmax(axis=1), probs.max(axis=1) < 0.7
+    x, y = points.T
+    size = float(np.clip(20_000 / max(shown.sum(), 1), 3, 22))
+    ring = 55 if given.sum() <= 60 else 1.3 * size
+    for k, name in enumerate(classes):
+        color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
+        rows = shown & (predicted == k)
+        sure, unsure, known = rows & ~uncertain & ~given, rows & uncertain, rows & given
+        opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
+        ax.scatter(x[sure], y[sure], size, color, marker=marker, alpha=opacity, linewidths=0)
+        ax.scatter(x[unsure], y[unsure], 1.6 * size, "none", marker=marker, ec=color, lw=0.7)
+        ax.scatter(x[known], y[known], ring, color, marker=marker, edgecolors="k", zorder=3)
+        if len(classes) <= _MAX_LEGEND:
+            ax.scatter([], [], 30, color, marker=marker, label=_literal(name))
+    ax.scatter([], [], 30, "none", edgecolors="grey", label="under 70% sure")
+    if given.any():
+        ax.scatter([], [], 55, "lightgrey", edgecolors="k", label="given label")
+    title = "predicted class" + ("" if shown.all() else f"\n({shown.sum():,} rows shown)")
+    ax.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
 def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:

@@ -43,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--label", required=True, metavar="COLUMN", help="the labels; leave unknown ones empty")
     add("--out", type=Path, metavar="FILE", help=_OUT)
     add("--report", type=Path, metavar="FILE", help="where to write a self-contained HTML report")
+    add("--map", nargs=2, metavar=("X", "Y"), help="columns that place rows on the report's map")
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
     _add_loop(fit)
     _add_columns(fit)

@@ -39,6 +39,7 @@ class Intake:
     labels: pd.Series | None = None  # the table's own, and those that came as answers
     replies: Replies = field(default_factory=Replies)
     standardize: bool = False
+    plane: pd.DataFrame | None = None  # the coordinates of the report's map, if they were named
 
     @property
     def rules(self) -> list[Rule]:
@@ -112,7 +113,19 @@ def for_fitting(args: Namespace, table: Table | None = None) -> Intake:
     warn_of_label_copies(cells, rules, labels.dropna())
     encoded = _encode(args, cells, rules)
     labels = labels.loc[encoded.index]
-    return Intake(table, cells.numerals, encoded, left_out, labels, replies, args.standardize)
+    plane = _plane(table, args).loc[encoded.index] if args.map else None
+    return Intake(
+        table, cells.numerals, encoded, left_out, labels, replies, args.standardize, plane
+    )
+
+
+def _plane(table: Table, args: Namespace) -> pd.DataFrame:
+    names = [table.find(name) for name in args.map]
+    numerals = _cells(table, dict(zip(names, names, strict=True)), args.decimal).numerals
+    plane = pd.concat({name: numerals.leniently(name) for name in names}, axis=1)
+    if not args.report or plane.shape[1] < 2 or plane.dropna().empty:
+        raise ValueError(f"--map needs --report and two columns of numbers; got {listed(names)}.")
+    return plane
 
 
 def for_predicting(args: Namespace, rules: list[Rule], table: Table | None = None) -> Intake:

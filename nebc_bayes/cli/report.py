@@ -13,16 +13,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.decomposition import TruncatedSVD
 
+from nebc_bayes.answers.groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd import DDDClassifier
-from nebc_bayes.plots import plot_class_counts, plot_map
+from nebc_bayes.plots import plot_class_counts, plot_groups
 
 _NUM_ROWS = 10
 _NUM_CONTEXT_COLUMNS = 3
 _MAX_PLOTTED_CLASSES = 30
+_LABELS_PER_BIN = 10
+_MAX_BINS = 5
 _SUSPECT = 0.1  # twice the prior chance that a label is wrong
 
 
@@ -41,7 +43,10 @@ def write_report(
     chances = answers["label_doubt"].dropna().sort_values(ascending=False, kind="stable")
     suspects = chances[chances > _SUSPECT]
     identifiers = [name for name, why in data.left_out.items() if why == "identifier"]
-    context = [*identifiers, *(rule.column for rule in data.rules)][:_NUM_CONTEXT_COLUMNS]
+    columns = [rule.column for rule in sorted(data.rules, key=lambda rule: not rule.is_direction)]
+    context = [*identifiers[:1], *columns][:_NUM_CONTEXT_COLUMNS]
+    groups, plane = notable_groups(model.record_), _own_plane(data, model)
+    weights = model.base_weights_.sort_values(ascending=False)
 
     def rows(numbers: pd.Index) -> list[dict[str, object]]:
         return [
@@ -65,7 +70,15 @@ def write_report(
         num_far=answers["far"].sum(),
         num_unreached=answers["unreached"].sum(),
         accuracy=dict(posterior.expected_accuracy(level)) if len(unlabelled) else None,
-        map=_image(lambda ax: plot_map(_coordinates(data, model), posterior, ax=ax), 5),
+        map=_image(lambda ax: plot_groups(model, plane, ax=ax), 5),
+        laid_out=plane is None,
+        drawn_in=plane is not None and data.plane is None,
+        groups=list(
+            zip(groups.to_dict("records"), rows(answers.index[groups["row"]]), strict=True)
+        ),
+        design=as_flags(model.design_note()),
+        reliability=_reliability(model).to_dict("records"),
+        experts=weights[weights > 0].to_dict(),
         count_plot=count_plot,
         counts=counts.to_dict("index"),
         context=context,
@@ -81,15 +94,27 @@ def write_report(
     path.write_text(page, encoding="utf-8")
 
 
-def _coordinates(data: Intake, model: DDDClassifier) -> pd.DataFrame:
-    """Return the features as the graph sees them, with far rows drawn in to the others' edge."""
-    if any(rule.is_direction for rule in data.rules):
-        return pd.DataFrame(TruncatedSVD(2, random_state=0).fit_transform(data.points()))
-    features, usual = data.features, data.features[~model.far_]
-    features = features.clip(usual.min(), usual.max(), axis=1) if model.far_.any() else features
-    if features.shape[1] <= 2 or model.length_scales is None:
-        return features
-    return (features - features.median()) / np.asarray(model.length_scales)
+def _own_plane(data: Intake, model: DDDClassifier) -> pd.DataFrame | None:
+    """Return the columns that were named, or the only features, with far rows drawn in."""
+    if data.plane is not None:
+        return data.plane
+    if data.features.shape[1] > 2 or any(rule.kind != "number" for rule in data.rules):
+        return None
+    usual = data.features[~model.far_]
+    return data.features.clip(usual.min(), usual.max(), axis=1)
+
+
+def _reliability(model: DDDClassifier) -> pd.DataFrame:
+    """Set held-out labels' confidence beside their hits, in groups of equally many."""
+    check, y = model.record_.label_check, model.rows_.y
+    if check.probs is None or len(check.rows) < _LABELS_PER_BIN:
+        return pd.DataFrame()
+    confidence, hits = check.probs.max(axis=1), check.probs.argmax(axis=1) == y[check.rows]
+    count = min(len(hits) // _LABELS_PER_BIN, _MAX_BINS)
+    bins = np.array_split(np.argsort(confidence, kind="stable"), count)
+    lines = [(len(b), hits[b].sum(), confidence[b].mean()) for b in bins]
+    table = pd.DataFrame(lines, columns=["labels", "right", "confidence"])
+    return table.assign(share=table["right"] / table["labels"])
 
 
 def _image(draw: Callable[[Axes], Axes], height: float) -> str:
@@ -97,7 +122,7 @@ def _image(draw: Callable[[Axes], Axes], height: float) -> str:
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nebc-bayes"})
     with style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.*constrained_layout")
-        figure, buffer = Figure((8.5, height), layout="constrained"), io.BytesIO()
+        figure, buffer = Figure((8, height), layout="constrained"), io.BytesIO()
         for points in draw(figure.subplots()).collections:
             points.set_rasterized(np.shape(points.get_offsets())[0] > 200)
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import nebc_bayes as nb
 from nebc_bayes.cli import commands, report
+from tests.answers import blobs
 from tests.estimators.clusters import TRUTH, features, labels
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -115,6 +116,21 @@ def test_the_report_is_self_contained_and_shows_users_text_as_text(run):
     assert len(images) == page.count("src=") == 2
     for image in images:
         assert set(names) <= set(ElementTree.fromstring(base64.b64decode(image)).itertext())
+
+
+def test_the_report_shows_a_group_with_no_label_on_the_users_own_map(run):
+    table = pd.DataFrame(blobs.X).add_prefix("x").assign(east=blobs.X[:, 1], north=blobs.X[:, 2])
+    table["kind"] = np.array(["ash", "elm", ""])[blobs.labels((0, 1))]
+    table.to_csv("groups.csv", index=False)
+    flags = ["fit", "groups.csv", "--label", "kind", "--ignore", "east", "north", "--map", "east"]
+    assert run(*flags, "north", "--report", "report.html").code == 0
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert {"Groups with no label", "Reliability"} <= set(re.findall("<h2>(.*)</h2>", page))
+    assert "14 of 14 came out right" in page
+    assert "The labels are taken as" in page
+    image = base64.b64decode(re.findall('base64,(.*?)"', page)[0])
+    assert {"north", "group 1: no label"} <= set(ElementTree.fromstring(image).itertext())
+    assert "two columns of numbers" in run(*flags, "kind", "--report", "report.html").err
 
 
 def test_the_report_of_a_fully_labelled_table_finds_the_wrong_label(run):

@@ -3,8 +3,12 @@ import io
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from sklearn.metrics import silhouette_score
 
 import nebc_bayes as nb
+from nebc_bayes.graph.build import build_graph
+from nebc_bayes.graph.layout import layout
+from tests.answers.blobs import TRUTH, X, fitted
 from tests.oracles import DRAWS, SIGMA, B, Y
 
 
@@ -51,3 +55,16 @@ def test_cross_check_shows_the_gap(ax):
     nb.plots.plot_cross_check(check, ax=ax)
     largest = np.abs(ax.lines[-1].get_ydata()).max()
     assert largest == pytest.approx(check.table.loc["rho_lambda vs collapsed", "max_gap"])
+
+
+def test_groups_stand_apart_in_spite_of_an_outlier():
+    graph = build_graph(np.vstack([X, np.full(5, 1e4)]))
+    points = layout(graph.affinity, np.arange(201))[:200]
+    assert silhouette_score(points, TRUTH) > 0.4
+
+
+def test_the_group_with_no_label_is_named_where_it_lies(ax):
+    nb.plots.plot_groups(fitted((0, 1)), X[:, 1:3], ax=ax)
+    (note,) = ax.texts
+    assert note.get_text() == "group 1: no label"
+    assert note.xy == pytest.approx([0, 4], abs=0.6)
