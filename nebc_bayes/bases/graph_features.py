@@ -1,4 +1,4 @@
-"""The features of the `graph_gp` base, in blocks whose weights the labels decide.
+"""The features of the graph expert, in blocks whose weights the labels decide.
 
 | Block       | What it can express                                             |
 |-------------|-----------------------------------------------------------------|
@@ -16,19 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
-import scipy.sparse as sp
-from jaxtyping import Float
-from sklearn.decomposition import PCA
+from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread, thread_map
 from nebc_bayes._types import Matrix
+from nebc_bayes.bases.axes import busy_columns, principal_axes, sample_of, unit_rows
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum
 
-GRAPH_BLOCKS = ("clusters", "detail", "density")
 _SMOOTHNESS = {"clusters": 3, "detail": 1}
 _NUM_COMPONENTS = 50
-_SAMPLE_SIZE = 5_000  # rows that fix the centring, the scales and the principal components
 
 
 def num_modes(num_classes: int) -> int:
@@ -48,9 +45,11 @@ class PointMap(NamedTuple):
     log_radius_center: float
     log_radius_scale: float
     density_limit: float = 3.0
+    columns: Int[np.ndarray, " columns"] | None = None  # those that the axes use; None for all
 
     def __call__(self, points: Matrix, radius: np.ndarray) -> dict[str, np.ndarray]:
-        scores = points @ self.axes - self.offset
+        scores = (points if self.columns is None else points[:, self.columns]) @ self.axes
+        scores -= self.offset
         # Halfway to unit length, so that a far row cannot be arbitrarily sure.
         scores /= np.sqrt((1 + (scores**2).sum(axis=1, keepdims=True)) / 2)
         density = (_log(radius) - self.log_radius_center) / self.log_radius_scale
@@ -71,7 +70,7 @@ class GraphFeatures(NamedTuple):
         features = attachment.transition[:, touched] @ self.values[touched].astype(float)
         columns = block_columns(self.widths)
         for name in _SMOOTHNESS:
-            features[:, columns[name]] = _unit_rows(features[:, columns[name]])
+            features[:, columns[name]] = unit_rows(features[:, columns[name]])
         if self.point_map is not None and attachment.radius is not None:
             for name, block in self.point_map(attachment.points, attachment.radius).items():
                 features[:, columns[name]] = block
@@ -87,7 +86,7 @@ def block_columns(widths: dict[str, int]) -> dict[str, slice]:
 @one_blas_thread()
 def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphFeatures:
     size, count = spectrum.vectors.shape
-    sample = _sample(np.arange(size))
+    sample = sample_of(np.arange(size))
     tau = class_gap(spectrum, num_classes)
     has_edges = np.asarray(spectrum.vectors.any(axis=1))
     center = spectrum.vectors.sum(axis=0, dtype=float) / max(has_edges.sum(), 1)
@@ -107,7 +106,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
 
     def fill(rows: slice) -> None:
         centered = (spectrum.vectors[rows] - center).astype(spectrum.vectors.dtype)
-        parts = {n: _unit_rows(centered @ m) * has_edges[rows, None] for n, m in maps.items()}
+        parts = {n: unit_rows(centered @ m) * has_edges[rows, None] for n, m in maps.items()}
         if geometry is not None and point_map is not None:
             points = graph.point_of_row[rows]
             parts |= point_map(geometry.points[points], geometry.radius[points])
@@ -120,18 +119,18 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
 
 def _fit_point_map(graph: Graph, points: Matrix, radius: np.ndarray) -> PointMap:
     usual = np.unique(graph.point_of_row[~graph.far])
-    chosen = _sample(usual)
+    chosen = sample_of(usual)
     sample, log_radius = points[chosen], _log(radius[chosen])
-    narrow = sample.shape[1] <= 1_000
-    solver = "covariance_eigh" if narrow else "arpack" if sp.issparse(sample) else "randomized"
-    count = min(_NUM_COMPONENTS, sample.shape[0] - 1, sample.shape[1])
-    pca = PCA(count, svd_solver=solver, random_state=0).fit(sample)
-    axes = pca.components_[pca.explained_variance_ratio_ > 1e-10].T
-    scores = sample @ axes - pca.mean_ @ axes
+    columns = busy_columns(sample)
+    sample = sample[:, columns]
+    axes, center = principal_axes(sample, _NUM_COMPONENTS)[0], sample.mean(axis=0)
+    scores = sample @ axes - center @ axes
     lengths = np.linalg.norm(scores, axis=1)
     axes = axes @ _fixed_rotation(scores) / np.median(lengths[lengths > 0])
     # Evenly spaced points have next to no spread of radii, and that must not be magnified.
-    return PointMap(axes, pca.mean_ @ axes, log_radius.mean(), max(log_radius.std(), 0.1))
+    scale = max(log_radius.std(), 0.1)
+    used = None if len(columns) == points.shape[1] else columns
+    return PointMap(axes, center @ axes, log_radius.mean(), scale, columns=used)
 
 
 def _fixed_rotation(features: Float[np.ndarray, "n D"]) -> Float[np.ndarray, "D D"]:
@@ -142,17 +141,6 @@ def _fixed_rotation(features: Float[np.ndarray, "n D"]) -> Float[np.ndarray, "D 
     """
     probe = np.random.default_rng(0).standard_normal(features.shape)
     return la.polar(features.T @ probe)[0]
-
-
-def _sample(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= _SAMPLE_SIZE:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_SIZE, replace=False))
-
-
-def _unit_rows(features: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(features, axis=1, keepdims=True)
-    return features / np.where(lengths > 0, lengths, 1)
 
 
 def _log(radius: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
-from jaxtyping import Float
+from jaxtyping import Float, Int
+from scipy.sparse.csgraph import connected_components
 
 from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
 from nebc_bayes.graph.coarsening import membership, nested_groups
@@ -25,8 +26,19 @@ class Spectrum(NamedTuple):
     """Above 600 nodes the pairs are approximate, and `residual` says how nearly."""
 
     values: Float[np.ndarray, " M"]  # ascending, from 0
-    vectors: Float[np.ndarray, "N M"]  # zero at a node with no edges
+    vectors: Float[np.ndarray, "N M"]  # zero on the `small_components`
     residual: float  # root mean square of |Lv - μv|, for the symmetric Laplacian
+
+
+def small_components(affinity: sp.csr_array, count: int) -> Int[np.ndarray, " N"]:
+    """Number the components too small for a fair share of `count` modes. Other nodes get -1.
+
+    Each component has a mode of eigenvalue 0. Hundreds of small ones would take all the lowest
+    modes, and leave none to describe the large ones.
+    """
+    component = connected_components(affinity > 0, directed=False)[1]
+    sizes = np.bincount(component)[component]
+    return np.where(sizes < max(len(component) / count, 2), component, -1)
 
 
 def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spectrum:
@@ -34,6 +46,7 @@ def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spec
     weights = sp.csr_array(affinity + affinity.T)
     weights.data /= weights.data.max(initial=0) or 1
     degree = weights.sum(axis=1)
+    degree[small_components(affinity, count) >= 0] = 0
     inverse_root = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 1e-30)
     scaling = sp.diags_array(inverse_root)
     similar = sp.csr_array(scaling @ weights @ scaling)  # symmetric, with the spectrum of T

@@ -93,7 +93,7 @@ def _base(record: Record) -> FittedBase:
     values, widths, point_map = record["base_features"], record["blocks"], None
     if "linear_axes" in record:
         names = "linear_axes", "linear_offset", "log_radius_center", "log_radius_scale"
-        point_map = PointMap._make([*record.each(*names), 3.0])
+        point_map = PointMap._make([*record.each(*names), 3.0, None])
     features = GraphFeatures(record["graph_features"], widths, point_map)
     if kind == "linear":
         return FittedGraphGP(draws=LinearBase(values, record["base_weights"]), features=features)

@@ -1,0 +1,1 @@
+"""The experts of the default base: each is one notion of which rows are alike."""

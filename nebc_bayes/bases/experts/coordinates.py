@@ -1,0 +1,136 @@
+"""Dense coordinates for a block of columns, which the linear experts regress on.
+
+Measurements get principal components, and word counts get topics. Neither sees the labels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from nebc_bayes._reuse import reusable
+from nebc_bayes._types import Matrix
+from nebc_bayes.bases.axes import busy_columns, principal_axes, sample_of, unit_rows
+from nebc_bayes.bases.regression import block_profiles
+
+_WHITENING_RIDGE = 0.01  # of a column's variance
+_DEGREE_RIDGE = 3.0  # mean degrees added to each, so that a few rare words cannot claim a topic
+_MAX_TEXTS = 50_000  # rows that fix the topics
+
+
+class Components(NamedTuple):
+    """Principal components, brought halfway to length 1 so that a far row cannot be too sure."""
+
+    columns: Int[np.ndarray, " columns"]
+    axes: Float[np.ndarray, "columns D"]
+    offset: Float[np.ndarray, " D"]
+    variances: Float[np.ndarray, " D"]  # in units of a column's mean variance
+
+    def __call__(self, X: Matrix) -> Float[np.ndarray, "n D"]:
+        scores = (_take(X, self.columns) @ self.axes - self.offset).clip(-1e100, 1e100)
+        return scores / np.sqrt((1 + (scores**2).sum(axis=1, keepdims=True)) / 2)
+
+    @property
+    def profiles(self) -> Float[np.ndarray, "3 D"]:
+        """Favour the broad components, treat all columns alike, or whiten them."""
+        v = self.variances
+        shapes = np.array([v, np.ones_like(v), 1 / (v + _WHITENING_RIDGE)])
+        return shapes * (v.sum() / (shapes @ v))[:, None]
+
+
+class Topics(NamedTuple):
+    """Modes of the graph that links rows to their words: the broad ones, and then all alike.
+
+    Two short texts on one subject seldom share a word, but their words share other texts.
+    """
+
+    columns: Int[np.ndarray, " columns"]
+    axes: Float[np.ndarray, "columns T"]
+    emphasis: Float[np.ndarray, " T"]
+
+    def __call__(self, X: Matrix) -> Float[np.ndarray, "n 2T"]:
+        scores = _take(X, self.columns) @ self.axes
+        return np.hstack([unit_rows(scores * self.emphasis), unit_rows(scores)])
+
+    @property
+    def profiles(self) -> Float[np.ndarray, "2 2T"]:
+        return block_profiles([len(self.emphasis)] * 2)
+
+
+Coordinates = Components | Topics
+
+
+def looks_like_words(X: Matrix) -> bool:
+    """Whether there are many columns, mostly 0 and never negative."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    if X.shape[1] < 100 or values.min(initial=0) < 0:
+        return False
+    return np.count_nonzero(values) < 0.1 * X.shape[0] * X.shape[1]
+
+
+def rank_for(size: int) -> int:
+    """Return how many coordinates are affordable on this many rows."""
+    return 200 if size <= 20_000 else 100
+
+
+def components(X: Matrix, columns: np.ndarray, *, standardize: bool) -> Components | None:
+    """Return the principal components of some columns, or None if these are constant."""
+    sample = _take(X[sample_of(np.arange(X.shape[0]))], columns)
+    found = _components(sample, rank_for(X.shape[0]), standardize)
+    return found and found._replace(columns=columns[found.columns])
+
+
+def topics(X: Matrix, columns: np.ndarray, power: float, count: int) -> Topics | None:
+    """Return the topics of some columns of counts or weights, or None if these are all 0."""
+    words = sp.csr_array(_take(X[sample_of(np.arange(X.shape[0]), _MAX_TEXTS)], columns))
+    if not len(used := busy_columns(words)):
+        return None
+    axes, values = _topic_axes(words[:, used], count)
+    return Topics(columns[used], axes, (values / values[0]) ** (power - 1))
+
+
+@reusable
+def _components(sample: Matrix, count: int, standardize: bool) -> Components | None:
+    used = busy_columns(sample)
+    sample = sample[:, used]
+    if not len(used):
+        return None
+    if isinstance(sample, np.ndarray):
+        size = np.abs(sample).max(axis=0)
+        sd = (sample / size).std(axis=0)
+    else:
+        size = abs(sample).max(axis=0).toarray()
+        unit = sample @ sp.diags_array(1 / size)
+        sd = np.sqrt(np.maximum(unit.power(2).mean(axis=0) - unit.mean(axis=0) ** 2, 0))
+    varies = sd > (1e-13 if isinstance(sample, np.ndarray) else 1e-6)
+    if not varies.any():
+        return None
+    factor = 1 / (size * sd)[varies] if standardize else np.ones(varies.sum())
+    scaled = sample[:, varies] @ sp.diags_array(factor)
+    axes, variances = principal_axes(scaled, count)
+    center = scaled.mean(axis=0)
+    lengths = np.linalg.norm(scaled @ axes - center @ axes, axis=1)
+    axes = axes / np.median(lengths[lengths > 0])
+    relative = variances * len(factor) / variances.sum()
+    return Components(used[varies], factor[:, None] * axes, center @ axes, relative)
+
+
+@reusable
+def _topic_axes(words: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
+    rarity = sp.diags_array(1 + np.log((1 + words.shape[0]) / (1 + (words > 0).sum(axis=0))))
+    weighted = normalize(words @ rarity)
+    rows, columns = (
+        sp.diags_array((degrees + _DEGREE_RIDGE * degrees.mean()) ** -0.5)
+        for degrees in (weighted.sum(axis=1), weighted.sum(axis=0))
+    )
+    size = min(count + 1, *words.shape)
+    _, values, modes = randomized_svd(rows @ weighted @ columns, size, n_iter=4, random_state=0)
+    chosen = slice(size > 20, None)  # among many, the first only follows the degrees
+    return (rarity @ columns @ modes[chosen].T).astype(np.float32), values[chosen]
+
+
+def _take(X: Matrix, columns: np.ndarray) -> Matrix:
+    return X if len(columns) == X.shape[1] else X[:, columns]

@@ -1,0 +1,62 @@
+"""What the stack asks of an expert, and what it gets back."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nebc_bayes.bases.constants import Constants
+from nebc_bayes.bases.protocol import Data, HeldOut, NewRows
+from nebc_bayes.bases.regression import Design, Regression, regress
+
+
+class Extension(Protocol):
+    """A frozen record that gives an expert's outputs on new rows. It is stored with the model."""
+
+    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]: ...
+
+
+class Reading(NamedTuple):
+    """Turns outputs into scores: log probabilities, floored so that no expert can veto a class."""
+
+    knee: float  # the width of the bend that keeps an output above 0
+    floor: float
+
+    def __call__(self, outputs: Float[np.ndarray, "n K"]) -> Float[np.ndarray, "n K"]:
+        bend = self.knee * np.log1p(np.exp(-np.minimum(np.abs(outputs) / self.knee, 30)))
+        return np.log(np.maximum(outputs, 0) + bend + self.floor)
+
+
+class Expert(NamedTuple):
+    """An expert that has seen the labels. Its outputs estimate the classes' probabilities."""
+
+    kind: str  # which share of the prior weight it takes
+    outputs: Float[np.ndarray, "N K"]
+    held_out: HeldOut  # of the outputs
+    reading: Reading
+    extension: Extension
+    deviations: Callable[[np.random.Generator, int], np.ndarray] | None  # None if it is certain
+    uses_graph: bool = False
+    settings: Mapping[str, float] = {}
+    approximations: tuple[str, ...] = ()
+
+
+class Task(NamedTuple):
+    data: Data
+    y: Int[np.ndarray, " N"]
+    num_classes: int
+    constants: Constants
+
+    def regress(self, design: Design) -> Regression:
+        return regress(design, self.y, self.num_classes, self.constants.variance_sd)
+
+    def medians(self, leading: int, minor: int) -> list[float]:
+        """Return prior variances for some leading blocks, further ones, and the noise."""
+        constants = self.constants
+        shared = [constants.leading_variance / leading] * leading
+        return [*shared, *[constants.minor_variance] * minor, constants.noise]
+
+    def expert(self, kind: str, fit: Regression, extension: Extension) -> Expert:
+        reading = Reading(self.constants.knee, self.constants.floor)
+        return Expert(kind, fit.outputs, fit.held_out, reading, extension, fit.deviations)

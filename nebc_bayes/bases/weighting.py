@@ -1,0 +1,114 @@
+"""The experts' weights w ≥ 0: a normal prior, times the likelihood of the held-out labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+from jaxtyping import Float, Int
+from scipy.optimize import nnls
+
+from nebc_bayes.bases.axes import sample_of
+from nebc_bayes.bases.constants import WeightPrior
+from nebc_bayes.bases.experts import outside
+from nebc_bayes.bases.experts.expert import Expert
+from nebc_bayes.bases.held_out import LEAST_PROBABILITY, checkable_labels
+
+_MAX_SCORES = 200_000  # labels × classes, which is more than a few weights need
+_GRAPH_KINDS = "graph", "network"
+
+
+class Situation(NamedTuple):
+    """What the prior knows. Few labels say little, so it also reads the unlabelled rows."""
+
+    kinds: tuple[str, ...]
+    unevenness: Float[np.ndarray, " E"]  # the spread of an expert's margins, over their mean
+    agreement: float  # the correlation of `prior_proba` with the other experts
+    num_classes: int
+    labels_per_class: float
+    gap: float | None  # None on a network
+
+
+class Trial(NamedTuple):
+    """The experts' scores on rows whose labels they did not see."""
+
+    scores: Float[np.ndarray, "E K n"]
+    classes: Int[np.ndarray, " n"]
+
+    def probabilities(self, weights: Float[np.ndarray, " E"]) -> Float[np.ndarray, "K n"]:
+        logits = np.tensordot(weights, self.scores, 1)
+        odds = np.exp(logits - logits.max(axis=0))
+        return odds / odds.sum(axis=0)
+
+    def loss(self, weights: np.ndarray, least: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return -Σ log(p + least), its gradient, and a positive bound on its curvature."""
+        probs, own = self.probabilities(weights), (self.classes, np.arange(len(self.classes)))
+        trust = probs[own] / (probs[own] + least)
+        centered = self.scores - (self.scores * probs).sum(axis=1, keepdims=True)
+        root = (centered * np.sqrt(probs * trust)).reshape(len(weights), -1)
+        return -np.log(probs[own] + least).sum(), -centered[:, *own] @ trust, root @ root.T
+
+
+class Normal(NamedTuple):
+    mean: Float[np.ndarray, " E"]
+    precision: Float[np.ndarray, "E E"]
+
+
+def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) -> Situation:
+    rows = sample_of(np.flatnonzero(y < 0) if (y < 0).sum() > 20 else np.arange(len(y)), 2_000)
+    outputs = np.array([expert.outputs[rows] for expert in experts], dtype=float)
+    best = np.sort(outputs, axis=2)[:, :, -2:]
+    margins = best[:, :, -1] - best[:, :, 0]
+    unevenness = np.minimum((margins.std(axis=1) + 1e-4) / (margins.mean(axis=1) + 1e-4), 1)
+    kinds, agreement = tuple(expert.kind for expert in experts), 0.0
+    if outside.KIND in kinds:
+        given = np.array(kinds) == outside.KIND
+        outputs -= outputs.mean(axis=1, keepdims=True)
+        theirs, ours = outputs[given].ravel(), outputs[~given].sum(axis=0).ravel()
+        agreement = max(theirs @ ours / (la.norm(theirs) * la.norm(ours) + 1e-9), 0)
+    num_classes = outputs.shape[2]
+    return Situation(kinds, unevenness, agreement, num_classes, (y >= 0).sum() / num_classes, gap)
+
+
+def trial_of(experts: Sequence[Expert], y: np.ndarray) -> Trial:
+    rows = checkable_labels(y, max(_MAX_SCORES // experts[0].outputs.shape[1], 1_000))
+    scores = [expert.reading(expert.held_out(rows, rows)).T for expert in experts]
+    return Trial(np.array(scores, dtype=float), y[rows])
+
+
+def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
+    kinds, unevenness, agreement, num_classes, labels_per_class, gap = situation
+    # The trends were fitted within these limits, and are not carried beyond them.
+    plenty, many = min(max(labels_per_class, 1), 200) / 10, min(num_classes, 100) / 2
+    given = np.array([kind == outside.KIND for kind in kinds])
+    shares = np.array([prior.shares.get(kind, 0.0) for kind in kinds])
+    shares *= [plenty**prior.graph_labels if kind in _GRAPH_KINDS else 1 for kind in kinds]
+    mean = prior.total * shares / max(shares.sum(), 1e-12)
+    mean *= many**prior.classes * plenty**prior.labels
+    mean *= np.exp(prior.unevenness * (unevenness - 0.5))
+    mean *= 1 if gap is None else (min(gap, 0.1) / 0.02) ** prior.gap
+    sd = np.full(len(kinds), prior.own_sd * many**prior.classes)
+    mean[given], sd[given] = prior.outside * agreement, prior.own_sd
+    covariance = np.diag(sd**2) + prior.common_sd**2 * np.outer(mean, mean)
+    return Normal(mean, np.linalg.inv(covariance))
+
+
+def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) -> Normal:
+    """Return the most probable weights w ≥ 0 and the curvature there, by Newton's method."""
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, slope, curvature = trial.loss(weights, LEAST_PROBABILITY)
+        pull = prior.precision @ (weights - prior.mean)
+        return value + pull @ (weights - prior.mean) / 2, slope + pull, curvature + prior.precision
+
+    weights = prior.mean if start is None else start
+    value, slope, curvature = objective(weights)
+    for _ in range(100):
+        root = np.linalg.cholesky(curvature)
+        step = nnls(root.T, root.T @ weights - np.linalg.solve(root, slope))[0] - weights
+        while (tried := objective(weights + step))[0] > value + 1e-9:
+            step /= 2
+        weights, (value, slope, curvature) = weights + step, tried
+        if step @ curvature @ step < 1e-5:
+            break
+    return Normal(np.where(weights > 1e-4, weights, 0), curvature)
