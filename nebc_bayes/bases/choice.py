@@ -7,12 +7,17 @@ from typing import Any
 from nebc_bayes._checks import check_choice
 from nebc_bayes.bases.classifier import Classifier
 from nebc_bayes.bases.given import Given
-from nebc_bayes.bases.graph_gp import GraphGP
 from nebc_bayes.bases.logistic import Logistic
 from nebc_bayes.bases.own import Own
 from nebc_bayes.bases.protocol import Base
+from nebc_bayes.bases.stack import Stack
 
-NAMED: dict[str, Callable[[], Base]] = {"graph_gp": GraphGP, "logistic": Logistic, "uniform": Given}
+NAMED: dict[str, Callable[[], Base]] = {
+    "auto": Stack,
+    "graph_gp": lambda: Stack(graph_alone=True),
+    "logistic": Logistic,
+    "uniform": Given,
+}
 
 
 def as_base(base: Any) -> Base:

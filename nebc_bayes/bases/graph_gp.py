@@ -1,13 +1,17 @@
 """The graph expert's features under a softmax likelihood, which the joint sampler fits."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nebc_bayes.bases.draws import LinearBase, ProgramBase
+from nebc_bayes.bases.draws import LinearBase
 from nebc_bayes.bases.experts.graph import graph_spectrum
 from nebc_bayes.bases.graph_features import GraphFeatures, graph_features
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+
+if TYPE_CHECKING:
+    from nebc_bayes.bases.programs import ProgramBase
 
 # Log-normal priors on the scale of each block's weights, in logits.
 _CLUSTER_SCALE, _OTHER_SCALE, _SCALE_SD = 2.5, 0.7, 0.75
@@ -17,15 +21,16 @@ _CLUSTER_SCALE, _OTHER_SCALE, _SCALE_SD = 2.5, 0.7, 0.75
 class FittedGraphGP(FittedBase):
     """A base that is linear in the graph features. Models stored in format 1 are of this kind."""
 
-    draws: LinearBase | ProgramBase
+    draws: "LinearBase | ProgramBase"
     features: GraphFeatures
 
-    def extend(self, new_rows: NewRows) -> LinearBase | ProgramBase:
+    def extend(self, new_rows: NewRows) -> "LinearBase | ProgramBase":
         return self.draws.on(self.features.of_new_rows(new_rows.attachment))
 
 
 def graph_program(data: Data) -> FittedGraphGP:
     from nebc_bayes.bases.block_program import BlockProgram  # which imports NumPyro
+    from nebc_bayes.bases.programs import ProgramBase
 
     features = graph_features(data.graph, graph_spectrum(data), len(data.classes))
     medians = [_CLUSTER_SCALE if name == "clusters" else _OTHER_SCALE for name in features.widths]

@@ -15,6 +15,7 @@ from nebc_bayes.graph.truncation import walk_rows
 
 GAMMA_PRIOR = (0.3, 0.6)  # the median, and the standard deviation of the log odds
 WRONG_LABEL_RATE = 0.05  # assumed before looking at a label
+LEAST_PROBABILITY = 1e-3  # added to a label's, which bounds the harm of a wrong one
 
 _GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
 _ALPHAS = np.geomspace(0.03, 100, 8)
@@ -98,7 +99,7 @@ def own_label_probability(
 
 def log_score(probabilities: np.ndarray) -> np.ndarray:
     """Sum log probabilities over labels, bounding the harm that one wrong label can do."""
-    return np.log(probabilities + 1e-3).sum(axis=-1)
+    return np.log(probabilities + LEAST_PROBABILITY).sum(axis=-1)
 
 
 def choose_smoothing(

@@ -89,7 +89,7 @@ class DDDClassifier(GraphClassifier):
     def __init__(
         self,
         *,
-        base: Any = "graph_gp",
+        base: Any = "auto",
         sampler: str = "rho_lambda",
         alpha: float | None = None,
         gamma: float | None = None,

@@ -35,7 +35,9 @@ def degree_expert(task: Task, step: sp.csr_array) -> Expert:
     logs = _log_degree(step)
     center, scale = float(logs.mean()), max(float(logs.std()), 0.3)
     degrees = Degrees(center, scale, ((logs - center) / scale).clip(-3, 3).astype(np.float32))
-    fit = task.regress(Design(degrees(step).__getitem__, block_profiles([3, 1]), task.medians(1, 1)))
+    fit = task.regress(
+        Design(degrees(step).__getitem__, block_profiles([3, 1]), task.medians(1, 1))
+    )
     return task.expert("degree", fit, DegreePlane(degrees, fit.weights))._replace(uses_graph=True)
 
 
