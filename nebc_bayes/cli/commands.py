@@ -138,7 +138,7 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
 
     shares = args.class_proportions
     return DDDClassifier(
-        base="graph_gp" if args.base == "auto" else args.base,
+        base=args.base,
         label_design=_label_design(data) if args.label_design == "auto" else args.label_design,
         sampler=args.sampler,
         alpha=args.alpha,
