@@ -1,6 +1,6 @@
 """Gaussian regression of centred one-hot labels on some features, with each label left out in turn.
 
-It stands in for a classifier: its outputs estimate the classes' probabilities, and may leave [0, 1].
+It stands in for a classifier: its outputs estimate probabilities, and may leave [0, 1].
 """
 
 from collections.abc import Callable, Iterable, Sequence
