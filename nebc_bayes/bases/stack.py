@@ -35,6 +35,7 @@ from nebc_bayes.bases.weighting import (
 )
 
 RANK = 64  # of the regressions' joint deviation
+_LARGE = 15_000  # rows
 _NUM_SETTINGS = 8  # draws of the experts' relative weights
 _MAX_CONTRASTS = 32  # features spent on that; each direction of the weights takes K
 _APPROXIMATE = (
@@ -145,11 +146,15 @@ def _draw(
             own *= spread * max(weight, 0.1 / len(experts))
             deviations += own
 
+    if len(deviations) > _LARGE:  # Three digits are plenty, and store in half the space.
+        deviations[:] = deviations.astype(np.float16)
+
     # Averaging over the deviations softens σ, which the weights were fitted without. This factor,
     # from the probit approximation, undoes that for a typical row. Less certain rows stay softer.
     typical = np.median(np.einsum("nr,nr->n", deviations, deviations))
     common_sd, directions = _split(weights, _MAX_CONTRASTS // K)
-    mixing = np.sqrt(1 + np.pi / 4 * typical) * np.vstack([weights.mean, directions])
+    factor = task.constants.sharpening * np.sqrt(1 + np.pi / 4 * typical)
+    mixing = factor * np.vstack([weights.mean, directions])
     outputs, readings = [e.outputs for e in experts], [e.reading for e in experts]
     features = _features(outputs, readings, mixing, deviations)
 

@@ -39,8 +39,9 @@ class DDDClassifier(GraphClassifier):
     """Fill in missing labels, with a posterior that says how sure each one is.
 
     Args:
-        base: the base classifier σ. "graph_gp" is a Gaussian process on the graph, whose own
-            uncertainty is carried along. Also "uniform", "logistic", any scikit-learn classifier
+        base: the base classifier σ. "auto" weighs several experts by held-out labels, and carries
+            their uncertainty along. "graph_gp" is its graph expert alone, a Gaussian process.
+            Also "uniform", "logistic", any scikit-learn classifier
             with `predict_proba`, an array of shape (N, K) or (draws, N, K), your own `Base`,
             or, for sampler="joint", a NumPyro function as in `sample_joint_posterior`.
         sampler: "rho_lambda" (approximate), "collapsed" (exact given the base), "nuts", or "joint",
@@ -76,7 +77,7 @@ class DDDClassifier(GraphClassifier):
         label_design_: the design that was assumed; `design_note()` says why, and what follows.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
         base_weights_: the weight of each of the base's experts; empty if it has none.
-        base_settings_: what the "graph_gp" base chose; empty for other bases.
+        base_settings_: the graph expert's shares of variance, and the temperature; else empty.
         graph_helped_: whether held-out labels were predicted better with the graph than without,
             or None if they cannot tell.
 
