@@ -150,7 +150,8 @@ def test_tends_to_the_parametric_nebc_as_alpha_grows():
 def test_known_proportions_move_the_counts():
     model = nb.DDDClassifier(class_proportions={0: 0.5, 1: 0.3, 2: 0.2}, alpha=np.inf).fit(X, Y)
     mean = model.predict_proba(blobs(600, seed=2)[0].clip(-1.4, 1.4)).mean(axis=0)
-    np.testing.assert_allclose(mean, [0.5, 0.3, 0.2], atol=0.05)
+    # New rows are like the unlabelled ones, which hold what the 10 labels a class leave over.
+    np.testing.assert_allclose(mean, (150 * np.array([0.5, 0.3, 0.2]) - 10) / 120, atol=0.05)
 
 
 def test_truncation_moves_probabilities_by_little_more_than_the_mass_it_reports():
