@@ -287,7 +287,9 @@ class DDDClassifier(GraphClassifier):
         unused = X is None or self.graph == "precomputed"
         features = None if unused else read_features(self, X, reset=False)
         names = getattr(self, "feature_names_in_", None)
-        columns = fitted_columns(self.rows_, features, names, self.length_scales)
+        columns = fitted_columns(
+            self.rows_, features, self.n_features_in_, names, self.length_scales
+        )
         return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
 
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:

@@ -10,18 +10,22 @@ from nebc_bayes.answers.explanations import Columns
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import apply_length_scales
+from nebc_bayes.graph.build import Geometry
 
 
 def fitted_columns(
-    rows: Rows, X: Matrix | None, names: np.ndarray | None, length_scales: ArrayLike | None
+    rows: Rows,
+    X: Matrix | None,
+    width: int,
+    names: np.ndarray | None,
+    length_scales: ArrayLike | None,
 ) -> Columns | None:
     """A graph that was built from X still holds it. A given graph does not."""
     graph, num_classes = rows.graph, len(rows.classes)
     if X is None:
-        if (geometry := graph.geometry) is None:
+        if graph.geometry is None:
             return None
-        points = geometry.points[graph.point_of_row] * geometry.scale
-        X = points if sp.issparse(points) else points + geometry.center
+        X = _restored(graph.geometry, width)[graph.point_of_row]
         X = X if length_scales is None else apply_length_scales(X, 1 / np.asarray(length_scales))
     elif X.shape[0] != len(graph.far):
         raise ValueError(f"X must be the {len(graph.far):,} fitted rows, but has {X.shape[0]:,}.")
@@ -40,3 +44,16 @@ def fitted_columns(
         )
 
     return Columns(X, range(X.shape[1]) if names is None else names.tolist(), attach)
+
+
+def _restored(geometry: Geometry, width: int) -> Matrix:
+    """Undo `Geometry.place`."""
+    points = geometry.points.astype(float) * geometry.scale
+    if isinstance(points, np.ndarray):
+        return points + geometry.center
+    points += sp.csr_array(np.ones((points.shape[0], 1))) @ sp.csr_array(geometry.center[None])
+    if geometry.columns is None:
+        return points
+    points = points[:, :-1]
+    parts = points.data, geometry.columns[points.indices], points.indptr
+    return sp.csr_array(parts, (points.shape[0], width))

@@ -48,15 +48,17 @@ def test_a_scaled_table_is_explained_in_its_own_names_and_units():
     assert best["value"].tolist() == pytest.approx([table.a[3], table.b[91], table.c[150]])
 
 
-def test_of_a_sparse_rows_words_the_telling_one_is_named():
+@pytest.mark.parametrize("empty", [0, 2000])
+def test_of_a_sparse_rows_words_the_telling_one_is_named(empty):
     rng = np.random.default_rng(0)
     words = (rng.random((200, 60)) < 0.04) * 1.0
     words[:, :12] = 0
     for _ in range(2):
         words[np.arange(200), 4 * TRUTH + rng.integers(0, 4, 200)] = 1
+    words = np.hstack([np.zeros((200, empty)), words, np.full((200, 1), 9)])
     reasons = nb.DDDClassifier().fit(sp.csr_array(words), labels()).explain(ROWS, count=1)
     best = reasons.query("kind == 'column'")
-    assert (best["source"] // 4).tolist() == TRUTH[ROWS].tolist()
+    assert ((best["source"] - empty) // 4).tolist() == TRUTH[ROWS].tolist()
     assert best["value"].tolist() == pytest.approx([1] * 6)
 
 
