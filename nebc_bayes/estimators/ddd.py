@@ -22,6 +22,7 @@ from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.estimators.ddd_design import Picking
 from nebc_bayes.estimators.ddd_fit import Options, fit_given_base, fit_jointly
 from nebc_bayes.estimators.extras import Extras, read_audit, vector_blocks
 from nebc_bayes.estimators.features import read_features
@@ -367,9 +368,7 @@ class DDDClassifier(GraphClassifier):
             alpha=self.alpha,
             gamma=self.gamma,
             proportions=shares,
-            design=self.label_design,
-            audit=read_audit(audit, codes),
-            constants=constants.CONSTANTS,
+            picking=Picking(self.label_design, read_audit(audit, codes), constants.CONSTANTS),
             max_atoms=self.max_atoms,
             num_samples=automatic if self.num_samples == "auto" else int(self.num_samples),
             num_chains=self.num_chains,

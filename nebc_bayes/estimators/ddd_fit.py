@@ -4,32 +4,27 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.answers.record import Fit
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.answers.suspects import check_joint_labels
-from nebc_bayes.bases.draws import BaseDraws, with_offsets
-from nebc_bayes.bases.held_out import GAMMA_PRIOR, LabelCheck, check_labels, choose_smoothing
+from nebc_bayes.bases.draws import with_offsets
+from nebc_bayes.bases.held_out import GAMMA_PRIOR, check_labels, choose_smoothing
 from nebc_bayes.bases.protocol import Base, Data
+from nebc_bayes.estimators.ddd_design import Allowance, Picking, allow_for, assumed_design
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
-from nebc_bayes.graph.truncation import TruncatedWalk
-from nebc_bayes.posterior.held_out import HeldOutLabels, held_out_labels
 from nebc_bayes.posterior.problem import Problem
 from nebc_bayes.posterior.result import Posterior
 from nebc_bayes.posterior.solved import solved_posterior
-from nebc_bayes.shares.constants import Constants
-from nebc_bayes.shares.design import Design, detect
-from nebc_bayes.shares.known import known_offsets, typical_offset, unlabelled_shares, with_offset
-from nebc_bayes.shares.offsets import design_offsets, with_law
+from nebc_bayes.shares.known import typical_offset, unlabelled_shares, with_offset
 from nebc_bayes.shares.sources import sources
 
 WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
 DEFAULT_ATOMS = 32
-_COMPARED_ROWS, _COMPARED_DRAWS = 500, 16  # that tell whether labels look like a random sample
 
 
 class Options(NamedTuple):
@@ -41,9 +36,7 @@ class Options(NamedTuple):
     alpha: float | None
     gamma: float | None
     proportions: Float[np.ndarray, " K"] | None
-    design: str
-    audit: Bool[np.ndarray, " N"]
-    constants: Constants
+    picking: Picking
     max_atoms: int | str | None
     num_samples: int
     num_chains: int
@@ -57,7 +50,7 @@ class Options(NamedTuple):
 
 
 def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
-    y, num_draws, audit = rows.y, options.num_samples * options.num_chains, options.audit
+    y, num_draws, picking = rows.y, options.num_samples * options.num_chains, options.picking
     base = options.base.fit(
         data, y, num_classes=len(rows.classes), num_draws=num_draws, seed=options.seed
     )
@@ -74,23 +67,20 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     atoms_kept = _atoms_kept(data.graph, options.max_atoms)
     walk = walk_of(data.graph, gamma, atoms_kept)
 
-    design, offsets = _design(options, rows, base.draws, walk, check), None
-    if known is not None:
-        offsets = known_offsets(sources(base.draws, walk.matrix, y, alpha), known)
-        design = with_law(design, check, audit)
-    elif (y < 0).any() and (base.saw_labels or options.design != "auto" or audit.any()):
-        design, pull = with_law(design, check, audit), sources(base.draws, walk.matrix, y, alpha)
-        offsets = design_offsets(
-            design.offsets, pull, y, check, audit, num_draws, options.seed, options.constants
+    allowance = Allowance(assumed_design(picking, rows, base.draws, walk.matrix, check))
+    # A base that did not see the labels stays the exact model, unless the user asks otherwise.
+    if (y < 0).any() and (base.saw_labels or picking.is_stated or known is not None):
+        pull = sources(base.draws, walk.matrix, y, alpha)
+        allowance = allow_for(
+            allowance.design, picking, known, pull, y, check, num_draws, options.seed
         )
-    labels = _held_out(design, y, check, options, offsets if known is None else None)
-    design = design if known is None else design._replace(offsets="known")
+    design, offsets, labels, notes = allowance
 
     draws = with_offsets(base.draws, offsets)
     posterior = replace(
         _posterior(Problem(*walk, draws, y, rows.classes, data.graph.ordering), alpha, options),
         base_saw_labels=base.saw_labels,
-        notes=base.approximations + _offset_note(design) + _search_note(data.graph),
+        notes=base.approximations + notes + _search_note(data.graph),
         held_out=labels,
     )
     base = replace(base, held_out=None, held_out_without_graph=None)
@@ -129,49 +119,9 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     )
     posterior = replace(posterior, notes=_search_note(data.graph))
     base, check = replace(base, draws=posterior.problem.base), check_joint_labels(posterior)
-    design = _design(options, rows, base.draws, walk, check)
+    design = assumed_design(options.picking, rows, base.draws, walk.matrix, check)
     name, given = options.base_name, options.given
     return Fit(rows, base, None, gamma, check, posterior, name, given, design=design)
-
-
-def _design(
-    options: Options, rows: Rows, base: BaseDraws, walk: TruncatedWalk, check: LabelCheck
-) -> Design:
-    audit, y = options.audit, rows.y
-    if options.design != "auto":
-        return Design(options.design, audited=int(audit.sum()))
-    if audit.any():
-        return Design("chosen", "an audit was given", audited=int(audit.sum()))
-    some = walk.matrix[np.flatnonzero(y < 0)[:: max(np.sum(y < 0) // _COMPARED_ROWS, 1)]]
-    atoms = np.unique(some.indices)
-    numbers = np.linspace(0, base.num_draws - 1, min(base.num_draws, _COMPARED_DRAWS)).astype(int)
-    probs = (
-        some[:, atoms] @ base.at(numbers, atoms).mean(axis=0).T if len(atoms) else np.zeros((0, 1))
-    )
-    return detect(y, rows.graph.affinity, check.probs, probs)
-
-
-def _held_out(
-    design: Design, y: np.ndarray, check: LabelCheck, options: Options, offsets: np.ndarray | None
-) -> HeldOutLabels | None:
-    if design.offsets == "none":
-        return None
-    size = y.max() + 1 if offsets is None else offsets.shape[1]
-    probs = np.zeros((0, size)) if check.probs is None else check.probs
-    kept = options.audit[check.rows] if design.offsets == "audit" else slice(None)
-    picked = "random" if design.offsets == "audit" else str(design.name)
-    offsets = np.zeros((1, probs.shape[1])) if offsets is None else offsets
-    return held_out_labels(
-        y[check.rows][kept], probs[kept], offsets, picked, options.constants.accuracy_prior
-    )
-
-
-def _offset_note(design: Design) -> tuple[str, ...]:
-    if design.offsets in ("none", "known"):
-        return ()
-    return (
-        "The law of the classes' offsets is estimated from the design, not sampled by Bayes' rule.",
-    )
 
 
 def _posterior(problem: Problem, alpha: float, options: Options) -> Posterior:

@@ -29,10 +29,11 @@ class Design(NamedTuple):
 def detect(
     y: Int[np.ndarray, " N"],
     affinity: sp.csr_array,
-    held_out: Float[np.ndarray, "L K"] | None,
-    unlabelled: Float[np.ndarray, "U K"],
+    probs: tuple[Float[np.ndarray, "L K"], Float[np.ndarray, "U K"]] | None = None,
 ) -> Design:
-    """Choose a design from the labels' counts and places, and the base's probabilities."""
+    """Choose a design from the labels' counts and places, and the probabilities of held-out
+    labels beside those of unlabelled rows.
+    """
     counts = np.bincount(y[y >= 0])
     counts = counts[counts > 0]
     if np.ptp(counts) == 0:
@@ -43,7 +44,7 @@ def detect(
         return Design("per_class", "the labels are spread more evenly over the classes than chance")
     if _huddle(y >= 0, affinity):
         return Design("chosen", "the labelled rows lie closer together than random ones would")
-    if held_out is not None and _differ(held_out, unlabelled):
+    if probs is not None and _differ(*probs):
         return Design("chosen", "the labelled rows are predicted differently from the others")
     return Design("random", "nothing shows that they were not")
 

@@ -60,10 +60,10 @@ def test_sources_give_the_exact_shares_for_one_label_under_a_flat_base():
 RING = sp.csr_array(sum(np.roll(np.eye(600), k, axis=1) for k in (-2, -1, 1, 2)))
 
 
-def design_of(rows, classes, held_out=None, unlabelled=None):
+def design_of(rows, classes, *probs):
     y = np.full(600, -1)
     y[rows] = classes
-    return detect(y, RING, held_out, unlabelled).name
+    return detect(y, RING, probs or None).name
 
 
 @pytest.mark.parametrize(
