@@ -10,6 +10,7 @@ import pandas as pd
 
 import nebc_bayes as nb
 from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
+from benchmarks.intervals.cases import choose_labels
 from benchmarks.intervals.scores import binomial_width, interval_scores
 from benchmarks.intervals.tune import LEFT_OUT
 from benchmarks.metrics import scores
@@ -81,12 +82,8 @@ def trial_rows(X, truth, cells):
 
 
 def chosen_and_audited(model, X, truth, trial):
-    """3 labels a class, 45 more in three rounds of `rows_to_label`, and then an audit of 80."""
-    rows = draw_labels(truth, "3pc", trial)
-    model.set_params(label_design="chosen").fit(X, keep_labels(truth, rows))
-    for _ in range(3):
-        rows = np.append(rows, model.rows_to_label(15))
-        model.fit(X, keep_labels(truth, rows))
+    rows = choose_labels(model.set_params(label_design="chosen"), X, truth, trial)
+    model.fit(X, keep_labels(truth, rows))
     yield {"cell": "chosen", **measure(model, truth, rows)}
     audit = model.rows_to_audit(80)
     if len(rows) + 100 < len(truth):

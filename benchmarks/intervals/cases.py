@@ -29,14 +29,27 @@ class Case(NamedTuple):
     sources: object
 
 
+def choose_labels(model, X, truth, trial):
+    """Return 3 rows of each class, and 45 more from three rounds of `rows_to_label`."""
+    rows = draw_labels(truth, "3pc", trial)
+    for _ in range(3):
+        rows = np.append(rows, model.fit(X, keep_labels(truth, rows)).rows_to_label(15))
+    return rows
+
+
 def prepare(name, cell, trial):
     X, truth = load(name)
     if cell.endswith("pc") and np.bincount(truth).min() < 1.5 * int(cell[:-2]):
         return None
-    y, law = keep_labels(truth, draw_labels(truth, cell, trial)), "per_class"
-    law = law if cell.endswith("pc") else "random"
+    law = "chosen" if cell == "chosen" else "per_class" if cell.endswith("pc") else "random"
     with warnings.catch_warnings(action="ignore"):
         model = nb.DDDClassifier(label_design=law, num_samples=DRAWS // 4, random_state=trial)
+        rows = (
+            choose_labels(model, X, truth, trial)
+            if law == "chosen"
+            else draw_labels(truth, cell, trial)
+        )
+        y = keep_labels(truth, rows)
         fit = model.fit(X, y).record_
     base = TabulatedBase(fit.base.draws.at(np.arange(DRAWS)).astype(np.float32).swapaxes(1, 2))
     walk = fit.posterior.problem.walk
@@ -70,7 +83,7 @@ def try_constants(case, constants):
     predicted = walk[hidden].T @ np.eye(size, dtype=np.float32)[probs.argmax(axis=1)] / len(probs)
     own = with_noise(np.einsum("skr,rk->s", draws, predicted.astype(np.float32)), probs.max(axis=1))
     held = np.zeros((0, size)) if check.probs is None else check.probs
-    labels = held_out_labels(y[check.rows], held, offsets, law, constants.accuracy_prior)
+    labels = held_out_labels(y[check.rows], held, offsets, law, constants)
     rates = hit_rates(labels, shares, own.mean(), rng)
     both = np.append(own, rng.binomial(len(probs), rates) / len(probs)).clip(0, 1)
     return row | interval_scores("hit", *np.quantile(both, [0.05, 0.95]), row["accuracy"] / 100)

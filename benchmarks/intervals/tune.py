@@ -38,6 +38,8 @@ STAGES = [
         {"widening": [1.0, 1.12, 1.25], "unseen_errors": [1.0, 2.0], "largest_offset": [2.0, 4.0]},
     ),
     ({"5pc": 3, "100r": 1}, "hit", {"accuracy_prior": [0.0, 2.0, 6.0]}),
+    ({"chosen": 2}, "count", {"chosen_em": [0.0, 0.3, 0.6]}),
+    ({"chosen": 2}, "hit", {"chosen_error_spread": [0.3, 0.6, 0.9]}),
 ]
 
 

@@ -74,10 +74,10 @@ def allow_for(
     if design.offsets == "audit":
         classes, probs, picked = classes[audit[check.rows]], probs[audit[check.rows]], "random"
     if known_shares is not None:  # the held-out predictions have their offset already
-        labels = held_out_labels(classes, probs, none, picked, constants.accuracy_prior)
+        labels = held_out_labels(classes, probs, none, picked, constants)
         return Allowance(
             design._replace(offsets="known"), known_offsets(sources, known_shares), labels
         )
     offsets = design_offsets(design.offsets, sources, y, check, audit, num_draws, seed, constants)
-    labels = held_out_labels(classes, probs, offsets, picked, constants.accuracy_prior)
+    labels = held_out_labels(classes, probs, offsets, picked, constants)
     return Allowance(design, offsets, labels, (_ESTIMATED,))

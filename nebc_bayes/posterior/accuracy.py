@@ -7,6 +7,7 @@ is an equal mixture of the two.
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.special import expit, logit
 
 from nebc_bayes.posterior.beliefs import equal_tails
 from nebc_bayes.posterior.counts import counts_in_fit
@@ -40,4 +41,11 @@ def hit_rates(
     size = shares.shape[1]
     hits, misses = (np.bincount(groups, h, size) for h in (labels.hits, ~labels.hits))
     prior = (labels.prior_weight * np.array([own, 1 - own]) + 0.5) / size
-    return (shares * rng.beta(hits + prior[0], misses + prior[1], shares.shape)).sum(1).clip(0, 1)
+    rates = (shares * rng.beta(hits + prior[0], misses + prior[1], shares.shape)).sum(axis=1)
+    if labels.design != "chosen" or not len(groups):
+        return rates.clip(0, 1)
+    # Chosen rows are harder or easier than the rest. They tell by what factor the model misjudges
+    # the odds of an error, and that only roughly.
+    expected = (labels.probs.max(axis=1).sum() + prior[0]) / (len(groups) + prior.sum())
+    shift = logit(rates) - logit(expected) + rng.normal(0, labels.error_spread, len(rates))
+    return expit(logit(np.clip(own, 1e-3, 1 - 1e-3)) + shift)

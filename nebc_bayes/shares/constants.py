@@ -11,6 +11,9 @@ class Constants(NamedTuple):
     decay: float = 0.3  # the spreads shrink, and the steps grow, by this power of the labels
     even_odds: float = 1.0  # the prior odds that the classes are about equal in size
     even_error: float = 0.25  # the usual error of the predicted log shares, if they are
+    # Rows chosen by their features alone would need no EM, and rows chosen by class all of it.
+    chosen_em: float = 0.5  # the mean of that factor for chosen labels
+    chosen_error_spread: float = 0.6  # of the log of the other rows' error rate, given theirs
     # Random labels.
     widening: float = 1.1  # of the bootstrap, as held-out predictions share their other labels
     unseen_errors: float = 2.0  # the weight, in labels, of errors that no label has shown

@@ -39,7 +39,7 @@ def design_offsets(
     sources = sources.thinned(num_draws, rng)
     if law not in ("random", "audit"):
         counts = np.bincount(y[y >= 0], minlength=size)
-        return per_class_offsets(sources, counts, num_draws, rng, constants)
+        return per_class_offsets(sources, counts, num_draws, rng, constants, law != "per_class")
     residuals = (y[check.rows, None] == np.arange(size)) - check.probs
     sampled = residuals[audit[check.rows]] if law == "audit" else residuals
     return random_offsets(sources, sampled, num_draws, rng, constants)

@@ -28,14 +28,19 @@ def per_class_offsets(
     num_draws: int,
     rng: np.random.Generator,
     constants: Constants,
+    chosen: bool = False,
 ) -> Float[np.ndarray, "draws K"]:
     """Return offsets in antithetic pairs, as the base's draws are."""
     probs, weights, size = mean_probs(sources.base), sources.weights, len(counts)
     shrink, pairs = (counts.mean() / _REFERENCE) ** -constants.decay, -(-num_draws // 2)
+    # More chosen labels need not be any more typical, so they narrow nothing.
+    shrink, factor = (max(shrink, 1), constants.chosen_em) if chosen else (shrink, 1)
     noise = shrink * rng.standard_normal((pairs, size + 1))
     noise = np.stack([noise, -noise])
     own, along = constants.spread * noise[..., 1:], constants.em_spread * noise[..., :1]
-    offsets = (1 + along) * em_offset(probs, weights, counts, constants.em_steps / shrink) + own
+    offsets = (factor + along) * em_offset(
+        probs, weights, counts, constants.em_steps / shrink
+    ) + own
 
     chance = _chance_of_even(weights @ probs, constants.even_odds, shrink * constants.even_error)
     even, equal = rng.permutation(pairs) < chance * pairs, np.full((1, size), 1 / size)
