@@ -87,6 +87,10 @@ class Graph:
     far: Bool[np.ndarray, " N"]
     geometry: Geometry | None  # None on a precomputed graph
 
+    def __post_init__(self) -> None:
+        # Many of SciPy's operations sort in place, after which reused work would not be found.
+        self.affinity.sum_duplicates()
+
     @cached_property
     def ordering(self) -> Ordering:
         """One numbering of the rows, for every sparse product on this graph."""
