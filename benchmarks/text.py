@@ -24,7 +24,7 @@ from nebc_bayes.cli.main import main as nebc_bayes
 
 ROUNDS, BATCH = 4, 20
 NUM_LABELS = ROUNDS * BATCH
-PARTS = ["text", "embed", "loop", "loop-embed", "rare", "raw"]
+PARTS = ["text", "embed", "loop", "loop-embed", "rare", "raw", "remarks"]
 
 
 def fit(table, label, *flags):
@@ -119,17 +119,35 @@ def loops(folder, table, args, flags, rare=False):
         }
 
 
+def encoded_model(table, partial):
+    return make_pipeline(nb.TableEncoder(), nb.DDDClassifier()).fit(table, partial)[-1]
+
+
+def accuracy(model, y, partial):
+    return 100 * (model.transduction_ == y)[partial < 0].mean()
+
+
 def raw_tables():
     """Each practice table with 100 random labels, as its file has it and as `data` prepares it."""
     for name in data.PRACTICE:
         (X, y), raw = data.load(name), data.keel_table(name).iloc[:, :-1]
         partial = data.keep_labels(y, data.draw_labels(y, "100r", 0))
-        with warnings.catch_warnings(action="ignore"):
-            pipeline = make_pipeline(nb.TableEncoder(), nb.DDDClassifier()).fit(raw, partial)
-            models = pipeline[-1], nb.DDDClassifier().fit(X, partial)
-        encoded, prepared = (100 * (m.transduction_ == y)[partial < 0].mean() for m in models)
+        models = encoded_model(raw, partial), nb.DDDClassifier().fit(X, partial)
+        encoded, prepared = (accuracy(model, y, partial) for model in models)
         print(f"  {name}: raw {encoded:.1f}, prepared {prepared:.1f}", flush=True)
         yield {"raw": encoded, "prepared": prepared, "raw − prepared": encoded - prepared}
+
+
+def remarks(texts):
+    """Practice tables with 100 random labels, alone and beside a text that tells nothing."""
+    for name in data.PRACTICE[::3]:
+        y, raw = data.load(name)[1], data.keel_table(name).iloc[:, :-1]
+        partial = data.keep_labels(y, data.draw_labels(y, "100r", 0))
+        alone, beside = (
+            accuracy(encoded_model(table, partial), y, partial)
+            for table in (raw, raw.assign(remark=np.resize(texts, len(raw))))
+        )
+        yield {"alone": alone, "beside text": beside, "beside text − alone": beside - alone}
 
 
 def main():
@@ -141,6 +159,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
     table = read(args.table)
+    warnings.simplefilter("ignore", nb.DataWarning)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         parts = {
@@ -150,6 +169,7 @@ def main():
             "loop-embed": loops(folder, table, args, ["--embed"]),
             "rare": loops(folder, table, args, [], rare=True),
             "raw": raw_tables(),
+            "remarks": remarks(table[args.text].to_numpy()),
         }
         for part in args.only:
             trials = pd.DataFrame(parts[part])

@@ -59,12 +59,17 @@ class Intake:
         assert self.labels is not None
         return _own_columns(self.table, str(self.labels.name), self.earlier)
 
+    @cached_property
+    def _standardized(self) -> Encoded:
+        assert self.labels is not None
+        return self.encoded.standardized(self.labels.dropna())
+
     def length_scales(self) -> np.ndarray | None:
-        return length_scales(self.encoded.standardized().rules) if self.standardize else None
+        return length_scales(self._standardized.rules) if self.standardize else None
 
     def points(self) -> Matrix:
         """Return the features as the graph sees them."""
-        return (self.encoded.standardized() if self.standardize else self.encoded).matrix()
+        return (self._standardized if self.standardize else self.encoded).matrix()
 
     def numbers(self) -> pd.DataFrame:
         """Return the columns that were read as numbers, with their gaps unfilled."""

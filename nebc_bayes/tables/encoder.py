@@ -84,7 +84,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return cls._keep(cls(), rules, {}, [rule.column for rule in rules])
 
     def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
-        """Choose each column's rule. Labels serve only to warn of a column that copies them."""
+        """Choose each column's rule.
+
+        Labels, if given, decide whether text or the other columns lead in the graph, and show a
+        column that copies them. -1 and missing values mean no label.
+        """
         self._fit(X, y)
         return self
 
@@ -129,7 +133,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
         warn_of_label_copies(cells, rules, labels)
         encoded = encoding.encode(cells, rules, self.progress)
-        encoded = encoded.standardized() if self.standardize else encoded
+        encoded = encoded.standardized(labels) if self.standardize else encoded
         self._keep(encoded.rules, left_out | dict.fromkeys(earlier, EARLIER_ANSWER), names)
         return encoded
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,10 @@ from jaxtyping import Bool, Float
 
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
+from nebc_bayes.tables import balance
 from nebc_bayes.tables.cells import Cells, listed
 from nebc_bayes.tables.rules import Block, NumberRule, PositionRule, Rule
 
-# Near and unrelated texts differ by about 1 in squared distance, and two values of a standardised
-# number by 2. So a text or a vector counts as this many ordinary columns.
-COLUMNS_PER_DIRECTION = 25
 _WILD = 10  # a value this many 10%-to-90% ranges from the median does not count towards the scale
 
 
@@ -55,21 +54,21 @@ class Encoded(NamedTuple):
         }
         return pd.DataFrame(columns, self.index, copy=False)
 
-    def standardized(self) -> "Encoded":
+    def standardized(self, labels: pd.Series) -> "Encoded":
         """Return the same, under rules that put the columns on one scale.
 
         Two rows then differ by about as much in a number as they do in having different categories.
+        The known `labels`, under their rows' index, balance these against texts and vectors.
         """
-        beside_direction = any(rule.is_direction for rule in self.rules)
-        unit = COLUMNS_PER_DIRECTION**0.5 if beside_direction else 1.0
-        rules = []
-        for rule, (values, _) in zip(self.rules, self.blocks, strict=True):
-            if isinstance(rule, NumberRule | PositionRule):
-                center, spread = zip(*map(_center_and_spread, values.T), strict=True)
-                rule = replace(rule, center=float(np.mean(center)), scale=unit * max(spread))
-            elif not rule.is_direction:
-                rule = replace(rule, scale=unit)
-            rules.append(rule)
+        rules = list(map(_standardized, self.rules, self.blocks))
+        alike, directions = self._replace(rules=rules), [rule.is_direction for rule in rules]
+        if all(directions) or not any(directions):
+            return alike
+        labels = labels.iloc[:: 1 + len(labels) // balance.MAX_LABELS]
+        known = alike.of_rows(self.index.isin(labels.index))
+        columns, vectors = (_of_kind(known, kind).matrix() for kind in (False, True))
+        unit = balance.columns_per_direction(columns, vectors, pd.factorize(labels)[0]) ** 0.5
+        rules = [r if r.is_direction else replace(r, scale=unit * r.scale) for r in rules]
         return self._replace(rules=rules)
 
     def report_gaps(self) -> None:
@@ -110,6 +109,20 @@ def vector_columns(rules: list[Rule]) -> dict[str, tuple[int, int]]:
     """Return where each block of unit-length rows starts and stops."""
     edges = np.cumsum([0, *(len(rule.names) for rule in rules)]).tolist()
     return {r.column: (edges[i], edges[i + 1]) for i, r in enumerate(rules) if r.is_direction}
+
+
+def _of_kind(encoded: Encoded, is_direction: bool) -> Encoded:
+    kept = [rule.is_direction == is_direction for rule in encoded.rules]
+    return Encoded(
+        [*compress(encoded.rules, kept)], [*compress(encoded.blocks, kept)], encoded.index
+    )
+
+
+def _standardized(rule: Rule, block: Block) -> Rule:
+    if not isinstance(rule, NumberRule | PositionRule):
+        return rule
+    centers, spreads = zip(*map(_center_and_spread, block.values.T), strict=True)
+    return replace(rule, center=float(np.mean(centers)), scale=max(spreads))
 
 
 def _center_and_spread(values: np.ndarray) -> tuple[float, float]:

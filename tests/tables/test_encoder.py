@@ -188,3 +188,12 @@ def test_a_near_copy_of_the_label_draws_a_warning(copy):
 )
 def test_an_honest_column_draws_none(column, labels):
     assert "left out" not in TableEncoder().fit(table(old=column), labels).columns_["old"]
+
+
+@pytest.mark.parametrize(
+    ("y", "unit"), [(N // 20, 1), (N % 2, 5), (None, 5), (np.where(N % 19, -1, N // 20), 5)]
+)
+def test_text_leads_unless_the_labels_clearly_follow_the_other_columns(y, unit):
+    frame = table(note=[f"tree {n} leans {'east' if n % 2 else 'west'}" for n in N])
+    heights = TableEncoder().fit_transform(frame, y)["height"].to_numpy(float)
+    assert_allclose(heights, scale(frame["height"]) / unit)
