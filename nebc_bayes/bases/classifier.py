@@ -45,6 +45,8 @@ class Classifier(NamedTuple):
         return FittedClassifier(
             draws=TabulatedBase(_probs(model, X, classes)[None]),
             held_out=cross_fitted(lambda y: _probs(fitted(y), X, classes), y),
+            # The DDD on ParametricNeBC's σ must tend to that very model as α grows.
+            takes_offsets=not hasattr(model, "base_proba"),
             model=model,
             classes=classes,
             columns=columns,

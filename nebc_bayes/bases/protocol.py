@@ -50,6 +50,7 @@ class FittedBase:
 
     draws: BaseDraws
     saw_labels: bool = True
+    takes_offsets: bool = True  # under label_design="auto", if it saw the labels
     held_out: HeldOut | None = None  # None if the base cannot do without a label
     held_out_without_graph: HeldOut | None = None  # None if the base makes no use of the graph
     settings: dict[str, float] = field(default_factory=dict)

@@ -52,7 +52,7 @@ class DDDClassifier(GraphClassifier):
         class_proportions: each class's known share of all rows, as a mapping or in class order.
         label_design: how the labels were picked, which the intervals depend on: "random",
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
-            tell from the labels.
+            tell from the labels. None assumes no design, and leaves the base as it is.
         num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows;
             sampler="joint" takes four times as many.
         num_chains: chains, which are spread over JAX's devices.
@@ -96,7 +96,7 @@ class DDDClassifier(GraphClassifier):
         alpha: float | None = None,
         gamma: float | None = None,
         class_proportions: Proportions | None = None,
-        label_design: str = "auto",
+        label_design: str | None = "auto",
         num_samples: int | str = "auto",
         num_chains: int = 4,
         num_warmup: int | None = None,
@@ -323,7 +323,8 @@ class DDDClassifier(GraphClassifier):
 
     def _check_settings(self, size: int) -> None:
         check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))
-        check_choice(self.label_design, "label_design", design.DESIGNS)
+        if self.label_design is not None:
+            check_choice(self.label_design, "label_design", design.DESIGNS)
         check_count(self.num_chains, "num_chains")
         as_base(self.base)
         if self.alpha is not None:

@@ -23,7 +23,7 @@ _ESTIMATED = "The law of the classes' offsets is estimated, not derived by Bayes
 class Picking(NamedTuple):
     """What the user said of the labels."""
 
-    design: str
+    design: str | None
     audit: Bool[np.ndarray, " N"]
     constants: Constants
 
@@ -70,7 +70,7 @@ def allow_for(
     design, (_, audit, constants) = with_law(design, check, picking.audit), picking
     none = np.zeros((1, len(sources.copied)))
     classes, probs = y[check.rows], none[:0] if check.probs is None else check.probs
-    picked = str(design.name)
+    picked = design.name or "chosen"
     if design.offsets == "audit":
         classes, probs, picked = classes[audit[check.rows]], probs[audit[check.rows]], "random"
     if known_shares is not None:  # the held-out predictions have their offset already

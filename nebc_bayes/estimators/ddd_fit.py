@@ -69,7 +69,8 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
 
     allowance = Allowance(assumed_design(picking, rows, base.draws, walk.matrix, check))
     # A base that did not see the labels stays the exact model, unless the user asks otherwise.
-    if (y < 0).any() and (base.saw_labels or picking.is_stated or known is not None):
+    wanted = picking.is_stated or (base.saw_labels and base.takes_offsets)
+    if (y < 0).any() and (known is not None or (wanted and picking.design is not None)):
         pull = sources(base.draws, walk.matrix, y, alpha)
         allowance = allow_for(
             allowance.design, picking, known, pull, y, check, num_draws, options.seed

@@ -20,7 +20,7 @@ _FOLLOWS = {
 
 
 class Design(NamedTuple):
-    name: str | None = None  # None in a model that was stored before there were designs
+    name: str | None = None  # None if none was asked for, or the model was stored in format 1
     reason: str | None = None  # why "auto" took it; None if the user named it
     offsets: str = "none"  # what gave them their law: a design, "audit", "known" or "none"
     audited: int = 0
@@ -51,8 +51,15 @@ def detect(
 
 def note(design: Design) -> Message:
     """Say which design was assumed, and what follows from it."""
+    if design.name is None and design.offsets == "known":
+        return Message("The classes' shares are the given proportions.")
     if design.name is None:
-        return Message("This stored model assumed no design for its labels. Fit again to use one.")
+        return Message(
+            "This fit assumed no design for its labels, so its intervals may not hold. To use one, "
+            "fit again with ",
+            Setting("label_design", "auto"),
+            ".",
+        )
     picked = {"random": "picked at random", "per_class": "picked per class", "chosen": "chosen"}
     parts: list[str | Setting] = [f"The labels are taken as {picked[design.name]}"]
     if design.reason is None:

@@ -30,8 +30,10 @@ def pick(how, X, truth, rng):
         return rng.choice(SIZE, 60, replace=False)
     if how == "per_class":
         return np.concatenate([rng.choice(np.flatnonzero(truth == k), 15, False) for k in (0, 1)])
-    nearness = np.exp(-4 * (X[:, 0] - 1.4) ** 2)  # to the boundary, as a search for hard rows goes
-    return rng.choice(SIZE, 40, replace=False, p=nearness / nearness.sum())
+    # A labelling loop: three of each class to begin with, and then rows near the boundary.
+    first = np.concatenate([np.flatnonzero(truth == k)[:3] for k in (0, 1)])
+    nearness = np.exp(-2 * (X[:, 0] - 1.4) ** 2)
+    return np.union1d(first, rng.choice(SIZE, 34, replace=False, p=nearness / nearness.sum()))
 
 
 def fit(X, truth, rows, audit=None, **options):
@@ -108,6 +110,14 @@ def test_auto_leaves_a_fixed_base_exact():
     plain = nb.sample_posterior(problem.walk, np.full((SIZE, 2), 0.5), problem.y, model.alpha_)
     assert_allclose(model.posterior_.proba, plain.proba, atol=1e-3)
     assert "stays exact" in model.design_note()
+
+
+def test_no_design_leaves_any_base_as_it_is():
+    model = fitted("per_class", label_design=None, alpha=np.inf)
+    walked = model.posterior_.problem.walk @ model.record_.base.draws.at(np.arange(200)).mean(0).T
+    hidden = model.rows_.y < 0
+    assert_allclose(model.label_distributions_[hidden], walked[hidden], atol=1e-4)
+    assert "assumed no design" in model.summary()
 
 
 def test_known_proportions_are_those_of_all_rows_and_reach_the_label_checks():
