@@ -31,7 +31,9 @@ def main(seed=0, size=600):
     y = np.asarray(handlers.seed(nb.ddd_model, seed)(B, sigma, alpha=ALPHA))
 
     prior = dist.LogNormal(0.0, 1.5)
-    posterior = nb.sample_joint_posterior(B, points, y, base, prior, num_chains=2, seed=seed)
+    posterior = nb.sample_joint_posterior(
+        B, points, y, base, prior, num_samples=500, num_chains=2, seed=seed
+    )
     first, second = posterior.parameters["weights"].reshape(-1, 2).T
     return {
         "first weight": (WEIGHTS[0], first),

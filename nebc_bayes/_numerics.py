@@ -46,7 +46,8 @@ def in_float64(function: Callable[P, R]) -> Callable[P, R]:
 
         if is_traced(args, kwargs):
             return function(*args, **kwargs)
-        with jax.enable_x64(True):
+        # A model under `jit` may call this on constants, which must not join its trace.
+        with jax.core.eval_context(), jax.enable_x64(True):
             return jax.tree.map(_to_numpy, function(*args, **kwargs))
 
     return wrapper

@@ -24,3 +24,13 @@ def small_disk():
             resource.setrlimit(resource.RLIMIT_FSIZE, earlier)
 
     return limited
+
+
+@pytest.fixture(scope="module")
+def quick_compilation():
+    """For programs so small that XLA takes longer to optimise them than they take to run."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -1,6 +1,7 @@
 """A kernel for `numpyro.infer.MCMC`, for any model with `dependent_dirichlet` statements."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 from numpyro.infer import HMC
+from numpyro.infer.gibbs import Gibbs, with_conditioning
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.ops.provenance import eval_provenance
 from numpyro.util import is_prng_key
@@ -57,17 +59,14 @@ class DDDGibbs(MCMCKernel):
     """
 
     def __init__(self, inner_kernel: MCMCKernel, *, missing: str = "exact") -> None:
-        can_alternate = isinstance(inner_kernel, MCMCKernel) and (
-            type(inner_kernel).refresh is not MCMCKernel.refresh
-        )
-        if not can_alternate or getattr(inner_kernel, "model", None) is None:
+        if not isinstance(inner_kernel, HMC | Gibbs) or inner_kernel.model is None:
             raise ValueError(
                 f"DDDGibbs takes NUTS or HMC built on a model, as in DDDGibbs(NUTS(model)), and "
                 f"not on a potential_fn; got {type(inner_kernel).__name__}."
             )
         self.inner_kernel = inner_kernel
         self.missing = check_choice(missing, "missing", ("exact", "rho_lambda"))
-        self._model: Callable = inner_kernel.model  # type: ignore[attr-defined]
+        self._model: Callable = inner_kernel.model
         self._obs: dict[str, MatrixLike] = {}
         self._inner = inner_kernel
 
@@ -102,7 +101,7 @@ class DDDGibbs(MCMCKernel):
         _require_concrete(model_args, model_kwargs)
         model = partial(self._model, *model_args, **model_kwargs)
         # Parallel chains start under a trace. Outside it, even a learned σ or B can be checked.
-        with jax.ensure_compile_time_eval():
+        with jax.ensure_compile_time_eval() if is_traced(rng_key) else nullcontext():
             self._obs, first = _examine(model, moves_discrete=not isinstance(self._inner, HMC))
         self._inner = self.inner_kernel.wrap_model(partial(partial, _given_latents, self._obs))
 
@@ -126,9 +125,8 @@ class DDDGibbs(MCMCKernel):
             key, inner_key, sweep_key = jax.random.split(state.rng_key, 3)
             keywords = {**model_kwargs, _LATENTS: state.latents}
             # The last sweep changed the density, so the energy and its gradient are stale.
-            inner = self._inner.refresh(
-                state.inner._replace(rng_key=inner_key), model_args, keywords
-            )
+            inner = _refresh(self._inner, state.inner, model_args, keywords)
+            inner = inner._replace(rng_key=inner_key)
             inner = self._inner.sample(inner, model_args, keywords)
             values = self._values(inner, model_args, keywords)
             return DDDGibbsState(*self._sweep(sweep_key, model, values, state.latents), inner, key)
@@ -146,6 +144,17 @@ class DDDGibbs(MCMCKernel):
         sites = jax.tree.map(jnp.asarray, {**swept.sampled, _RECORDED: swept.recorded})
         # A weakly typed site would not match the state's first value, and compile the step twice.
         return jax.tree.map(lambda x: x.astype(x.dtype), sites), swept.latents
+
+
+def _refresh(kernel: MCMCKernel, state: PyTree, model_args: tuple, keywords: dict) -> PyTree:
+    """Recompute what a state caches. NumPyro's `Gibbs` does not pass this on to its blocks."""
+    if not isinstance(kernel, Gibbs):
+        return kernel.refresh(state, model_args, keywords)
+    values, blocks = kernel.get_constrain_fn(model_args, keywords)(state.z), []
+    for (block, _), own in zip(kernel.blocks, state.block_states, strict=True):
+        others = {name: value for name, value in values.items() if name not in own.z}
+        blocks.append(_refresh(block, own, model_args, with_conditioning(keywords, others)))
+    return state._replace(block_states=tuple(blocks))
 
 
 def _for_each_chain(function: Callable, key: Array) -> Callable:

@@ -3,13 +3,18 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 import scipy.sparse as sp
-from numpyro.infer import Predictive
+from numpyro.infer import NUTS, Predictive
+from scipy import stats
 
 import nebc_bayes as nb
 from nebc_bayes.ddd.urn import urn_probability
 from nebc_bayes.samplers import collapsed
+from nebc_bayes.samplers.alternation import Latent
+from nebc_bayes.samplers.urns import assign
 from tests.oracles import SIGMA, B, indicators
 
 ALPHA = 0.5
@@ -72,3 +77,51 @@ def test_geweke_catches_an_urn_that_miscounts(monkeypatch):
 def test_geweke_catches_an_exchange_that_ignores_the_walk(monkeypatch):
     monkeypatch.setattr(collapsed, "_log_prior", lambda z, labels: jnp.zeros(len(z)))
     assert geweke_z(collapsed.exchange_atoms).max() > 8
+
+
+def test_the_kernel_ranks_the_true_parameters_uniformly_and_a_broken_one_does_not():
+    size, replicates, warmup, kept, thinning = 24, 300, 60, 19, 6
+    x = np.linspace(-1, 1, size)[:, None]
+    # Four labels share each row of B, so they speak of α.
+    walk = np.repeat(nb.walk_matrix(np.exp(-200 * (x - x.T) ** 2), 0.3)[::4], 4, axis=0)
+
+    def base():
+        slope = numpyro.sample("slope", dist.Normal(0.0, 2.0))
+        alpha = numpyro.sample("alpha", dist.LogNormal(0.0, 1.5))
+        return jax.nn.softmax(slope * x * jnp.arange(2)), alpha
+
+    def simulate():
+        sigma, alpha = base()
+        nb.ddd_model(walk, sigma, alpha=alpha)
+
+    truth = Predictive(simulate, num_samples=replicates, parallel=True)(jax.random.key(0))
+    kernel = nb.DDDGibbs(NUTS(lambda: nb.dependent_dirichlet("y", walk, *base(), np.zeros(size))))
+
+    def run(key, y, miscount):
+        state = kernel.init(key, warmup, None, (), {})
+        # The state holds the labels' classes, so one compilation serves every replicate.
+        first = {"y": Latent(assign(state.latents["y"].assignment.atoms, y, 2), None)}
+
+        def step(state, _):
+            state = kernel.sample(state, (), {})
+            held = state.latents["y"].assignment
+            held = held._replace(ranks=tuple(rank + miscount for rank in held.ranks))
+            latents = {"y": Latent(held, None)}
+            return state._replace(latents=latents), {n: state.z[n] for n in ("slope", "alpha")}
+
+        return jax.lax.scan(step, state._replace(latents=first), length=warmup + kept * thinning)[1]
+
+    keys = jax.random.split(jax.random.key(1, impl="philox4x32"), replicates)
+    run_all = jax.jit(lambda by: jax.lax.map(lambda one: run(*one, by), (keys, truth["y"])))
+
+    def uniformity(draws, name):
+        ranks = (draws[name][:, warmup::thinning] < truth[name][:, None]).sum(axis=1)
+        return stats.chisquare(np.bincount(ranks // 4, minlength=5)).pvalue
+
+    draws = run_all(np.int32(0))
+    for name, scale in ("slope", np.asarray), ("alpha", np.log):
+        assert uniformity(draws, name) > 1e-3
+        # Draws from the prior would rank uniformly too, so check that the labels were used.
+        means = scale(draws[name][:, warmup:]).mean(axis=1)
+        assert np.corrcoef(means, scale(truth[name]))[0, 1] > 0.3
+    assert uniformity(run_all(np.int32(1)), "alpha") < 1e-6  # each label finds itself in its urn

@@ -4,13 +4,17 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
-from numpyro.infer import MCMC
+from numpyro.infer import MCMC, NUTS
 
 import nebc_bayes as nb
 from tests.oracles import CASES, DRAWS, SIGMA, B, Y, indicators, z_score
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KERNELS = {nb.RhoLambdaGibbs: "rho_lambda_marginals", nb.CollapsedGibbs: "exact_marginals"}
 
 
@@ -45,8 +49,21 @@ def test_arviz_reads_a_numpyro_run():
 
 
 def test_another_model_is_refused():
-    with pytest.raises(ValueError, match="ddd_model only"):
+    with pytest.raises(ValueError, match="ddd_model only.*DDDGibbs"):
         nb.CollapsedGibbs(nb.relaxed_model)
+
+
+def check_statement_in_parallel():
+    def model(y):
+        numpyro.sample("unrelated", dist.Normal())
+        nb.dependent_dirichlet("y", B, SIGMA, CASES[0]["alpha"], obs=jnp.asarray(y))
+
+    options = {"num_warmup": 50, "num_samples": DRAWS, "num_chains": 2, "progress_bar": False}
+    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), chain_method="parallel", **options)
+    mcmc.run(jax.random.key(0), Y)
+    labels = mcmc.get_samples(group_by_chain=True)["y"]
+    assert (labels[0] != labels[1]).any()
+    assert z_score(indicators(labels[..., 1:3], 2), CASES[0]["exact_marginals"]).max() < 4
 
 
 def on_two_devices(path):
@@ -54,6 +71,7 @@ def on_two_devices(path):
 
     for kernel in KERNELS:
         check_kernel(kernel, "parallel")
+    check_statement_in_parallel()
     advance, spread = driver._advance, []
 
     def watched(*arguments):
@@ -73,6 +91,7 @@ def test_chains_spread_over_devices_and_give_the_same_draws(tmp_path):
         f"from tests.samplers.test_kernels import on_two_devices; on_two_devices({str(path)!r})"
     )
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     subprocess.run(
         [sys.executable, "-c", program], env=environment, cwd=Path(__file__).parents[2], check=True
     )
