@@ -27,6 +27,10 @@ FURTHER = [
     *("satimage", "texture", "spambase", "phoneme", "vowel", "iris", "wisconsin", "segment"),
     *("vehicle", "sonar", "heart", "wine", "banana", "bci", "g241c", "g241n"),
 ]
+# No constant and no design was chosen with these in view.
+UNSEEN = [
+    *("marketing", "tae", "titanic", "haberman", "glass1", "ecoli1", "flare-F", "new-thyroid1"),
+]
 NETWORKS = ["cora", "citeseer", "texas", "chameleon_filtered"]
 MAX_TABLE_ROWS = 1_500
 
@@ -139,7 +143,7 @@ def cells(name):
     """Return the cells in which a data set is scored."""
     if name in SSL_BOOK:
         return ["10", "100"]
-    return ["5pc", "100r", "400r"] if name in PRACTICE else ["1pc", "5pc", "100r"]
+    return ["5pc", "100r", "400r"] if name in PRACTICE + UNSEEN else ["1pc", "5pc", "100r"]
 
 
 def label_sets(name, cell, trials=10):

@@ -4,8 +4,12 @@ import warnings
 
 import graphlearning as gl
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
+
+from benchmarks.data import keep_labels
+from benchmarks.metrics import accuracy, scores
 
 
 def _normalized(scores):
@@ -27,20 +31,62 @@ def poisson_scores(W, y):
     return gl.ssl.poisson(W, solver="gradient_descent").fit(rows, y[rows])
 
 
-def peer_predictions(X, W, y):
-    """Return each peer's probabilities. Poisson learning has none, and gives scores."""
-    rows = np.flatnonzero(y >= 0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        logistic = LogisticRegression(max_iter=1000).fit(X[rows], y[rows])
-        spreading = LabelSpreading(kernel="knn", n_neighbors=10, alpha=0.9).fit(X, y)
-        laplace = np.maximum(gl.ssl.laplace(W).fit(rows, y[rows]), 0)
-        poisson = poisson_scores(W, y)
-    masses = np.bincount(y[rows]) / np.maximum(laplace[y < 0].sum(axis=0), 1e-300)
-    return {
-        "logistic": logistic.predict_proba(X),
-        "spreading": _normalized(spreading.label_distributions_),
-        "laplace": _normalized(laplace),
-        "laplace_cmn": _normalized(laplace * masses),
-        "poisson": poisson,
-    }
+def _supervised(model, X, y, uniform=0.0):
+    """A share of the uniform law keeps the trees' zeros from an infinite log loss."""
+    probs = np.full((len(y), y.max() + 1), uniform / (y.max() + 1))
+    model.fit(X[y >= 0], y[y >= 0])
+    probs[:, model.classes_] += (1 - uniform) * model.predict_proba(X)
+    return probs
+
+
+def logistic(X, W, y):
+    return _supervised(LogisticRegression(max_iter=1000), X, y)
+
+
+def forest(X, W, y):
+    return _supervised(RandomForestClassifier(100, random_state=0), X, y, 0.02)
+
+
+def boosting(X, W, y):
+    """The default leaf of 20 rows would allow no split among a few labels."""
+    leaf = int(np.clip((y >= 0).sum() // 20, 1, 20))
+    model = HistGradientBoostingClassifier(min_samples_leaf=leaf, random_state=0)
+    return _supervised(model, X, y, 0.02)
+
+
+def spreading(X, W, y):
+    model = LabelSpreading(kernel="knn", n_neighbors=10, alpha=0.9).fit(X, y)
+    return _normalized(model.label_distributions_)
+
+
+def laplace(X, W, y):
+    return _normalized(gl.ssl.laplace(W).fit(np.flatnonzero(y >= 0), y[y >= 0]))
+
+
+def laplace_by_mass(X, W, y):
+    probs = laplace(X, W, y)
+    return _normalized(probs * np.bincount(y[y >= 0]) / probs[y < 0].sum(axis=0))
+
+
+LOGISTIC, FOREST, BOOSTING = "Logistic regression", "Random forest", "Gradient boosting"
+BY_MASS, POISSON = "Laplace, class mass normalised", "graphlearning Poisson"
+PEERS = {
+    LOGISTIC: logistic,
+    FOREST: forest,
+    BOOSTING: boosting,
+    BY_MASS: laplace_by_mass,
+    "graphlearning Laplace": laplace,
+    "scikit-learn LabelSpreading": spreading,
+    POISSON: lambda X, W, y: poisson_scores(W, y),  # scores, which are not probabilities
+}
+
+
+def peer_scores(peer, X, W, y, splits):
+    """Return the peer's scores on each (cell, labelled rows, scored rows)."""
+    found = []
+    for _, labelled, scored in splits:
+        with warnings.catch_warnings(action="ignore"):
+            probs = PEERS[peer](X, W, keep_labels(y, labelled))[scored]
+        only_accuracy = {"accuracy": accuracy(probs, y[scored])}
+        found.append(only_accuracy if peer == POISSON else scores(probs, y[scored]))
+    return found

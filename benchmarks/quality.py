@@ -1,7 +1,14 @@
-"""Accuracy and calibration: `python -m benchmarks.quality [--write] [PART ...]`."""
+"""Accuracy and calibration beside the peers.
 
+    python -m benchmarks.quality [PART ...] [--write] [--folder FOLDER] [--cache DIR]
+
+Each data set is scored under the prior that `benchmarks.tuning` fitted without it.
+"""
+
+import argparse
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
@@ -9,86 +16,49 @@ from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
 import nebc_bayes as nb
-from benchmarks.data import SSL_BOOK, keep_labels, label_sets, load
-from benchmarks.metrics import accuracy, coverage, scores
-from benchmarks.peers import peer_graph, peer_predictions
-from benchmarks.report import choose_parts, machine, publish
+from benchmarks import data, problems
+from benchmarks.data import keep_labels, label_sets, load
+from benchmarks.metrics import scores
+from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
+from benchmarks.report import machine, publish
+from benchmarks.tuning import constants_without
 from nebc_bayes.bases.draws import mean_probs
+from nebc_bayes.bases.stack import Stack
 
-SUITE = ["digits", "mnist5k", "wdbc", "pima", "ionosphere", "digit1", "usps", "coil"]
-# No default was chosen with these in view.
-UNSEEN = [
-    "satimage",
-    "texture",
-    "spambase",
-    "phoneme",
-    "vowel",
-    "iris",
-    "wisconsin",
-    "bci",
-    "g241n",
-]
 OURS = "DDDClassifier"
-NAMES = {
-    "logistic": "Logistic regression",
-    "spreading": "scikit-learn LabelSpreading",
-    "laplace": "graphlearning Laplace",
-    "laplace_cmn": "Laplace, class mass normalised",
-    "poisson": "graphlearning Poisson",
-}
+TABLE_PEERS = list(PEERS)[:4]
 METRICS = ["accuracy", "log loss", "ECE"]
-COVERAGE = ["set coverage", "set size", "count coverage", "count width", "accuracy coverage"]
+FORMATS = [".1f", ".3f", ".3f"]
 
 
-def one_trial(models, X, W, y, rows):
-    """Yield the scores of every method on one set of labels."""
-    given = keep_labels(y, rows)
-    hidden = given < 0
-    truth = y[hidden]
-    for peer, probs in peer_predictions(X, W, given).items():
-        if peer == "poisson":
-            yield {"method": NAMES[peer], "accuracy": accuracy(probs[hidden], truth)}
-        else:
-            yield {"method": NAMES[peer], **scores(probs[hidden], truth)}
-    model = models[0].fit(X, given)
-    posterior = model.posterior_
-    ours = scores(model.label_distributions_[hidden], truth)
-    yield {"method": OURS, **ours, **coverage(posterior, truth, hidden)}
-    if len(models) == 1:
-        return
-    problem = posterior.problem
-    base = mean_probs(problem.base)
-    # What sampler="collapsed" averages, on the same base draws and without drawing y.
-    exact = problem.walk @ posterior.exact().atom_mean
-    gaps = posterior.gap_to_exact()[hidden]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        uniform = models[1].fit(X, given).label_distributions_  # a closed form: no draw matters
-    yield {"method": "base alone", **scores(base[hidden], truth)}
-    yield {"method": "base and walk (α = ∞)", **scores((problem.walk @ base)[hidden], truth)}
-    yield {
-        "method": "collapsed",
-        **scores(exact[hidden], truth),
-        "gap": gaps.max(),
-        "mean gap": gaps.mean(),
-    }
-    yield {"method": "uniform base", **scores(uniform[hidden], truth)}
+def ours(source, graph_alone=False, **settings):
+    return nb.DDDClassifier(base=Stack(constants_without(source), graph_alone), **settings)
 
 
-def run_cells(names, trials, ablate):
+def our_scores(problem):
+    """One estimator serves all trials, which keeps the graph and its spectrum."""
+    alone = problem.X is None
+    model = ours(problem.source, graph="precomputed" if alone else "knn")
+    X, links = (problem.affinity, None) if alone else (problem.X, problem.affinity)
+    for _, labelled, scored in problem.splits:
+        given = keep_labels(problem.y, labelled)
+        model.fit(X, given, affinity=links, prior_proba=problem.prior_proba)
+        yield scores(model.label_distributions_[scored], problem.y[scored])
+
+
+def run_cells(names, trials, peers, options):
     """Return each method's mean scores in each cell."""
-    records = []
+    records, cached = [], joblib.Memory(options.cache, verbose=0).cache(peer_scores)
     for name in tqdm(names, disable=None):
-        X, y = load(name)
-        W = peer_graph(X)
-        # One estimator for all trials keeps the graph and its spectrum.
-        models = [nb.DDDClassifier()]
-        if ablate:
-            models.append(nb.DDDClassifier(base="uniform", num_samples=4))
-        for cell in ["10", "100"] if name in SSL_BOOK else ["1pc", "5pc", "100r"]:
-            for rows in list(label_sets(name, cell))[:trials]:
-                results = one_trial(models, X, W, y, rows)
-                records += [{"cell": f"{name} {cell}", **result} for result in results]
-    return pd.DataFrame(records).groupby(["method", "cell"], sort=False).mean()
+        problem = problems.table(name, "", lambda cell: 12 if cell.isdigit() else trials)
+        inputs = problem.X, peer_graph(problem.X), problem.y, problem.splits
+        found = {peer: cached(peer, *inputs) for peer in peers} | {OURS: our_scores(problem)}
+        records += [
+            {"method": method, "data": name, "cell": cell, **result}
+            for method, results in found.items()
+            for (cell, *_), result in zip(problem.splits, results, strict=True)
+        ]
+    return pd.DataFrame(records).groupby(["method", "data", "cell"], sort=False).mean()
 
 
 def markdown(table, formats):
@@ -96,62 +66,132 @@ def markdown(table, formats):
     return cells.to_markdown(floatfmt=("", *formats), missingval="none")
 
 
+def best_of(results, peers):
+    """Return the best of these peers in each cell and by each score, chosen in hindsight."""
+    cells = results.loc[peers].groupby(["data", "cell"], sort=False)
+    return cells.min().assign(accuracy=cells["accuracy"].max())
+
+
 def overall(results):
     means = results.groupby("method", sort=False).mean()
-    table = markdown(means.loc[[*NAMES.values(), OURS], METRICS], [".1f", ".3f", ".3f"])
+    peers = list(means.index.drop(OURS))
+    means.loc["The best peer of each cell, in hindsight"] = best_of(results, peers).mean()
+    return markdown(means.loc[[*means.index.drop(OURS), OURS], METRICS], FORMATS)
+
+
+def lead(results, peers):
+    return (results.loc[OURS] - best_of(results, peers))["accuracy"].loc[results.loc[OURS].index]
+
+
+def far_behind(results):
+    three, every = lead(results, [LOGISTIC, FOREST, BY_MASS]), lead(results, TABLE_PEERS)
     return (
-        f"{table}\n\n{markdown(means.loc[[OURS], COVERAGE], ['.1f', '.2f', '.1f', '.1f', '.1f'])}"
+        f"Of the {len(every)} cells, {(every < -5).sum()} are over 5 points behind the best peer, "
+        f"and {(every > 5).sum()} over 5 points ahead of it. Without gradient boosting among the "
+        f"peers, {(three < -5).sum()} are that far behind."
     )
 
 
-def by_cell(results):
-    ours, peers = results.loc[OURS], results.loc[list(NAMES.values())].groupby("cell")
-    best = peers["accuracy"].max()
-    table = pd.DataFrame(
-        {
-            "accuracy": ours["accuracy"],
-            "vs best peer": ours["accuracy"] - best,
-            "vs logistic": ours["accuracy"] - results.loc[NAMES["logistic"], "accuracy"],
-            "log loss": ours["log loss"],
-            "best peer's": peers["log loss"].min(),
-            "ECE": ours["ECE"],
-            "best peer's ": peers["ECE"].min(),
-            **{name: ours[name] for name in COVERAGE[:4]},
+def by_data_set(results):
+    """Tabulate the accuracy in each cell, and in brackets its lead over the best peer."""
+    peers = list(results.index.unique("method").drop(OURS))
+    own, ahead = results.loc[OURS], lead(results, peers)
+    text = own["accuracy"].map("{:.1f}".format) + ahead.map(" ({:+.1f})".format)
+    table = text.unstack().loc[own.index.unique("data"), own.index.unique("cell")].fillna("")
+    table["log loss"] = own["log loss"].groupby("data").mean()
+    table["best peer's"] = best_of(results, peers)["log loss"].groupby("data").mean()
+    return table.to_markdown(floatfmt=".3f")
+
+
+def tables(options):
+    results = run_cells(data.PRACTICE, 3, TABLE_PEERS, options)
+    publish("tables", f"{overall(results)}\n\n{far_behind(results)}", options.write)
+    publish("table-cells", by_data_set(results), options.write)
+
+
+def unseen(options):
+    results = run_cells(data.UNSEEN, 3, TABLE_PEERS, options)
+    text = f"{overall(results)}\n\n{far_behind(results)}\n\n{by_data_set(results)}"
+    publish("unseen", text, options.write)
+
+
+def suite(options):
+    results = run_cells(data.SUITE, 10, PEERS, options)
+    publish("suite", f"{overall(results)}\n\n{by_data_set(results)}", options.write)
+    publish("machine", machine(), options.write)
+
+
+def bci(options):
+    results = run_cells(["bci"], 12, TABLE_PEERS, options).xs("100", level="cell")
+    publish("bci", markdown(results.droplevel("data"), FORMATS), options.write)
+
+
+def networks(options):
+    if options.folder is None:
+        print("The networks are skipped. Give --folder, which holds cora.npz and the others.")
+        return
+    rows, halves = {}, {}
+    for name in data.NETWORKS:
+        problem = problems.network(options.folder, name)
+        _, labelled, scored = problem.splits[0]
+        harmonic = nb.HarmonicClassifier(graph="precomputed")
+        harmonic.fit(problem.affinity, keep_labels(problem.y, labelled))
+        inputs = problem.X, None, problem.y, problem.splits
+        rows[name] = {
+            "Harmonic function": scores(harmonic.label_distributions_[scored], problem.y[scored]),
+            "Logistic regression": peer_scores(LOGISTIC, *inputs)[0],
+            "The graph alone": next(our_scores(problems.without_features(problem))),
+            "The graph and the features": next(our_scores(problem)),
         }
-    ).loc[ours.index]
-    return markdown(table, [".1f", "+.1f", "+.1f", *[".3f"] * 4, ".0f", ".2f", ".0f", ".1f"])
+    for name in ("cora", "citeseer"):
+        halves[name] = half_labelled(problems.network(options.folder, name))
+    for part, found in {"networks": rows, "prior": halves}.items():
+        cells = pd.DataFrame(found).map(lambda s: " / ".join(map(format, s.values(), FORMATS)))
+        publish(part, cells.to_markdown(), options.write)
 
 
-def suite(write):
-    results = run_cells(SUITE, trials=None, ablate=True)
-    publish("suite", f"{overall(results)}\n\n{machine()}", write)
-    publish("cells", by_cell(results), write)
-    means = results.groupby("method").mean().rename({OURS: "rho_lambda (the default)"})
-    order = [
-        "base alone",
-        "base and walk (α = ∞)",
-        "rho_lambda (the default)",
-        "collapsed",
-        "uniform base",
-    ]
-    gaps = results.loc["collapsed"]
-    text = (
-        f"{markdown(means.loc[order, METRICS], ['.2f', '.4f', '.4f'])}\n\n"
-        f"A row's probabilities under `rho_lambda` differ from `collapsed` by "
-        f"{gaps['mean gap'].mean():.4f} on average. The largest gap in a fit averages "
-        f"{gaps['gap'].mean():.3f}, and {gaps['gap'].max():.3f} in the worst cell."
-    )
-    publish("ablation", text, write)
+def half_labelled(problem):
+    """Label half the nodes. `prior_proba` comes from a logistic regression on 200 further labels."""
+    good, useless = (problems.with_prior(problem, 200, useful) for useful in (True, False))
+    splits = problems.drawn(good.y, [f"{len(good.y) // 2}r"], lambda _: 3)
+    forms = {
+        "The graph alone": good._replace(prior_proba=None),
+        "The graph and `prior_proba`": good,
+        "The graph and a shuffled `prior_proba`": useless,
+    }
+    found = {"`prior_proba` alone": [scores(good.prior_proba[r], good.y[r]) for *_, r in splits]}
+    found |= {name: our_scores(p._replace(X=None, splits=splits)) for name, p in forms.items()}
+    return {name: pd.DataFrame(results).mean().to_dict() for name, results in found.items()}
 
 
-def unseen(write):
-    results = run_cells(UNSEEN, trials=5, ablate=False)
-    publish("unseen", f"{overall(results)}\n\n{by_cell(results)}", write)
+def ablation(options):
+    """Take the model apart, on the first trial of each cell of the suite."""
+    records = []
+    for name in tqdm(data.SUITE, disable=None):
+        problem, model = problems.table(name, "", lambda _: 1), ours(name)
+        others = ours(name, graph_alone=True), nb.DDDClassifier(base="uniform", num_samples=4)
+        for _, labelled, scored in problem.splits:
+            given = keep_labels(problem.y, labelled)
+            posterior = model.fit(problem.X, given).posterior_
+            walk, base = posterior.problem.walk, mean_probs(posterior.problem.base)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                graph, uniform = (m.fit(problem.X, given).label_distributions_ for m in others)
+            parts = {
+                "The base alone": base,
+                "The base and the walk (α = ∞)": walk @ base,
+                "The default, `rho_lambda`": model.label_distributions_,
+                "`collapsed`": walk @ posterior.exact().atom_mean,  # what that sampler averages
+                '`base="graph_gp"`': graph,
+                '`base="uniform"`': uniform,
+            }
+            records += [{"": k, **scores(p[scored], problem.y[scored])} for k, p in parts.items()]
+    means = pd.DataFrame(records).groupby("", sort=False).mean()
+    publish("ablation", markdown(means, FORMATS), options.write)
 
 
-def queries(write):
+def queries(options):
     """From one label per class, ask for 40 more: five at a time, or at random."""
-    (X, y), model = load("digits"), nb.DDDClassifier()
+    (X, y), model = load("digits"), ours("digits")
     results = []
     for trial, start in enumerate(label_sets("digits", "1pc")):
         chosen = start
@@ -172,12 +212,14 @@ def queries(write):
     index = ["8 batches of 5", "one batch of 40", "at random"]
     table = pd.DataFrame(results, columns=index).agg(["mean", "min"]).T
     publish(
-        "queries", markdown(table.set_axis(["accuracy", "worst trial"], axis=1), [".1f"] * 2), write
+        "queries",
+        markdown(table.set_axis(["accuracy", "worst trial"], axis=1), [".1f"] * 2),
+        options.write,
     )
 
 
-def wrong_labels(write):
-    (X, y), model = load("digits"), nb.DDDClassifier()
+def wrong_labels(options):
+    (X, y), model = load("digits"), ours("digits")
     areas = []
     for trial, rows in enumerate(label_sets("digits", "100r")):
         rng, given = np.random.default_rng(trial), keep_labels(y, rows)
@@ -188,13 +230,23 @@ def wrong_labels(write):
     text = (
         f"The AUROC is {np.mean(areas):.3f} over 10 trials, and {np.min(areas):.3f} in the worst."
     )
-    publish("wrong-labels", text, write)
+    publish("wrong-labels", text, options.write)
 
 
-PARTS = {"suite": suite, "unseen": unseen, "queries": queries, "wrong-labels": wrong_labels}
+PARTS = {
+    part.__name__.replace("_", "-"): part
+    for part in (tables, unseen, suite, bci, networks, ablation, queries, wrong_labels)
+}
 
 if __name__ == "__main__":
-    chosen, write = choose_parts(PARTS, __doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
+    parser.add_argument("--folder", help="where the networks are")
+    parser.add_argument("--cache", metavar="DIR", help="keep the peers' scores here")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown part: {', '.join(unknown)}")
     warnings.simplefilter("ignore", nb.DataWarning)
-    for part in chosen:
-        part(write)
+    for name in arguments.parts or PARTS:
+        PARTS[name](arguments)
