@@ -36,7 +36,7 @@ def principal_axes(
 ) -> tuple[Float[np.ndarray, "columns P"], Float[np.ndarray, " P"]]:
     """Return up to `count` orthonormal axes, and the variance of the rows along each."""
     if X.shape[1] <= _NARROW:
-        X = X.toarray() if sp.issparse(X) else X
+        X = dense_if_narrow(X)
         centered = X - X.mean(axis=0)
         variances, axes = la.eigh(centered.T @ centered / len(X), driver="evd")
         variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
@@ -48,6 +48,13 @@ def principal_axes(
     # An eigenvector's sign is arbitrary, and would change the random draws.
     probe = np.random.default_rng(0).standard_normal(len(axes))
     return axes * np.where(probe @ axes < 0, -1, 1), variances[kept]
+
+
+def dense_if_narrow(sample: Matrix) -> Matrix:
+    """Fill in a bounded sample of few columns, which can then be centred exactly."""
+    return (
+        sample if isinstance(sample, np.ndarray) or sample.shape[1] > _NARROW else sample.toarray()
+    )
 
 
 def unit_rows(features: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class Constants(NamedTuple):
     diffusion: float = 0.85  # γ of the walk that smooths a network's features
     # Logits move by this much for each unit of a regression's posterior deviation.
     spread: float = 1.5
-    sharpening: float = 1.15  # of the draws' logits, which the walk and the class offsets soften
+    sharpening: float = 1.2  # of the draws' logits, which the walk and the class offsets soften
 
 
 DEFAULT = Constants(

@@ -140,9 +140,9 @@ def _draw(
     """Return the draws, and the mixing of the experts' scores into their first features."""
     K, pairs, spread = task.num_classes, -(-num_draws // 2), task.constants.spread
     deviations = np.zeros((len(task.y), RANK), np.float32)
-    for number, (expert, weight) in enumerate(zip(experts, weights.mean, strict=True)):
+    for expert, weight in zip(experts, weights.mean, strict=True):
         if expert.deviations is not None:
-            own = expert.deviations(np.random.default_rng(number), RANK)
+            own = expert.deviations(rng, RANK)
             own *= spread * max(weight, 0.1 / len(experts))
             deviations += own
 

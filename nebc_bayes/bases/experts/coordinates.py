@@ -13,7 +13,13 @@ from sklearn.utils.extmath import randomized_svd
 
 from nebc_bayes._reuse import reusable
 from nebc_bayes._types import Matrix
-from nebc_bayes.bases.axes import busy_columns, principal_axes, sample_of, unit_rows
+from nebc_bayes.bases.axes import (
+    busy_columns,
+    dense_if_narrow,
+    principal_axes,
+    sample_of,
+    unit_rows,
+)
 from nebc_bayes.bases.regression import block_profiles
 
 _WHITENING_RIDGE = 0.01  # of a column's variance
@@ -64,11 +70,10 @@ Coordinates = Components | Topics
 
 
 def looks_like_words(X: Matrix) -> bool:
-    """Whether there are many columns, mostly 0 and never negative."""
-    values = X if isinstance(X, np.ndarray) else X.data
-    if X.shape[1] < 100 or values.min(initial=0) < 0:
+    """Whether many columns are in use, mostly 0 and never negative."""
+    if X.min() < 0 or (width := len(busy_columns(X))) < 100:
         return False
-    return np.count_nonzero(values) < 0.1 * X.shape[0] * X.shape[1]
+    return (X != 0).sum() < 0.1 * X.shape[0] * width
 
 
 def rank_for(size: int) -> int:
@@ -95,7 +100,7 @@ def topics(X: Matrix, columns: np.ndarray, power: float, count: int) -> Topics |
 @reusable
 def _components(sample: Matrix, count: int, standardize: bool) -> Components | None:
     used = busy_columns(sample)
-    sample = sample[:, used]
+    sample = dense_if_narrow(sample[:, used])
     if not len(used):
         return None
     if isinstance(sample, np.ndarray):

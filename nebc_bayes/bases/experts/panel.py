@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.coordinates import (
     Coordinates,
@@ -25,14 +26,13 @@ def further_experts(task: Task) -> dict[str, Expert]:
     data, experts = task.data, {}
     if data.points is not None:
         plain = np.ones(data.points.shape[1], dtype=bool)
-        views = {}
+        views, sample = {}, data.points[sample_of(np.arange(len(task.y)))]
         for name, span in data.vector_columns.items():
             plain[span] = False
-            block = data.points[:, span]
-            words = block.min() >= 0
+            words = data.points[:, span].min() >= 0
             views[f"text: {name}"] = _coordinates(task, np.arange(len(plain))[span], words, False)
         if len(columns := np.flatnonzero(plain)):
-            words = looks_like_words(data.points if plain.all() else data.points[:, columns])
+            words = looks_like_words(sample if plain.all() else sample[:, columns])
             views["topics" if words else "linear"] = view = _coordinates(task, columns, words, True)
             if view is not None:
                 experts["relevance"] = relevance_expert(task, view.columns)

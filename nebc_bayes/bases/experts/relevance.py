@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from nebc_bayes._types import Matrix
-from nebc_bayes.bases.axes import sample_of
+from nebc_bayes.bases.axes import dense_if_narrow, sample_of
 from nebc_bayes.bases.evidence import energy, invert
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.protocol import NewRows
@@ -105,7 +105,10 @@ def _cross_fit(
         return -precision @ centered(y, K) / np.diag(precision)[:, None]
 
     optimism = left_out(metric)
-    fold = np.argsort(np.argsort(y, kind="stable")) % _NUM_FOLDS
+    # Dealt class by class, in an order that the order of rows and classes cannot change.
+    place = metric(X).sum(axis=1).round(6)
+    class_place = (np.bincount(y, place) / np.maximum(np.bincount(y), 1))[y]
+    fold = np.argsort(np.lexsort((place, y, class_place))) % _NUM_FOLDS
     for number in np.unique(fold):
         rest = np.flatnonzero(fold != number)
         blind = _learn(task, X[rest], y[rest], columns, scale_of)[0] if len(rest) else metric
@@ -119,7 +122,7 @@ def _learn(
     """Return the metric that these labels suggest, with the kernel's variance and the noise."""
     constants = task.constants
     if len(columns) > _MAX_COLUMNS:
-        shares = _between_class_share(X, y)[columns].round(9)
+        shares = _between_class_share(dense_if_narrow(X[:, columns]), y).round(9)
         columns = columns[np.sort(np.argsort(-shares, kind="stable")[:_MAX_COLUMNS])]
     knots, values = map(np.array, zip(*map(scale_of, columns.tolist()), strict=True))
     scaled = Metric(columns, knots, values)(X)
