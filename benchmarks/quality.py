@@ -151,7 +151,7 @@ def networks(options):
 
 
 def half_labelled(problem):
-    """Label half the nodes. `prior_proba` comes from a logistic regression on 200 further labels."""
+    """Label half the nodes. `prior_proba` is a logistic regression on 200 further labels."""
     good, useless = (problems.with_prior(problem, 200, useful) for useful in (True, False))
     splits = problems.drawn(good.y, [f"{len(good.y) // 2}r"], lambda _: 3)
     forms = {

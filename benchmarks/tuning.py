@@ -34,7 +34,7 @@ from nebc_bayes.graph.spectrum import lowest_modes
 PRIORS = Path(__file__).with_name("priors.json")
 ALL = "all"  # the key of the prior that left nothing out
 # The search starts from values that know nothing of the data, and is drawn weakly back to them.
-START = WeightPrior(1.0, dict.fromkeys(DEFAULT.weights.shares, 1.0), 0, 0, 0, 0, 0, 0.3, 0.3, 0.5)
+START = WeightPrior(1, dict.fromkeys(DEFAULT.weights.shares, 1), 0, 0, 0, 0, 0, 0.5, 0.3, 0, 0.5)
 RIDGE = 2e-4
 POSITIVE = {"total", "own_sd", "common_sd", "outside"}
 SCALARS = [name for name in WeightPrior._fields if name != "shares"]

@@ -24,8 +24,9 @@ class WeightPrior(NamedTuple):
     graph_labels: float  # added to `labels` in the graph's share: it leads while labels are few
     unevenness: float  # even margins mean that the labels have claimed whole clusters
     gap: float  # a small gap means more clusters than classes; not used on a network
-    own_sd: float  # of each weight, at K = 2; it grows with K as the mean does
+    own_sd: float  # of a weight whose mean is 1, at K = 2; its variance grows with the mean
     common_sd: float  # of one factor on all weights
+    freedom: float  # the variances grow as labels per class to this power: few labels mislead
     outside: float  # the mean weight of `prior_proba`, if it agrees fully with the other experts
 
 
@@ -57,8 +58,9 @@ DEFAULT = Constants(
         graph_labels=-0.49,
         unevenness=-1.42,
         gap=0.21,
-        own_sd=0.39,
+        own_sd=0.7,
         common_sd=0.24,
+        freedom=0.4,
         outside=1.07,
         shares={
             "graph": 1.0,

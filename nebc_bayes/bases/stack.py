@@ -74,6 +74,10 @@ class Stack(NamedTuple):
     constants: Constants = DEFAULT
     graph_alone: bool = False
 
+    @property
+    def takes_prior_proba(self) -> bool:
+        return not self.graph_alone
+
     @one_blas_thread()
     def fit(
         self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int

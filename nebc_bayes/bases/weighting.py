@@ -87,10 +87,10 @@ def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
     mean *= many**prior.classes * plenty**prior.labels
     mean *= np.exp(prior.unevenness * (unevenness - 0.5))
     mean *= 1 if gap is None else (min(gap, 0.1) / 0.02) ** prior.gap
-    sd = np.full(len(kinds), prior.own_sd * many**prior.classes)
-    mean[given], sd[given] = prior.outside * agreement, prior.own_sd
-    covariance = np.diag(sd**2) + prior.common_sd**2 * np.outer(mean, mean)
-    return Normal(mean, np.linalg.inv(covariance))
+    variance = prior.own_sd**2 * np.where(given, prior.outside, mean * many**prior.classes)
+    mean[given] = prior.outside * agreement
+    covariance = np.diag(variance) + prior.common_sd**2 * np.outer(mean, mean)
+    return Normal(mean, np.linalg.inv(covariance * plenty**prior.freedom))
 
 
 def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) -> Normal:

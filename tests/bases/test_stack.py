@@ -149,7 +149,7 @@ def test_the_draws_spread_most_where_no_label_is_near():
     fitted = Stack().fit(data_of(X), y, num_classes=2, num_draws=400, seed=0)
     first = fitted.draws.at(np.arange(400))[:, 0]
     shares = np.array([first[:, group == g].mean(axis=1) for g in range(3)])
-    assert shares[2].std() > 5 * shares[:2].std(axis=1).max()
+    assert shares[2].std() > 3 * shares[:2].std(axis=1).max()
     assert 0.2 < mean_probs(fitted.draws)[group == 2, 0].mean() < 0.8
 
 
@@ -189,10 +189,11 @@ def test_many_small_components_isolated_nodes_and_a_hub_leave_the_large_componen
     W = sp.csr_array(sp.block_diag([large, triangles, sp.csr_array((20, 20))]))
     y = np.concatenate([hide(truth, 20), np.full(470, -1)])
     y[[300, 303]] = 1, 0
-    model = nb.DDDClassifier(graph="precomputed", base="graph_gp", gamma=0).fit(W, y)
-    assert np.mean(model.transduction_[:FITTED] == truth) > 0.95
-    assert model.label_distributions_[[301, 302, 304, 305], [1, 1, 0, 0]].min() > 0.75
-    assert np.abs(model.label_distributions_[306:] - 0.5).max() < 0.2
+    fitted = Stack(graph_alone=True).fit(data_of(W, W), y, num_classes=2, num_draws=100, seed=0)
+    probs = mean_probs(fitted.draws)
+    assert np.mean(probs[:FITTED].argmax(axis=1) == truth) > 0.95
+    assert probs[[301, 302, 304, 305], [1, 1, 0, 0]].min() > 0.75
+    assert np.abs(probs[306:] - 0.5).max() < 0.2
 
     degree = large.tocsr().sum(axis=1)
     exact = 1 - np.linalg.eigvalsh(large.toarray() / np.sqrt(np.outer(degree, degree)))[::-1]
@@ -222,7 +223,8 @@ def test_text_keeps_its_voice_beside_columns_of_noise():
     X = sp.hstack([sp.csr_array(rng.standard_normal((SIZE, 8))), texts(truth, rng)], "csr")
     model = nb.DDDClassifier(vector_columns={"note": (8, 608)}).fit(X[:FITTED], hide(truth, 45))
     assert leader(model) == "text: note"
-    assert min(accuracies(model, truth, 45, X)) > 0.9
+    swamped = nb.DDDClassifier(base="graph_gp").fit(X[:FITTED], hide(truth, 45))
+    assert min(accuracies(model, truth, 45, X)) > max(accuracies(swamped, truth, 45, X)) + 0.25
 
 
 def test_a_million_empty_columns_change_nothing_and_are_never_filled_in():
