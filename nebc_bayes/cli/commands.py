@@ -17,6 +17,7 @@ from nebc_bayes.cli import asking, intake, streaming, writing
 from nebc_bayes.cli.formats import MAX_COLUMNS
 from nebc_bayes.cli.replies import holds_unsaved_answers
 from nebc_bayes.cli.result import write_result
+from nebc_bayes.cli.wording import say
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.encoding import vector_columns
 
@@ -228,9 +229,7 @@ def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> Non
 
 def _say(args: Namespace, *lines: str) -> None:
     if not args.quiet:
-        # A redirected console on Windows has no γ, and that must not cost the result.
-        encoding = sys.stdout.encoding or "utf-8"
-        print("\n".join(lines).encode(encoding, "replace").decode(encoding), flush=True)
+        say("\n".join(lines))
 
 
 def _show_stage(args: Namespace, stage: str) -> None:

@@ -1,6 +1,9 @@
 """The library's messages name Python's arguments. On the command line the remedy is a flag."""
 
-from nebc_bayes._messages import Setting, worded
+import os
+import sys
+
+from nebc_bayes._messages import Setting, warn, worded
 
 # Settings whose flag is not their name with hyphens.
 _SPELLINGS = {
@@ -19,6 +22,17 @@ def as_flags(message: str | Exception) -> str:
 def _flag(setting: Setting) -> str:
     flag = _SPELLINGS.get(setting.name, "--" + setting.name.replace("_", "-"))
     return flag if setting.value is None else f"{flag} {setting.value}"
+
+
+def say(text: str) -> None:
+    """Print to standard output, whose troubles must not cost the result."""
+    encoding = sys.stdout.encoding or "utf-8"  # a redirected console on Windows has no γ
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would try again
+        if not isinstance(error, BrokenPipeError):  # a reader such as head has had enough
+            warn(f"Standard output cannot be written: {error.strerror}.")
 
 
 def explain(error: Exception) -> str:

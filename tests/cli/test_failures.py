@@ -79,6 +79,13 @@ raise SystemExit(main.main(["fit", "t.csv", "--label", "y"]))
     assert os.listdir() == []
 
 
+@posix
+def test_a_reader_that_stops_reading_does_not_stop_the_run():
+    process = python("from nebc_bayes.cli.wording import say; say('x' * 10**6); say('y')")
+    process.stdout.close()
+    assert (process.wait(), process.stderr.read()) == (0, "")
+
+
 def test_help_the_version_and_a_wrong_flag_import_nothing_heavy():
     said = python("""
 import sys

@@ -115,7 +115,7 @@ INDEXES = [
     pd.Index(["a", None] * 20, "string"),
     pd.Index((ODD_VALUES * 4)[:40], object),
     *(DAYS.tz_localize(zone) for zone in (None, "UTC", "Europe/Oslo", "+05:30", PDT)),
-    DAYS.tz_localize("dateutil/Europe/Oslo"),
+    *([DAYS.tz_localize("dateutil/Europe/Oslo")] if pd.__version__ >= "3" else []),
     pd.DatetimeIndex([*DAYS[1:], None]).as_unit("s"),
     pd.bdate_range("2024-03-01", periods=40),
     pd.timedelta_range("1h", periods=40, freq="90min"),
