@@ -1,6 +1,7 @@
 """`dependent_dirichlet` in a model with a learned base and α: `python -m benchmarks.statement`."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import arviz
@@ -66,10 +67,11 @@ def parameters(draws):
     return xarray.Dataset({"theta": (("chain", "draw", "parameter"), values)})
 
 
-def compare(num_labels):
+def compare(num_labels, dense):
     arguments = problem(300, num_labels, nb.walk_matrix)
-    row, estimates = {"labels": num_labels}, []
-    for name, kernel in {"DDDGibbs": nb.DDDGibbs(NUTS(model)), "relaxed": NUTS(model)}.items():
+    row, estimates = {"labels": num_labels, "mass of α, w": "dense" if dense else "diagonal"}, []
+    nuts = partial(NUTS, model, dense_mass=[("alpha", "w")] if dense else False)
+    for name, kernel in {"DDDGibbs": nb.DDDGibbs(nuts()), "relaxed": nuts()}.items():
         draws, seconds = timed_chains(kernel, arguments)
         theta = parameters(draws)
         least = float(arviz.ess(theta)["theta"].min())
@@ -83,7 +85,7 @@ def compare(num_labels):
 
 
 def mixing(write):
-    table = pd.DataFrame([compare(num_labels) for num_labels in (30, 100, 300)])
+    table = pd.DataFrame([compare(n, dense) for n in (30, 100) for dense in (False, True)])
     text = table.to_markdown(index=False, floatfmt=",.0f")
     publish("statement mixing", f"{text}\n\n{machine()}", write, PAGE)
 

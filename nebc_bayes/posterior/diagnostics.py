@@ -21,7 +21,8 @@ MIN_EFFECTIVE_PER_CHAIN = 100
 _FULL_RUN = 250  # draws a chain. Below this even independent draws often miss the standard.
 _SHORT_RUN_SHARE = 0.25
 _FEWEST_EFFECTIVE = 50  # in all; the 5% tail of an interval then rests on two or three draws
-_FALSE_ALARM_RATE = 0.01  # of a whole run, over all its quantities
+_FALSE_ALARM_RATE = 0.003  # for independent draws, over all the quantities of a run
+_FOLDED_WORTH = 0.4
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class Diagnostics:
 
     Attributes:
         table: rank-normalised split R-hat, bulk effective sample size (ESS) and the Monte Carlo
-            standard error of the mean, for each watched quantity. One that is the same in every
-            draw is marked `constant` and has no R-hat or ESS.
+            standard error of the mean, for each watched quantity. `folded_r_hat` compares the
+            chains' spreads. A quantity that never changes is marked `constant`, and has no R-hat.
         problems: what is wrong and what to do, in plain words. Empty when all is well.
         allowance: how the run was judged, if it passed without meeting the standard.
     """
@@ -62,6 +63,7 @@ class _Measures(NamedTuple):
     ess: float
     constant: bool
     mcse: float
+    folded_r_hat: float
 
 
 def diagnose(
@@ -78,13 +80,18 @@ def diagnose(
     num_chains, num_samples = next(iter(watched.values())).shape
     r_hat, ess, longer = varying["r_hat"], varying["ess"], Setting("num_samples")
     limit = _r_hat_limit(num_chains, num_samples, len(varying))
+    # A second test at the same limit would double the false alarms, so the spread's is wider.
+    folded_limit = _r_hat_limit(num_chains, num_samples, len(varying), worth=_FOLDED_WORTH)
     needed = _effective_draws_needed(num_chains, num_samples)
-    if r_hat.max() > limit:
-        cause = (
-            f"The chains have not mixed: they disagree about {r_hat.idxmax()} "
-            f"(R-hat {r_hat.max():.3f}, where {limit:.3f} is the limit)."
-        )
-        problems.append(Message(cause, " Raise ", longer, "."))
+    checks = ("", r_hat, limit), ("the spread of ", varying["folded_r_hat"], folded_limit)
+    for aspect, values, most in checks:
+        if values.max() > most:
+            cause = (
+                f"The chains have not mixed: they disagree about {aspect}{values.idxmax()} "
+                f"(R-hat {values.max():.3f}, where {most:.3f} is the limit)."
+            )
+            problems.append(Message(cause, " Raise ", longer, "."))
+            break
     if ess.min() < needed:
         cause = (
             f"The draws of {ess.idxmin()} are worth only {ess.min():.0f} independent ones, and "
@@ -104,18 +111,18 @@ def diagnose(
     return Diagnostics(table, tuple(problems), "" if problems else allowance)
 
 
-def _r_hat_limit(num_chains: int, num_samples: int, num_quantities: int) -> float:
+def _r_hat_limit(num_chains: int, num_samples: int, num_quantities: int, worth: float = 1) -> float:
     """Return 1.01, or what the largest R-hat of sound chains reaches by chance, if that is more.
 
     For m half-chains of n independent draws, R-hat² is about 1 + (χ²/(m - 1) - 1) / n, with m - 1
-    degrees of freedom. Each quantity has two, of its centre and of its spread.
+    degrees of freedom. `worth` is what one draw counts for.
     """
-    freedom, effective = 2 * num_chains - 1, num_samples / 2
+    freedom, effective = 2 * num_chains - 1, worth * num_samples / 2
     if num_samples < _FULL_RUN:
         effective /= 2  # draws that are worth half as many independent ones still pass
     else:
         freedom = max(freedom, 7)  # fewer than four chains earn no allowance
-    spread = chdtri(freedom, _FALSE_ALARM_RATE / (2 * num_quantities)) / freedom
+    spread = chdtri(freedom, _FALSE_ALARM_RATE / num_quantities) / freedom
     return max(MAX_R_HAT, float(np.sqrt(1 + (spread - 1) / effective)))
 
 
@@ -131,26 +138,24 @@ def _measure(draws: np.ndarray) -> _Measures:
     from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
     if not np.isfinite(draws).all():  # NaN would compare as fine with every limit
-        return _Measures(np.inf, 0.0, False, np.inf)
+        return _Measures(np.inf, 0.0, False, np.inf, np.inf)
     # Sums in another order differ in their last bits, which ranks would take for movement.
     draws = np.round(draws.astype(float), 9)
     if np.ptp(draws) == 0:
-        return _Measures(np.nan, np.nan, True, 0.0)
+        return _Measures(np.nan, np.nan, True, 0.0, np.nan)
     if (np.ptp(draws, axis=1) == 0).all():  # every chain is stuck, each at its own value
-        return _Measures(np.inf, float(len(draws)), False, draws.std() / np.sqrt(len(draws)))
+        count = float(len(draws))
+        return _Measures(np.inf, count, False, draws.std() / np.sqrt(count), np.inf)
     scores, half = _normal_scores(draws), draws.shape[1] // 2
     distances = np.abs(draws - np.median(draws))  # chains may agree on the centre, not the spread
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = split_gelman_rubin(scores)
-        if np.ptp(distances) > 0:
-            r_hat = np.maximum(r_hat, split_gelman_rubin(_normal_scores(distances)))
+        r_hat = np.nan_to_num(split_gelman_rubin(scores), nan=np.inf)
+        folded = split_gelman_rubin(_normal_scores(distances)) if np.ptp(distances) else 1.0
         ess = effective_sample_size(np.concatenate([scores[:, :half], scores[:, -half:]]))
     # On short antithetic chains the estimate can pass through infinity and turn negative.
     most = draws.size * np.log10(draws.size)
     ess = float(ess if 0 < ess < most else most)
-    return _Measures(
-        float(np.nan_to_num(r_hat, nan=np.inf)), ess, False, draws.std() / np.sqrt(ess)
-    )
+    return _Measures(float(r_hat), ess, False, draws.std() / np.sqrt(ess), float(folded))
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:

@@ -20,7 +20,9 @@ def test_the_measures_agree_with_arviz(scales):
     row = diagnose({"x": draws}, []).table.loc["x"]
     data = xarray.Dataset({"x": (("chain", "draw"), draws)})
     assert row["ess"] == pytest.approx(float(arviz.ess(data)["x"]), rel=0.05)
-    assert row["r_hat"] == pytest.approx(float(arviz.rhat(data)["x"]), abs=0.003)
+    assert row[["r_hat", "folded_r_hat"]].max() == pytest.approx(
+        float(arviz.rhat(data)["x"]), abs=0.003
+    )
     assert row["mcse"] == pytest.approx(float(arviz.mcse(data)["x"]), rel=0.05)
 
 
@@ -31,6 +33,11 @@ def test_stuck_chains_are_told_from_constants():
     for draws in offsets + 0 * noise, noise + offsets, np.where(noise > 3, np.nan, noise):
         assert "have not mixed: they disagree about x" in diagnose({"x": draws}, []).problems[0]
     assert "worth only" in diagnose({"x": np.repeat(noise[:, :10], 50, axis=1)}, []).problems[-1]
+
+
+def test_chains_that_differ_only_in_spread_are_caught():
+    (problem,) = diagnose({"x": chains() * [[1], [1], [1], [3]]}, []).problems
+    assert "disagree about the spread of x" in problem
 
 
 def test_a_full_run_passes_only_if_it_meets_the_standard():
