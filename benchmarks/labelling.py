@@ -23,7 +23,7 @@ TABLES = [
     *("digits", "pbmc", "penbased", "segment", "satimage", "vehicle", "australian", "chess"),
     *("german", "magic", "splice", "yeast3", "ring", "contraceptive"),
 ]
-BATCH, ROUNDS, TRIALS, TEXT_TRIALS = 20, 4, 2, 8
+BATCH, ROUNDS, TRIALS, TEXT_TRIALS = 20, 4, 2, 6
 RARE = 0.01  # of the rows
 
 
@@ -32,6 +32,14 @@ def read(name, folder):
         return load_pbmc(folder) if name == "pbmc" else load(name)
     table = pd.read_csv(Path(folder) / "debian.csv")
     return nb.TableEncoder().fit_transform(table[["description"]]), pd.factorize(table.section)[0]
+
+
+def take(X, rows):
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def classifier(design):
+    return nb.DDDClassifier(label_design=design, num_samples=64)
 
 
 def loop(model, X, y):
@@ -50,7 +58,8 @@ def loop(model, X, y):
 def one_trial(X, y, rng):
     """Return the accuracies with chosen and random labels, and each forecast beside the truth."""
     kept = np.sort(rng.choice(len(y), int(0.9 * len(y)), replace=False))  # so that trials differ
-    X, y, model, forecasts, last = X[kept], y[kept], nb.DDDClassifier(), [], None
+    X, y, forecasts, last = take(X, kept), y[kept], [], None
+    model = classifier("chosen")
     for rows in loop(model, X, y):
         if len(set(y[rows])) > 1:
             right = model.transduction_ == y
@@ -58,7 +67,7 @@ def one_trial(X, y, rng):
                 forecasts.append((last[0], np.delete(right, last[1]).mean() - last[2], *last[2:]))
             now = model.posterior_.expected_accuracy()["mean"]
             last = outlook(model.record_, BATCH, 1 - now), rows, np.delete(right, rows).mean(), now
-    at_random = []
+    at_random, model = [], model.set_params(label_design="random")
     for _ in range(2):
         while len(set(y[rows := rng.choice(len(y), BATCH * ROUNDS, replace=False)])) < 2:
             pass
@@ -73,7 +82,7 @@ def rare_class(X, y, k, rng):
     others = np.flatnonzero(y != k)
     rare = rng.choice(np.flatnonzero(y == k), round(RARE * len(others)), replace=False)
     kept = np.sort(np.append(others, rare))
-    *_, rows = loop(nb.DDDClassifier(), X[kept], y[kept])
+    *_, rows = loop(classifier("chosen"), take(X, kept), y[kept])
     return np.sum(y[kept][rows] == k), 1 - (1 - len(rare) / len(kept)) ** len(rows)
 
 

@@ -7,9 +7,11 @@ from jaxtyping import Int
 
 from nebc_bayes.answers.groups import NOTABLE, unlabeled_groups
 from nebc_bayes.answers.record import Fit
+from nebc_bayes.answers.text_queries import telling_texts, word_columns
 from nebc_bayes.posterior import queries
 
 _EXPLORE_EVERY = 5  # picks
+_BY_POSTERIOR_EVERY = 4  # picks among texts, as the answer may lie in the other columns
 _WORTH_A_LABEL = 0.02  # the chance that a group is a class
 
 
@@ -18,8 +20,9 @@ def rows_to_label(fit: Fit, count: int) -> Int[np.ndarray, " count"]:
     points, unlabelled = fit.rows.graph.point_of_row, fit.posterior.unlabelled
     rows = np.sort(unlabelled[np.unique(points[unlabelled], return_index=True)[1]])
     known = np.isin(points[rows], points[fit.rows.y >= 0])
-    visits = _visits(fit, rows[~known], min(count, (~known).sum()))
-    chosen = queries.rows_to_label(fit.posterior, count, rows[~known], visits)
+    fresh, size = rows[~known], min(count, (~known).sum())
+    fixed = _with_texts(fit, fresh, size, _visits(fit, fresh, size))
+    chosen = queries.rows_to_label(fit.posterior, count, fresh, fixed)
     if len(chosen) == count:
         return chosen
     return np.append(chosen, queries.rows_to_label(fit.posterior, count - len(chosen), rows[known]))
@@ -40,3 +43,27 @@ def _visits(fit: Fit, rows: Int[np.ndarray, " R"], count: int) -> dict[int, int]
     later = itertools.count(notable + _EXPLORE_EVERY - 1, _EXPLORE_EVERY)
     places = zip(itertools.chain(range(notable), later), groups["row"], strict=False)
     return {place: row for place, row in places if place < count}
+
+
+def _with_texts(
+    fit: Fit, rows: Int[np.ndarray, " R"], count: int, fixed: dict[int, int]
+) -> dict[int, int]:
+    """If the rows are mostly words, fill most of the other places by their topics."""
+    graph, posterior = fit.rows.graph, fit.posterior
+    if not count or graph.geometry is None:
+        return fixed
+    if (words := word_columns(graph.geometry.points)) is None:
+        return fixed
+    rows, taken = queries.shortlist(posterior, rows, count, fixed)
+    second, first = np.sort(posterior.proba[rows], axis=1)[:, -2:].T
+    places = [p for p in range(count) if p in fixed or (p + 1) % _BY_POSTERIOR_EVERY]
+    picks = telling_texts(
+        graph.geometry.points,
+        words,
+        graph.point_of_row[rows],
+        graph.point_of_row[fit.rows.y >= 0],
+        (1 - first + second) ** 2,
+        len(places),
+        {places.index(place): row for place, row in taken.items()},
+    )
+    return dict(zip(places, rows[picks].tolist(), strict=True))

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import MatrixLike, Seed
+from nebc_bayes.answers.text_queries import telling_texts, word_columns
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
 from nebc_bayes.estimators.positions import read_positions
 from nebc_bayes.graph.build import build_graph
@@ -64,6 +65,9 @@ def starter_rows(
     done = sample(np.unique(done), MAX_SEARCHED)
     if len(candidates) < 2:
         return candidates
+    if graph == "knn" and (words := word_columns(features)) is not None:
+        count, weights = min(count, len(candidates)), np.ones(len(candidates))
+        return candidates[telling_texts(features, words, candidates, done, weights, count)]
     nodes = np.union1d(candidates, done) if graph == "knn" else first_row
     built = build_graph(features[nodes], graph)
     spectrum = lowest_modes(built.affinity, NUM_MODES, built.ordering)

@@ -45,9 +45,7 @@ def rows_to_label(
     rows = sample.unlabelled if rows is None else rows
     if not len(rows):
         return rows
-    searched = _shortlist(sample, rows, max(num_searched(sample), 2 * count))
-    searched = np.union1d(searched, np.array(list(fixed.values()), int))
-    places = {place: int(np.searchsorted(searched, row)) for place, row in fixed.items()}
+    searched, places = shortlist(sample, rows, count, fixed)
     with one_blas_thread():  # so that near ties fall alike on any number of cores
         return searched[choose_queries(margins(sample, searched), min(count, len(rows)), places)]
 
@@ -59,13 +57,27 @@ def num_searched(sample: Sample) -> int:
 def choose_queries(
     margins: Margins, count: int, fixed: Mapping[int, int] = {}
 ) -> Int[np.ndarray, " count"]:
-    """Pick greedily. What a pick would explain is removed, so that the next is not redundant."""
-    spread, noise = np.array(margins.spread, np.float32, order="F"), margins.noise
     # The density of a margin at 0: the rate at which its variance turns into errors.
     weights = np.exp(-0.5 * np.minimum(margins.mean / margins.sd, 8) ** 2) / margins.sd
+    return reduce_variance(margins.spread, margins.noise, weights, count, fixed, -margins.mean)
+
+
+def reduce_variance(
+    spread: Float[np.ndarray, "S R"],
+    noise: Float[np.ndarray, " R"],
+    weights: Float[np.ndarray, " R"],
+    count: int,
+    fixed: Mapping[int, int] = {},
+    tie_break: Float[np.ndarray, " R"] | float = 0.0,
+) -> Int[np.ndarray, " count"]:
+    """Pick the noisy observations that most reduce the weighted sum of all R variances.
+
+    The covariance is spread.T @ spread. What a pick would explain is removed before the next.
+    """
+    spread = np.array(spread, np.float32, order="F")
     gram = (spread * weights.astype(np.float32)) @ spread.T
     image = np.asfortranarray(gram @ spread)
-    bonus = -1e-12 * margins.mean  # if no label teaches anything, the least sure rows come first
+    bonus = np.full(len(noise), 1e-12) * tie_break
     bonus[list(fixed.values())] = -np.inf
     chosen = []
     for place in range(count):
@@ -115,10 +127,13 @@ def _spread_of_atoms(sample: Sample, rows: Int[np.ndarray, " R"]) -> Float[np.nd
     return np.hstack(parts).T / np.sqrt(_NUM_DRAWS)
 
 
-def _shortlist(sample: Sample, rows: np.ndarray, limit: int) -> np.ndarray:
-    """Draw rows at random, the unsure ones more often."""
-    if len(rows) <= limit:
-        return rows
-    odds = 1.02 - sample.proba.max(axis=1)[rows]
-    arrivals = np.random.default_rng(sample.seed).exponential(size=len(rows)) / odds
-    return rows[np.argpartition(arrivals, limit)[:limit]]
+def shortlist(
+    sample: Sample, rows: Int[np.ndarray, " R"], count: int, fixed: Mapping[int, int]
+) -> tuple[Int[np.ndarray, " searched"], dict[int, int]]:
+    """Draw rows at random, the unsure ones more often. Add the fixed ones, and say where."""
+    if len(rows) > (limit := max(num_searched(sample), 2 * count)):
+        odds = 1.02 - sample.proba.max(axis=1)[rows]
+        arrivals = np.random.default_rng(sample.seed).exponential(size=len(rows)) / odds
+        rows = rows[np.argpartition(arrivals, limit)[:limit]]
+    rows = np.union1d(rows, np.array(list(fixed.values()), int))
+    return rows, {place: int(np.searchsorted(rows, row)) for place, row in fixed.items()}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import nebc_bayes as nb
+from nebc_bayes.answers.text_queries import word_columns
 from nebc_bayes.posterior.queries import Margins, choose_queries, margins
 from tests.answers.blobs import TRUTH, X, fitted, labels
 
@@ -89,3 +90,17 @@ def test_queries_are_unlabelled_and_the_same_each_time():
     rows = fitted().rows_to_label(15)
     assert (labels()[rows] < 0).all()
     assert np.array_equal(rows, fitted().rows_to_label(15))
+
+
+def test_texts_are_picked_from_every_subject_and_then_from_those_not_yet_labelled():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(5), 40)
+    words = np.zeros((200, 150))
+    words[np.arange(200)[:, None], 30 * subject[:, None] + rng.integers(0, 30, (200, 5))] = 1
+    assert word_columns(np.hstack([X, words])[:, 4:]).tolist() == list(range(1, 151))
+    assert word_columns(words + rng.random(words.shape)) is None
+    assert sorted(subject[nb.starter_rows(words, 5)]) == [0, 1, 2, 3, 4]
+    y = np.where((subject < 3) & (np.arange(200) % 8 == 0), subject, -1)
+    assert sorted(subject[nb.starter_rows(words, 2, y >= 0)]) == [3, 4]
+    rows = nb.DDDClassifier().fit(words, y).rows_to_label(12)
+    assert len(set(rows)) == 12
+    assert {3, 4} <= set(subject[rows[:3]])
