@@ -17,6 +17,7 @@ from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.posterior.record import spread_evenly
 
 _MAX_STEPS = 100
+_MIN_ERROR = 0.1
 _MAX_COLUMNS = 40  # tried for one row
 _NUM_MASKS = 192
 _NUM_DRAWS = 32  # of the base, behind each masked row's probability
@@ -51,13 +52,16 @@ def explain(
 
 
 def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R L"]:
-    """Return each label's share in each row's answer, through the graph and through the base."""
-    labelled = np.flatnonzero(fit.rows.y >= 0)
-    routes = [_first_met(fit, rows, labelled)]
-    if fit.base.draws.num_draws >= _NUM_DRAWS and fit.base.draws.shape[1] > 1:
-        routes.append(_through_base(fit, rows, labelled))
-    routes = [np.where(rows[:, None] == labelled, 0, weights) for weights in routes]
-    return np.mean([w / np.maximum(w.sum(axis=1, keepdims=True), 1e-30) for w in routes], axis=0)
+    """Return each label's share in each row's answer.
+
+    As in a regression, a label's influence is its nearness times its held-out error: one that the
+    others predict anyway would not be missed.
+    """
+    labelled, check = np.flatnonzero(fit.rows.y >= 0), fit.label_check
+    error = np.ones(len(fit.rows.y))
+    error[check.rows] = np.maximum(1 - check.own_probability, _MIN_ERROR)
+    weights = _first_met(fit, rows, labelled) * error[labelled] * (rows[:, None] != labelled)
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
 
 
 def _first_met(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:
@@ -71,22 +75,6 @@ def _first_met(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.nda
         met += mass[labelled]
         mass[labelled] = 0
     return met.T
-
-
-def _through_base(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:
-    """In a Gaussian regression, a label's weight at a row is their scores' posterior covariance."""
-    draws = fit.base.draws
-    numbers = spread_evenly(draws.num_draws, max(4096 // draws.shape[1], _NUM_DRAWS))
-
-    def deviations(rows: np.ndarray) -> Float[np.ndarray, "scores R"]:
-        scores = np.log(np.maximum(draws.at(numbers, rows), 1e-30))
-        scores -= scores.mean(axis=1, keepdims=True)
-        return (scores - scores.mean(axis=0)).reshape(-1, len(rows))
-
-    own = deviations(rows).T
-    covariance = np.hstack([own @ deviations(labelled[s]) for s in blocks(len(labelled), 2048)])
-    # What all labels share comes from the classes' offsets, and sets none apart.
-    return np.maximum(covariance - np.median(covariance, axis=1, keepdims=True), 0)
 
 
 class _Profile(NamedTuple):

@@ -25,18 +25,22 @@ def test_removing_the_named_column_matters_more_than_removing_another(settings):
 
 @pytest.mark.parametrize("settings", [{}, UNIFORM], ids=str)
 def test_removing_the_named_labels_matters_more_than_removing_others_of_that_class(settings):
-    model, y, differences = fitted(**settings), labels(), []
-    again = clone(model).set_params(gamma=model.gamma_, alpha=model.alpha_)
-    for row in ROWS:
-        named = model.explain(row, count=2).query("kind == 'label'")["source"].to_numpy(int)
-        assert (y[named] == TRUTH[row]).all()
-        others = np.setdiff1d(np.flatnonzero(y == TRUTH[row]), named)[:2]
-        left = [
-            again.fit(X, np.where(np.isin(np.arange(200), gone), -1, y)).label_distributions_
-            for gone in (named, others)
-        ]
-        differences.append((left[1] - left[0])[row, TRUTH[row]])
-    assert np.mean(np.array(differences) > 0) > 0.8
+    model, y = fitted(**settings), labels()
+    again = clone(model).set_params(gamma=model.gamma_, alpha=model.alpha_, label_design="random")
+    labelled, rows = np.flatnonzero(y == 1), np.flatnonzero((TRUTH == 1) & (y < 0))
+    left = pd.DataFrame(
+        {
+            i: again.fit(X, np.where(np.arange(200) == i, -1, y)).posterior_.proba[:, 1]
+            for i in labelled
+        }
+    )
+    named = model.explain(rows, count=1).query("kind == 'label' and predicted == 1")
+    ranks = left.rank(axis=1)  # 1 for the label whose removal costs the row most, of 6
+    found = [
+        ranks.loc[row, source] for row, source in zip(named["row"], named["source"], strict=True)
+    ]
+    assert len(found) > 45
+    assert np.mean(found) < 2.5  # 3.5 by chance, with a standard error of 0.25
 
 
 def test_a_scaled_table_is_explained_in_its_own_names_and_units():
