@@ -19,7 +19,8 @@ test-lowest:
 	$(VENV)/lowest/bin/uv pip install --quiet --python $(VENV)/lowest/bin/python \
 		--resolution lowest-direct --only-binary :all: --no-binary nebc-bayes \
 		--editable . hypothesis\>=6.130 pytest\>=8.3 pytest-xdist\>=3.6
-	$(VENV)/lowest/bin/python -m pytest $(PYTEST_ARGS)
+	$(VENV)/lowest/bin/python -m pytest --ignore tests/streaming --ignore tests/test_annotation.py \
+		$(PYTEST_ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
