@@ -146,23 +146,32 @@ def _dialect(text: str, delimiter: str) -> Dialect:
 
 def _well_quoted(text: str, delimiter: str) -> str:
     """Return text that follows RFC 4180, by which a parser would drop other quotation marks."""
-    mark = re.escape(delimiter)
-    rest = rf"[^{mark}\r\n]*+"
-    padding = "" if delimiter in " \t" else " *+"
-    cell = rf'(?<![^{mark}\r\n]){padding}(?:("(?:[^"]++|"")*+"){padding}(?![^{mark}\r\n])|"{rest})'
-
-    def repair(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        if match[0].count('"') % 2 == 0:  # "Quoted" words, then more
-            return '"' + match[0].replace('"', '""') + '"'
-        row = sum(1 for _ in _rows(text[: match.start()] + "x", delimiter, True))
-        raise ValueError(
-            f"Row {row} opens a quotation that does not end with its cell: {match[0][:40]!r}. "
-            f"Close every quotation mark, and write one inside a quoted cell twice."
-        )
-
-    return re.sub(cell, repair, text)
+    mark, padding = re.escape(delimiter), "" if delimiter in " \t" else " "
+    # One match takes a run of quoted cells, or else the rest of a cell that starts like one.
+    quoted, end = r'"(?:[^"]++|"")*+"', rf"(?![^{mark}\r\n])"
+    run = rf"{quoted}{end}(?:[{mark}\r\n]++{quoted}{end})*+"
+    cell = re.compile(rf'({run}|{quoted}){" *+" * len(padding)}{end}|"[^{mark}\r\n]*+')
+    parts, copied, position = [], 0, 0
+    while (opening := text.find('"', position)) >= 0:
+        start, position = opening, opening + 1
+        while start and text[start - 1] == padding:
+            start -= 1
+        if (start and text[start - 1] not in f"{delimiter}\r\n") or not (
+            match := cell.match(text, opening)
+        ):
+            continue  # within a cell that is not quoted, as in 5" nail
+        position = match.end()
+        if not match[1] and match[0].count('"') % 2:
+            row = sum(1 for _ in _rows(text[:start] + "x", delimiter, True))
+            raise ValueError(
+                f"Row {row} opens a quotation that does not end with its cell: {match[0][:40]!r}. "
+                f"Close every quotation mark, and write one inside a quoted cell twice."
+            )
+        whole = text[start:position]
+        if whole != match[1]:  # spaces around a quoted cell, or "quoted" words and then more
+            parts += [text[copied:start], match[1] or '"' + whole.replace('"', '""') + '"']
+            copied = position
+    return "".join([*parts, text[copied:]])
 
 
 def _split(text: str, dialect: Dialect, width: int) -> tuple[pd.DataFrame, pd.Series]:

@@ -23,13 +23,13 @@ class RowKeys:
 
     def __init__(self, text: pd.DataFrame) -> None:
         self._text = text
-        hashes = np.zeros(len(text), np.uint64)
-        for name in sorted(text.columns, key=name_key):
-            hashes = hashes * np.uint64(1_000_003) + _hashed(text[name])
-        self._digests = pd.Series(hashes >> np.uint64(24), text.index)
+
+    @cached_property
+    def _digests(self) -> pd.Series:
+        return _digests(self._text)
 
     def of(self, rows: pd.Index) -> list[str]:
-        return [f"r{row}-{digest:010x}" for row, digest in self._digests[rows].items()]
+        return [f"r{row}-{digest:010x}" for row, digest in _digests(self._text.loc[rows]).items()]
 
     def find(self, keys: pd.Series, text: pd.DataFrame) -> tuple[pd.Series, pd.Index]:
         """Return the table's row for each row that has one, and the rows whose key is another's.
@@ -40,7 +40,11 @@ class RowKeys:
         parts = {row: _KEY.fullmatch(key.lower()) for row, key in keys.items()}
         numbers = {row: int(part[1]) for row, part in parts.items() if part}
         digests = {row: int(part[2], 16) for row, part in parts.items() if part}
-        holders = self._digests[self._digests.isin(np.array([*digests.values()], np.uint64))]
+        # Where every row is still in its place, the rest of the table need not be read.
+        known = _digests(self._text[self._text.index.isin(numbers.values())])
+        in_place = all(known.get(numbers[row]) == digest for row, digest in digests.items())
+        known = known if in_place else self._digests
+        holders = known[known.isin(np.array([*digests.values()], np.uint64))]
         rows_with = _grouped(holders)
         by_key = {row: rows_with.get(digests.get(row, -1), []) for row in keys.index}
         doubtful = [
@@ -80,8 +84,16 @@ class RowKeys:
         }
 
 
+def _digests(text: pd.DataFrame) -> pd.Series:
+    hashes = np.zeros(len(text), np.uint64)
+    for name in sorted(text.columns, key=name_key):
+        hashes = hashes * np.uint64(1_000_003) + _hashed(text[name])
+    return pd.Series(hashes >> np.uint64(24), text.index)
+
+
 def _hashed(text: pd.Series) -> np.ndarray:
-    return pd.util.hash_array(text.to_numpy(object))
+    codes, distinct = pd.factorize(text, use_na_sentinel=False)
+    return pd.util.hash_array(distinct.to_numpy(object), categorize=False)[codes]
 
 
 def _grouped(hashes: pd.Series) -> dict[int, list[int]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
 from nebc_bayes._messages import warn
@@ -12,7 +13,7 @@ from nebc_bayes.cli import delimited, workbook
 from nebc_bayes.cli.table import Table
 from nebc_bayes.tables.cells import as_text, listed
 from nebc_bayes.tables.earlier_answers import ANSWERS
-from nebc_bayes.tables.spelling import TEXT, as_arrow, has_bytes, is_compound, is_text, spelled
+from nebc_bayes.tables.spelling import as_arrow, has_bytes, is_compound, is_text, joined, spelled
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _HARMLESS = r"\s*[-+](?:-|[.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
@@ -121,17 +122,23 @@ def _write_text(
 ) -> None:
     texts, disarmed = [], []
     for title, column in zip(header, columns, strict=True):
-        text = pd.concat([pd.Series([title], dtype=TEXT), spelled(column)], ignore_index=True)
+        cells = pc.fill_null(as_arrow(spelled(column)), "")
         if decimal != "." and column.dtype.kind == "f":
-            text[1:] = text[1:].str.replace(".", decimal, regex=False)
-        # A quote goes before what a spreadsheet would run. Signed numbers are left alone.
-        exposed = text if is_text(column) else text[:1]
-        if has_bytes(as_arrow(exposed), b"-+=@"):
-            formula = exposed.str.match(r"\s*[-+=@]") & ~exposed.str.fullmatch(f"(?:{_HARMLESS})")
-            if len(rows := exposed.index[formula.fillna(False)]):
-                text[rows] = "'" + text[rows]
-                disarmed.append(column.name)
-        texts.append(as_arrow(text.fillna("")))
+            cells = pc.replace_substring(cells, ".", decimal)
+        name = pa.chunked_array([[title]], cells.type)
+        safe_name, safe_cells = _inert(name), _inert(cells) if is_text(column) else cells
+        if safe_name is not name or safe_cells is not cells:
+            disarmed.append(column.name)
+        texts.append(pa.chunked_array([*safe_name.chunks, *safe_cells.chunks]))
     what = "texts that a spreadsheet would run as formulas"
     _warn_of_change(path, disarmed, what, "given a leading '", ".xlsx or .parquet")
     delimited.write(path, texts, dialect)
+
+
+def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put a quote before what a spreadsheet would run. Signed numbers are left alone."""
+    if not has_bytes(text, b"-+=@"):
+        return text
+    harmless = pc.match_substring_regex(text, f"^(?:{_HARMLESS})$")
+    formula = pc.and_not(pc.match_substring_regex(text, r"^[\s\p{Z}]*[-+=@]"), harmless)
+    return pc.if_else(formula, joined("'", text), text) if pc.any(formula).as_py() else text

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from nebc_bayes._reuse import reusable
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.truncation import TruncatedWalk, truncate
@@ -13,7 +14,7 @@ _SMALL = 500  # rows; a plain inverse is then ready long before `walk_matrix` ha
 
 def walk_of(graph: Graph, gamma: float, atoms_kept: int) -> TruncatedWalk:
     if atoms_kept != WHOLE:
-        return truncate(graph.affinity, gamma, atoms_kept, graph.ordering)
+        return reusable(truncate)(graph.affinity, gamma, atoms_kept, graph.ordering)
     size = graph.affinity.shape[0]
     if size <= _SMALL:
         system = np.eye(size) - gamma * transition_matrix(graph.affinity).toarray()
