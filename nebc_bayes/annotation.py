@@ -126,8 +126,4 @@ def _features(adata: AnnData, use_rep: str, neighbors_key: str | None) -> Matrix
         )
     width = adata.uns.get(neighbors_key, {}).get("params", {}).get("n_pcs")
     features = adata.obsm[use_rep]
-    return (
-        features[:, : int(np.max(width))]
-        if width and isinstance(features, np.ndarray)
-        else features
-    )
+    return np.asarray(features)[:, : int(np.max(width))] if width else features

@@ -97,10 +97,11 @@ def plot_groups(
     _draw_rows(ax, points, fit.proba, fit.rows.classes, fit.rows.y >= 0)
     for number, group in groups.iterrows():
         members = points[group["members"]]
-        ax.scatter(*members[:_MAX_POINTS].T, 150, "#FFE3A3", linewidths=0, zorder=0)
+        x, y = members[:_MAX_POINTS].T
+        ax.scatter(x, y, 150, "#FFE3A3", linewidths=0, zorder=0)
         box = {"boxstyle": "round", "fc": "white", "ec": "#C98A00"}
         if np.isfinite(members).any():
-            place = np.nanmedian(members, axis=0)
+            place = tuple(np.nanmedian(members, axis=0))
             ax.annotate(f"group {number + 1}: no label", place, ha="center", bbox=box, zorder=4)
     return ax
 

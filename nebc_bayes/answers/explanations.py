@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from scipy.special import softmax
+from sklearn.metrics import euclidean_distances
+from sklearn.preprocessing import normalize
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes._types import Matrix
@@ -17,7 +20,8 @@ from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.posterior.record import spread_evenly
 
 _MAX_STEPS = 100
-_MIN_ERROR = 0.1
+_MIN_ERROR = 0.05
+_SHARPNESS = 8  # the power of the distance by which a label's nearness falls
 _MAX_COLUMNS = 40  # tried for one row
 _NUM_MASKS = 192
 _NUM_DRAWS = 32  # of the base, behind each masked row's probability
@@ -54,14 +58,19 @@ def explain(
 def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R L"]:
     """Return each label's share in each row's answer.
 
-    As in a regression, a label's influence is its nearness times its held-out error: one that the
-    others predict anyway would not be missed.
+    As in a regression, a label's influence grows with its nearness and its held-out error: one
+    that the others predict anyway would not be missed.
     """
     labelled, check = np.flatnonzero(fit.rows.y >= 0), fit.label_check
     error = np.ones(len(fit.rows.y))
     error[check.rows] = np.maximum(1 - check.own_probability, _MIN_ERROR)
-    weights = _first_met(fit, rows, labelled) * error[labelled] * (rows[:, None] != labelled)
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+    graph, others = fit.rows.graph, rows[:, None] != labelled
+    nearness = normalize(_first_met(fit, rows, labelled) * others, "l1")
+    if graph.geometry is not None:
+        points = (graph.geometry.points[graph.point_of_row[some]] for some in (rows, labelled))
+        distances = np.where(others, euclidean_distances(*points) + 1e-6, 1e30)
+        nearness += softmax(-_SHARPNESS * np.log(distances), axis=1) * others
+    return normalize(nearness * np.sqrt(error[labelled]), "l1")
 
 
 def _first_met(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:

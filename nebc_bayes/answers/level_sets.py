@@ -49,7 +49,7 @@ def candidates(support: Support, y: Int[np.ndarray, " N"]) -> Candidates:
             if (key := (members[0], len(members))) not in found:
                 logs = np.log([share, share * max(labels.sum(), 1), _bottleneck(support, members)])
                 deficit = np.average(support.deficit[members], weights=sizes[members])
-                found[key] = members, [1, *logs, np.arcsinh(support.log_odds(deficit))]
+                found[key] = members, [1, *logs, float(np.arcsinh(support.log_odds(deficit)))]
     evidence = np.reshape([row for _, row in found.values()], (-1, 5))
     return Candidates([members for members, _ in found.values()], evidence)
 

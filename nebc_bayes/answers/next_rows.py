@@ -20,7 +20,7 @@ def rows_to_label(fit: Fit, count: int) -> Int[np.ndarray, " count"]:
     points, unlabelled = fit.rows.graph.point_of_row, fit.posterior.unlabelled
     rows = np.sort(unlabelled[np.unique(points[unlabelled], return_index=True)[1]])
     known = np.isin(points[rows], points[fit.rows.y >= 0])
-    fresh, size = rows[~known], min(count, (~known).sum())
+    fresh, size = rows[~known], min(count, int((~known).sum()))
     fixed = _with_texts(fit, fresh, size, _visits(fit, fresh, size))
     chosen = queries.rows_to_label(fit.posterior, count, fresh, fixed)
     if len(chosen) == count:

@@ -35,7 +35,7 @@ def covering_rows(
 
     spans = blocks(len(candidates), _BATCH)
     sizes = np.hstack([similarity(candidates[span]).sum(axis=2) for span in spans])
-    weights = np.maximum(sizes, 1) ** -np.float32(_SCALES)[:, 1:]
+    weights = np.maximum(sizes, 1) ** -np.array(_SCALES, np.float32)[:, 1:]
     weights = (weights / weights.sum(axis=1, keepdims=True))[:, :, None]
     coverage = np.zeros((len(_SCALES), 1, len(candidates)), np.float32)
     for span in blocks(len(covered), _BATCH):

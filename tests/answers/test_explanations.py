@@ -26,7 +26,7 @@ def test_removing_the_named_column_matters_more_than_removing_another(settings):
 @pytest.mark.parametrize("settings", [{}, UNIFORM], ids=str)
 def test_removing_the_named_labels_matters_more_than_removing_others_of_that_class(settings):
     model, y = fitted(**settings), labels()
-    again = clone(model).set_params(gamma=model.gamma_, alpha=model.alpha_, label_design="random")
+    again = clone(model).set_params(gamma=model.gamma_, alpha=model.alpha_)
     labelled, rows = np.flatnonzero(y == 1), np.flatnonzero((TRUTH == 1) & (y < 0))
     left = pd.DataFrame(
         {
