@@ -88,6 +88,8 @@ class DDDClassifier(GraphClassifier):
     ['low', 'high']
     """
 
+    _bytes_per_row, _bytes_per_class = 3_000, 140
+
     def __init__(
         self,
         *,

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
+from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
 from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.protocol import Data, NewRows
@@ -36,6 +37,7 @@ from nebc_bayes.streaming.frames import Answer, is_lazy, lazy_answers
 class GraphClassifier(ClassifierMixin, BaseEstimator):
     """Base of the classifiers. Each supplies `_infer`; `DDDClassifier` has the arguments."""
 
+    _bytes_per_row, _bytes_per_class = 1_000, 50  # that a fit needs at least, for each row
     graph: str
     n_neighbors: int
     length_scales: ArrayLike | None
@@ -65,6 +67,17 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
         classes, codes = encode_labels(y, self.unlabeled, self.classes)
+        what = f"A fit of {X.shape[0]:,} rows and {len(classes):,} classes"
+        needed = X.shape[0] * (self._bytes_per_row + self._bytes_per_class * len(classes))
+        require_memory(
+            needed,
+            what,
+            Message(
+                "Fit a sample of the rows: see ",
+                Setting("sample", words="docs/large-tables.md"),
+                ".",
+            ),
+        )
         if len(codes) != X.shape[0]:
             raise ValueError(
                 f"X has {X.shape[0]} rows and y has {len(codes)} labels. Give every row an entry, "

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from nebc_bayes._reuse import reusable
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
+from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk, truncate
 
 WHOLE = 0  # as a number of atoms: keep them all
@@ -24,3 +25,13 @@ def walk_of(graph: Graph, gamma: float, atoms_kept: int) -> TruncatedWalk:
 
         whole = np.asarray(walk_matrix(graph.affinity, gamma))
     return TruncatedWalk(sp.csr_array(whole), np.zeros(size))
+
+
+@reusable
+def _truncated(
+    affinity: sp.csr_array, gamma: float, atoms: int, ordering: Ordering
+) -> TruncatedWalk:
+    walk = truncate(affinity, gamma, atoms, ordering)
+    # SciPy would sort it in place later, and the sweeps' draws would depend on when they ran.
+    walk.matrix.sum_duplicates()
+    return walk

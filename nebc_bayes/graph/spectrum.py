@@ -1,5 +1,6 @@
 """The smoothest functions on a graph: the lowest eigenpairs of its random-walk Laplacian I - T."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
 _MAX_PRODUCTS = 90
 _MAX_DEGREE = 30
 _RANDOM_START_LIMIT = 150_000  # nodes; a coarse start is slow to find very small clusters
+_COSTLY = 20_000  # nodes; above it the last filter is cut to the length that it needs
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 _RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
@@ -72,11 +74,11 @@ def _filtered_subspace(
     number of products is bounded, so the work is linear in the size of the graph.
     """
     basis, cutoff = _start(matrix, root_degree, count)
-    products = 0
+    products, most, before = 0, _MAX_DEGREE, np.inf
     while True:
         cutoff = float(np.clip(cutoff, -0.5, 0.995))
         growth = np.arccosh(2 * 2 / (1 + cutoff) - 1)
-        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, _MAX_DEGREE))
+        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, most))
         basis = _filter(matrix, basis, cutoff, degree)
         values, residuals = _rayleigh_ritz(matrix, basis)
         products += degree + 1
@@ -84,7 +86,11 @@ def _filtered_subspace(
         tolerance = min(_TOLERANCE, _RELATIVE_TOLERANCE * (1 - values[count - 1]))
         if residual < tolerance or products >= _MAX_PRODUCTS:
             return values, basis, residual
-        cutoff = values[-1]
+        if matrix.shape[0] > _COSTLY and residual < before < np.inf:
+            # Go half as far again as the last rate of progress says that the tolerance lies.
+            needed = degree * np.log(residual / max(tolerance, 1e-12)) / np.log(before / residual)
+            most = int(np.clip(1.5 * needed + 2, 2, _MAX_DEGREE))
+        cutoff, before = values[-1], residual
 
 
 def _start(matrix: sp.csr_array, root_degree: np.ndarray, count: int) -> tuple[np.ndarray, float]:
@@ -133,7 +139,9 @@ def _rayleigh_ritz(matrix: sp.csr_array, basis: np.ndarray) -> tuple[np.ndarray,
         part, image = basis[rows].astype(float), (matrix[rows] @ basis).astype(float)
         return np.array([part.T @ part, part.T @ image, image.T @ image])
 
-    gram, projected, squared = np.sum(thread_map(moments, spans), axis=0)
+    # A few blocks at a time, as all their moments together can outgrow the basis.
+    sums = (np.sum(thread_map(moments, spans[some]), axis=0) for some in blocks(len(spans), 16))
+    gram, projected, squared = reduce(np.add, sums)
     ridge = 1e-12 * np.trace(gram) * np.eye(len(gram))
     values, rotation = la.eigh(projected, gram + ridge)
     values, rotation = values[::-1], rotation[:, ::-1]

@@ -1,6 +1,9 @@
 """The closed forms behind the default `results()`, against enumeration and against draws."""
 
 import itertools
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,7 +147,7 @@ def test_the_default_results_lie_near_the_draws_and_say_what_they_are():
 
 
 def test_sweeps_wait_for_a_joint_question_and_then_warn():
-    early, late = (nb.DDDClassifier(num_samples=8).fit(X[:60], Y) for _ in range(2))
+    early, late = (nb.DDDClassifier(num_samples=8, max_atoms=8).fit(X[:60], Y) for _ in range(2))
     with pytest.warns(ConvergenceWarning, match="num_samples"):
         labels = early.posterior_.labels
     late.results(), late.results(X[56:]), late.rows_to_label()
@@ -161,3 +164,22 @@ def test_offsets_folded_into_a_pool_are_the_same_offsets():
     )
     base, numbers = OffsetBase(pool, offsets), np.arange(12)
     np.testing.assert_allclose(base.on_rows(slice(None)).at(numbers), base.at(numbers), atol=1e-6)
+
+
+def test_a_default_job_imports_no_jax():
+    job = (
+        "import sys, numpy, nebc_bayes\n"
+        "X = numpy.random.default_rng(0).random((600, 2))\n"
+        "y = numpy.where(numpy.arange(600) < 20, X[:, 0] > 0.5, -1)\n"
+        "model = nebc_bayes.DDDClassifier().fit(X, y)\n"
+        "model.results(), model.results(X[:3] + 0.01)\n"
+        "assert not {'jax', 'numpyro', 'arviz', 'faiss', 'dask'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", job], check=True, cwd=Path(nb.__file__).parents[1])
+
+
+def test_too_many_rows_and_classes_are_refused_before_the_graph(monkeypatch):
+    monkeypatch.setattr("nebc_bayes._numerics.memory_limit", lambda: 10**9)
+    monkeypatch.delattr("nebc_bayes.estimators.workspace.build_graph")
+    with pytest.raises(MemoryError, match="20,000 rows and 1,000 classes"):
+        nb.DDDClassifier().fit(np.arange(20_000.0)[:, None], np.repeat(np.arange(1000), 20))
