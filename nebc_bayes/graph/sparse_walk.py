@@ -15,7 +15,7 @@ _SMALL = 500  # rows; a plain inverse is then ready long before `walk_matrix` ha
 
 def walk_of(graph: Graph, gamma: float, atoms_kept: int) -> TruncatedWalk:
     if atoms_kept != WHOLE:
-        return reusable(truncate)(graph.affinity, gamma, atoms_kept, graph.ordering)
+        return _truncated(graph.affinity, gamma, atoms_kept, graph.ordering)
     size = graph.affinity.shape[0]
     if size <= _SMALL:
         system = np.eye(size) - gamma * transition_matrix(graph.affinity).toarray()
