@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from nebc_bayes.bases.classifier import Classifier
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+from nebc_bayes.graph.coordinates import used_columns
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,14 +38,20 @@ class FittedLogistic(FittedBase):
 class Logistic:
     def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedLogistic:
         scaler = StandardScaler(with_mean=not sp.issparse(data.X))
+        used, width = used_columns(data.X), data.X.shape[1]
+        if used is not None:  # an empty column gets no weight, and would cost time
+            data = data._replace(X=data.X[:, used], given=data.X[:, used])
         fitted = Classifier(make_pipeline(scaler, LogisticRegression(max_iter=1000))).fit(data, y)
         scaler, regression = fitted.model
+        scale, weights = np.ones(width), np.zeros((len(regression.coef_), width))
+        kept = slice(None) if used is None else used
+        scale[kept], weights[:, kept] = scaler.scale_, regression.coef_
         return FittedLogistic(
             draws=fitted.draws,
             held_out=fitted.held_out,
             center=scaler.mean_ if scaler.with_mean else None,
-            scale=scaler.scale_,
-            weights=regression.coef_,
+            scale=scale,
+            weights=weights,
             intercept=regression.intercept_,
             seen=np.unique(y[y >= 0]),
         )

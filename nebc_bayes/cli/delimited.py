@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -30,6 +29,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NICKNAMES = {"ansi": "cp1252", "unicode": "utf_16", "ucs2": "utf_16", "utf8sig": "utf_8"}
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _LONGEST_ROW = 2**30  # bytes
+_BLOCK = 2**22
 
 
 class Dialect(NamedTuple):
@@ -185,19 +185,26 @@ def _split(text: str, dialect: Dialect, width: int) -> tuple[pd.DataFrame, pd.Se
         return "skip"
 
     names = [str(n) for n in range(width)]
-    block = min(len(content) + 1, _LONGEST_ROW)
-    table = pyarrow.csv.read_csv(
-        io.BytesIO(content),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
-        pyarrow.csv.ParseOptions(
-            delimiter=mark,
-            quote_char='"' if dialect.quoting else False,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
+
+    def read(block: int) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
+            pyarrow.csv.ParseOptions(
+                delimiter=mark,
+                quote_char='"' if dialect.quoting else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        ).combine_chunks()
+
+    # Small blocks are twice as fast, but their ends must not cut a long row or a quoted CR LF.
+    starts = range(0, len(content) - _BLOCK // 2, _BLOCK // 2)
+    short_rows = all(content.find(b"\n", start, start + _BLOCK // 4) >= 0 for start in starts)
+    simple = short_rows and content.rfind(b'"') < _BLOCK // 2
+    table = read(_BLOCK if simple else min(len(content) + 1, _LONGEST_ROW))
     numbers = pd.RangeIndex(1, len(table) + len(odd) + 1)
     widths = pd.Series(width, numbers)
     columns = table.columns

@@ -74,7 +74,9 @@ class Intake:
     def numbers(self) -> pd.DataFrame:
         """Return the columns that were read as numbers, with their gaps unfilled."""
         names = [rule.column for rule in self.rules if rule.kind == "number"]
-        return pd.DataFrame({self.table.find(name): self.numerals.read(name) for name in names})
+        return pd.DataFrame(
+            {self.table.find(name): self.numerals.read(name) for name in names}, copy=False
+        )
 
     def account(self, limit: int = 8) -> list[str]:
         """Say how the table was read, and which columns are used and how."""

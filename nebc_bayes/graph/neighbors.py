@@ -103,8 +103,12 @@ def _measure(
     def measure(rows: slice) -> None:
         block = queries[rows]
         for column in range(indices.shape[1]):
-            gap = block - points[indices[rows, column]]
-            squared[rows, column] = (gap * gap).sum(axis=1)
+            gap = points[indices[rows, column]]
+            gap -= block
+            if gap.dtype == np.float32:  # twice as fast, where the last digit is lost anyway
+                squared[rows, column] = np.einsum("ij,ij->i", gap, gap)
+            else:
+                squared[rows, column] = (gap * gap).sum(axis=1)
 
     thread_map(measure, blocks(len(indices), _block_size(points)))
     with np.errstate(over="ignore"):

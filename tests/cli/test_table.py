@@ -252,3 +252,15 @@ def test_unlabelled_prose_is_neither_split_nor_taken_for_notes(ending):
     rows = ["text\tempty\tkind", "one, two\t\tash", *(f"row {n}, more{ending}" for n in range(5))]
     Path("t.tsv").write_text("\n".join(rows))
     assert read_table(Path("t.tsv"), ["kind"]).text["kind"].tolist() == ["ash", *[""] * 5]
+
+
+@pytest.mark.parametrize(
+    "note", ["plain", "x" * 300, "two\r\nlines"], ids=["plain", "long", "CR LF"]
+)
+def test_the_size_of_a_block_changes_no_cell(monkeypatch, note):
+    notes = [f"{n}{note}" for n in range(70)]
+    pd.DataFrame({"note": notes, "kind": "a"}).to_csv("t.csv", index=False, lineterminator="\r\n")
+    for block in range(64, 80):
+        monkeypatch.setattr("nebc_bayes.cli.delimited._BLOCK", block)
+        found = read_table(Path("t.csv"), ["kind"]).cells["note"]
+        assert found.to_dict() == dict(enumerate(notes, 2))

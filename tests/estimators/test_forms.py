@@ -106,11 +106,11 @@ def test_rounding_is_allowed_for_by_the_number_of_classes_and_decimals():
 @pytest.mark.parametrize("columns", [["a", "b", "c"], make_column_selector(dtype_include=float)])
 def test_a_base_may_pick_its_columns_by_name_or_type(columns):
     frame = FRAME.assign(d=np.arange(90) % 2)
-    picking = make_pipeline(make_column_transformer(("passthrough", columns)), LogisticRegression())
-    model = nb.DDDClassifier(base=picking, alpha=np.inf, gamma=0).fit(frame, Y)
-    expected = LogisticRegression().fit(X[:15, :3], Y[:15]).predict_proba(X[15:, :3] + 0.01)
-    new = frame[15:] + pd.Series({"a": 0.01, "b": 0.01, "c": 0.01, "d": 0})
-    assert_allclose(model.predict_proba(new.astype({"d": int})), expected, atol=1e-5)
+    probs = []
+    for chosen in columns, [0, 1, 2]:
+        base = make_pipeline(make_column_transformer(("passthrough", chosen)), LogisticRegression())
+        probs.append(nb.DDDClassifier(base=base).fit(frame, Y).predict_proba(frame * 2))
+    assert_allclose(*probs, atol=1e-9)
 
 
 def test_a_seed_is_its_value_whatever_its_type():
@@ -176,3 +176,12 @@ def test_a_pickled_model_leaves_its_workspace_behind():
     model = nb.DDDClassifier().fit(X, Y)
     assert len(pickle.dumps(model.workspace)) < 100
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+
+
+def test_the_logistic_base_ignores_empty_sparse_columns():
+    wide = sp.hstack([sp.csr_array((90, 2**20)), sp.csr_array(X)], "csr")
+    probs = [
+        nb.DDDClassifier(base="logistic").fit(form, Y).predict_proba(1.01 * form)
+        for form in (sp.csr_array(X), wide)
+    ]
+    assert_allclose(*probs, atol=1e-6)
