@@ -1,7 +1,6 @@
 """Measure how often the intervals hold, with each table left out of the offsets' constants."""
 
 import argparse
-import json
 import warnings
 from unittest import mock
 
@@ -12,7 +11,7 @@ import nebc_bayes as nb
 from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
 from benchmarks.intervals.cases import choose_labels
 from benchmarks.intervals.scores import binomial_width, interval_scores
-from benchmarks.intervals.tune import LEFT_OUT
+from benchmarks.intervals.tune import constants_without
 from benchmarks.metrics import scores
 from benchmarks.report import PAGE, publish
 from nebc_bayes.bases.draws import mean_probs
@@ -93,9 +92,9 @@ def chosen_and_audited(model, X, truth, trial):
 
 
 def run(tables, cells):
-    left_out, found = json.loads(LEFT_OUT.read_text()), []
+    found = []
     for name, (X, truth) in tables:
-        own = constants.CONSTANTS._replace(**left_out.get(name, {}))
+        own = constants_without(name)
         with (
             mock.patch.object(constants, "CONSTANTS", own),
             warnings.catch_warnings(action="ignore"),

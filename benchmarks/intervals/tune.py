@@ -1,9 +1,9 @@
-"""Fit nebc_bayes/shares/constants.py on the practice tables, and again with each left out.
+"""Fit nebc_bayes/shares/constants.py and again with each data set left out.
 
     python -m benchmarks.intervals.tune
 
 Each stage searches a grid for its own constants, with the others as they stand. The constants
-that each table gets when it is left out go to left_out.json, from which the benchmark takes them.
+that each set gets when it is left out go to left_out.json, from which the benchmark takes them.
 """
 
 import argparse
@@ -23,31 +23,34 @@ STAGES = [
     (
         {"5pc": 3},
         "count",
-        {
-            "em_steps": [4.0, 8.0],
-            "em_spread": [0.6, 1.0],
-            "spread": [0.6, 0.75],
-            "even_odds": [0.5, 1.0],
-            "even_error": [0.2, 0.3],
-        },
+        {"em_steps": [4.0, 8.0], "em_spread": [0.6, 1.0], "even_odds": [0.5, 1.5]},
     ),
-    ({"1pc": 1, "30pc": 1}, "count", {"decay": [0.0, 0.15, 0.3, 0.45]}),
-    (
-        {"100r": 3, "400r": 1},
-        "count",
-        {"widening": [1.0, 1.12, 1.25], "unseen_errors": [1.0, 2.0], "largest_offset": [2.0, 4.0]},
-    ),
-    ({"5pc": 3, "100r": 1}, "hit", {"accuracy_prior": [0.0, 2.0, 6.0]}),
+    ({"5pc": 3}, "count", {"spread": [0.65, 0.75], "even_error": [0.3, 0.4]}),
+    ({"1pc": 1}, "count", {"most_spread": [1.0, 1.4, 2.0]}),
+    ({"30pc": 1}, "count", {"decay": [0.3, 0.45, 0.6]}),
+    ({"100r": 3, "400r": 1}, "count", {"widening": [1.12, 1.25], "largest_offset": [2.0, 4.0]}),
+    ({"5pc": 3, "100r": 1}, "hit", {"accuracy_prior": [2.0, 6.0, 12.0]}),
     ({"chosen": 2}, "count", {"chosen_em": [0.0, 0.3, 0.6]}),
-    ({"chosen": 2}, "hit", {"chosen_error_spread": [0.3, 0.6, 0.9]}),
+    ({"chosen": 2}, "hit", {"chosen_error_spread": [0.4, 0.6]}),
 ]
+# The practice tables have few sets of images, whose classes tend to be even.
+IMAGES = ["digits", "digit1", "usps", "coil"]
+
+
+def constants_without(name):
+    """Return the constants as fitted with this data set left out."""
+    return CONSTANTS._replace(**json.loads(LEFT_OUT.read_text()).get(name, {}))
 
 
 def best(table, interval):
-    """Minimise the interval score and the log loss, and pay for each point of lost coverage."""
+    """Minimise the interval score, log loss and errors, and pay for each point of lost coverage."""
     mean = table.groupby("candidate").mean(numeric_only=True)
     shortfall = (90 - mean[f"{interval} coverage"]).clip(lower=0)
-    return (mean[f"{interval} score"] * (1 + 0.02 * shortfall) + 2 * mean["log loss"]).idxmin()
+    return (
+        mean[f"{interval} score"] * (1 + 0.02 * shortfall)
+        + 2 * mean["log loss"]
+        - 0.03 * mean["accuracy"]
+    ).idxmin()
 
 
 def main():
@@ -55,10 +58,16 @@ def main():
     parser.add_argument(
         "--cache", help="a folder to keep the fits in; empty it if the base changes"
     )
-    cache, fitted, left_out = parser.parse_args().cache, {}, {name: {} for name in PRACTICE}
+    cache, fitted, left_out = (
+        parser.parse_args().cache,
+        {},
+        {name: {} for name in PRACTICE + IMAGES},
+    )
     for cells, interval, grid in STAGES:
         fits = [
-            case for cell, trials in cells.items() for case in cases(PRACTICE, cell, trials, cache)
+            case
+            for cell, trials in cells.items()
+            for case in cases(PRACTICE + IMAGES * (cell in ("1pc", "5pc")), cell, trials, cache)
         ]
         candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
         table = pd.DataFrame(

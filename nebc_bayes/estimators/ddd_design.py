@@ -61,7 +61,7 @@ def allow_for(
     picking: Picking,
     known_shares: Float[np.ndarray, " K"] | None,
     sources: Sources,
-    y: np.ndarray,
+    rows: Rows,
     check: LabelCheck,
     num_draws: int,
     seed: int,
@@ -69,6 +69,7 @@ def allow_for(
     """Return the offsets, and the held-out labels as the base with those offsets predicts them."""
     design, (_, audit, constants) = with_law(design, check, picking.audit), picking
     none = np.zeros((1, len(sources.copied)))
+    y = rows.y
     classes, probs = y[check.rows], none[:0] if check.probs is None else check.probs
     picked = design.name or "chosen"
     if design.offsets == "audit":
@@ -78,6 +79,8 @@ def allow_for(
         return Allowance(
             design._replace(offsets="known"), known_offsets(sources, known_shares), labels
         )
+    if picked != "random":  # EM would drift on rows that the labels say nothing about
+        sources = sources.within(~rows.unreached)
     offsets = design_offsets(design.offsets, sources, y, check, audit, num_draws, seed, constants)
     labels = held_out_labels(classes, probs, offsets, picked, constants)
     return Allowance(design, offsets, labels, (_ESTIMATED,))

@@ -73,7 +73,7 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     if (y < 0).any() and (known is not None or (wanted and picking.design is not None)):
         pull = sources(base.draws, walk.matrix, y, alpha)
         allowance = allow_for(
-            allowance.design, picking, known, pull, y, check, num_draws, options.seed
+            allowance.design, picking, known, pull, rows, check, num_draws, options.seed
         )
     design, offsets, labels, notes = allowance
 

@@ -16,6 +16,7 @@ from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.sources import Sources
 
 _REFERENCE = 5  # labels per class, at which the constants are stated
+_MOST_STEPS = 4  # times the steps at the reference
 _MOST_EVEN = 0.8  # of the draws; the rest keep an interval's tails
 _MOST_EVIDENCE = 3  # classes' worth; their errors are far from independent
 _EVEN_LIMIT = 1.5  # on an offset towards equal classes, so that clear clusters keep their sizes
@@ -32,15 +33,15 @@ def per_class_offsets(
 ) -> Float[np.ndarray, "draws K"]:
     """Return offsets in antithetic pairs, as the base's draws are."""
     probs, weights, size = mean_probs(sources.base), sources.weights, len(counts)
-    shrink, pairs = (counts.mean() / _REFERENCE) ** -constants.decay, -(-num_draws // 2)
-    # More chosen labels need not be any more typical, so they narrow nothing.
-    shrink, factor = (max(shrink, 1), constants.chosen_em) if chosen else (shrink, 1)
+    wealth, pairs = counts.mean() / _REFERENCE, -(-num_draws // 2)
+    # More chosen labels need not be much more typical, so they narrow the offsets half as fast.
+    power, factor = (constants.decay / 2, constants.chosen_em) if chosen else (constants.decay, 1)
+    shrink = min(wealth**-power, constants.most_spread)
+    steps = constants.em_steps * min(wealth, np.sqrt(wealth), _MOST_STEPS)
     noise = shrink * rng.standard_normal((pairs, size + 1))
     noise = np.stack([noise, -noise])
     own, along = constants.spread * noise[..., 1:], constants.em_spread * noise[..., :1]
-    offsets = (factor + along) * em_offset(
-        probs, weights, counts, constants.em_steps / shrink
-    ) + own
+    offsets = (factor + along) * em_offset(probs, weights, counts, steps) + own
 
     chance = _chance_of_even(weights @ probs, constants.even_odds, shrink * constants.even_error)
     even, equal = rng.permutation(pairs) < chance * pairs, np.full((1, size), 1 / size)

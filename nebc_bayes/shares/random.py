@@ -13,6 +13,7 @@ from nebc_bayes.shares.constants import Constants
 from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.sources import Sources
 
+_UNSEEN_ERRORS = 2.0  # the weight, in labels, of errors that no label has shown
 _MAX_RESIDUALS = 2_000
 _SMALLEST_SHARE = 0.05  # of the predicted one
 
@@ -24,7 +25,7 @@ def random_offsets(
     rng: np.random.Generator,
     constants: Constants,
 ) -> Float[np.ndarray, "draws K"]:
-    errors = bootstrap_errors(residuals, constants.unseen_errors, num_draws, rng)
+    errors = bootstrap_errors(residuals, _UNSEEN_ERRORS, num_draws, rng)
     errors += (constants.widening - 1) * (errors - errors.mean(axis=0))
     predicted = sources.weights @ mean_probs(sources.base) + 1e-6
     shares = np.maximum(predicted + errors, _SMALLEST_SHARE * predicted)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.urn import base_share
@@ -19,6 +19,10 @@ class Sources(NamedTuple):
     base: BaseDraws
     weights: Float[np.ndarray, " N"]
     copied: Float[np.ndarray, " K"]
+
+    def within(self, atoms: Bool[np.ndarray, " N"]) -> "Sources":
+        """Keep these atoms' weights, unless no unlabelled row would be left."""
+        return self._replace(weights=self.weights * atoms) if self.weights @ atoms > 0 else self
 
     def thinned(self, num_draws: int, rng: np.random.Generator) -> "Sources":
         """Keep a random sample of a large table's atoms, which tells how its shares would move."""
