@@ -204,7 +204,8 @@ def _without_notes(text: pd.DataFrame, filled: np.ndarray) -> pd.DataFrame:
         # A word such as "total" may also be a class or a category, which then occurs above too.
         column = text.iloc[:, int((text.loc[number] != "").argmax())]
         lone = len(cells) == 1 and text.shape[1] > 2 and any(map(str.isalpha, cells[0]))
-        if not (lone and column.name not in usual) and not (
+        fence = cells == ["```"]  # the table was copied from Markdown
+        if not (fence or (lone and column.name not in usual)) and not (
             _TOTAL.fullmatch(cells[0].casefold()) and (column == cells[0]).sum() == 1
         ):
             break

@@ -75,12 +75,13 @@ def test_ordinary_variants_give_the_same_table(read, variant):
     [
         (CSV.encode("cp1252"), "read as Windows-1252"),
         (CSV + "Total,7.5,5782,\n", "Row 6 was taken for a note"),
+        (f"```csv\n{CSV}```\n", "Row 7 was taken for a note"),
         (CSV + "Measured in May\n", "Row 6 was taken for a note"),
         (CSV.replace("T3", "tag,height,mass,species\nT3"), "Row 4 was taken for a note"),
         (CSV.replace("T3", "T9,,n/a,\nT3"), "Row 4 has no value in any feature"),
         (CSV.replace("980.25,", "980.25"), "Row 3 has fewer cells"),
     ],
-    ids=["cp1252", "total", "note", "second header", "no values", "short row"],
+    ids=["cp1252", "total", "fence", "note", "second header", "no values", "short row"],
 )
 def test_a_guess_is_announced(read, content, message):
     with pytest.warns(DataWarning, match=message):

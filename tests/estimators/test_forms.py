@@ -109,7 +109,9 @@ def test_a_base_may_pick_its_columns_by_name_or_type(columns):
     probs = []
     for chosen in columns, [0, 1, 2]:
         base = make_pipeline(make_column_transformer(("passthrough", chosen)), LogisticRegression())
-        probs.append(nb.DDDClassifier(base=base).fit(frame, Y).predict_proba(frame * 2))
+        probs.append(
+            nb.DDDClassifier(base=base).fit(frame, Y).predict_proba(frame.assign(a=frame.a + 0.01))
+        )
     assert_allclose(*probs, atol=1e-9)
 
 
