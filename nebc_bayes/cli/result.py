@@ -1,5 +1,6 @@
 """The finished table: the input's rows, the labels from --answers, and the model's columns."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from nebc_bayes.cli.writing import write_table
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.earlier_answers import PREFIX
 from nebc_bayes.tables.spelling import as_arrow, spelled
+
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 def write_result(path: Path, data: Intake, answers: pd.DataFrame) -> None:
@@ -30,6 +33,8 @@ def result_of(data: Intake, answers: pd.DataFrame) -> pd.DataFrame:
 
 def _filled_in(column: pd.Series, labels: pd.Series) -> pd.Series:
     """Put labels into a column, which keeps its type if they can have it."""
+    if column.dtype == object:  # a workbook's, whose cells each have a type
+        labels = labels.map(lambda name: int(name) if _WHOLE.fullmatch(name) else name)
     filled = column.copy() if column.dtype == object else spelled(column, point_zero=False).copy()
     filled[labels.index] = labels
     if isinstance(column.dtype, pd.ArrowDtype):

@@ -17,7 +17,7 @@ _ANY = (
 def looks_like_dates(text: pd.Series) -> bool:
     """Return whether most of these cells are a date or a time, and nothing more."""
     head = text[:1000]
-    return bool(head.str.lower().str.fullmatch(_ANY).sum() > len(head) / 2)
+    return bool(head.str.lower().str.fullmatch(f"(?:{_ANY})").sum() > len(head) / 2)
 
 
 def day_comes_first(text: pd.Series) -> bool | None:

@@ -152,6 +152,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         frame = pd.DataFrame(X)
         if frame.empty:
             raise ValueError(f"X has the shape {frame.shape}. Give it rows and columns.")
+        if unreal := [name for name, dtype in frame.dtypes.items() if dtype.kind == "c"]:
+            raise ValueError(f"Complex data not supported: split {listed(unreal)} into two parts.")
         names = pd.Index([str(name) for name in frame.columns], dtype=object)
         if names.has_duplicates:
             repeated = listed(names[names.duplicated()].unique())

@@ -20,8 +20,8 @@ _PERSONAL_NAME = re.compile(
     r"^((full|first|last|customer|client|patient|passenger|user|contact|employee|student) ?)?name$"
     r"|(^| )(surname|author|address|street)$"
 )
-_PREFIXED_CODE = r"[A-Za-z]{1,3}[-/#]?\d[\w./-]*|[A-Z][A-Z./][\w./ -]*\d"  # C536379, PC 17599
-_CODE = r"[A-Z\d][A-Z\d./#_ -]*|\d+[a-z]"
+_PREFIXED_CODE = r"(?:[A-Za-z]{1,3}[-/#]?\d[\w./-]*|[A-Z][A-Z./][\w./ -]*\d)"  # C5363, PC 17599
+_CODE = r"(?:[A-Z\d][A-Z\d./#_ -]*|\d+[a-z])"
 _WORD = r"[^\W\d_][^\s\d@/_\\]*"
 
 

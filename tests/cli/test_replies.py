@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from nebc_bayes import DataWarning
 from nebc_bayes.cli.asking import write_questions
+from nebc_bayes.cli.result import write_result
 
 N = np.arange(12)
 TABLE = pd.DataFrame(
@@ -137,3 +139,27 @@ def test_a_file_that_was_not_filled_in_is_warned_of(asked, answer):
 def test_an_audit_with_gaps_is_warned_of(asked, answer):
     with pytest.warns(DataWarning, match="1 of the 4 rows of the audit have no answer"):
         answer(asked.assign(nebc_asked="audit"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "given", "expected"),
+    [("parquet", "3", [1, 2, 3]), ("parquet", "03", ["1", "2", "03"]), ("xlsx", "3", [1, 2, 3])],
+)
+def test_answers_join_a_column_of_numbers_in_its_type_if_they_can(read, suffix, given, expected):
+    def save(frame, name):
+        frame.to_parquet(name) if suffix == "parquet" else frame.to_excel(name, index=False)
+
+    def load(name):
+        if suffix == "parquet":
+            return pd.read_parquet(name)
+        return pd.DataFrame(list(openpyxl.load_workbook(name).active.values)).T.set_index(0).T
+
+    table, ask, out = (f"{stem}.{suffix}" for stem in ("table", "ask", "out"))
+    save(pd.DataFrame({"height": [0.1, 2, 1 / 3], "species": pd.array([1, 2, None])}), table)
+    data = read(None, name=table)
+    write_questions(Path(ask), data, data.labels.index[2:], audit=False)
+    save(load(ask).assign(species=given), ask)
+    data = read(None, "--answers", ask, name=table)
+    answers = {"predicted": data.labels, "unreached": False, "far": False}
+    write_result(Path(out), data, pd.DataFrame(answers))
+    assert load(out)["species"].tolist() == expected

@@ -150,6 +150,7 @@ def test_arrays_and_numbered_columns_are_taken():
         (lambda: TableEncoder().fit(table(), [0, 1]), "40 rows and y has 2"),
         (lambda: DDDClassifier().fit(MIXED, N % 2), r"'site' .* nb.TableEncoder\(\)"),
         (lambda: DDDClassifier().fit(MIXED[["v"]], N % 2), r"'v' .* nb.TableEncoder\(\)"),
+        (lambda: TableEncoder().fit(table(z=1j * N)), "Complex data not supported: split 'z'"),
         (lambda: FITTED.transform(table()), "X lacks 'site'"),
         (lambda: FITTED.transform(MIXED.assign(v=[[1, 2]] * 40)), "Row 0 .* list of 6 finite"),
     ],
