@@ -94,6 +94,8 @@ def to_arrow(
 def _of_one_type(column: pd.Series) -> pa.Array | pa.ChunkedArray | None:
     if column.dtype != object:
         return as_arrow(column)
+    if pd.api.types.infer_dtype(column) == "string" and column.notna().any():
+        return pa.array(column.mask(column == ""), from_pandas=True)
     values = column.mask(column.map(lambda cell: isinstance(cell, str) and not cell))
     kinds = {str if isinstance(cell, str) else type(cell) for cell in values.dropna()}
     if len(kinds) > 1 and (kinds != {int, float} or values.dropna().abs().max() > 2**53):

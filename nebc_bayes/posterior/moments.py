@@ -36,7 +36,9 @@ class AtomMoments(NamedTuple):
 
     def mix(self, weights: sp.csr_array) -> "AtomMoments":
         """Return the moments of each row's Σ_j w_j g*_j."""
-        own = weights.power(2) @ self.own_variance
+        # `power` would sort the entries first, which takes longer than the products.
+        squares = sp.csr_array((weights.data**2, weights.indices, weights.indptr), weights.shape)
+        own = squares @ self.own_variance
         return AtomMoments(weights @ self.mean, own, weights @ self.shared_sd, self.correlation)
 
     def plus(self, weight: Float[np.ndarray, " N"], other: "AtomMoments") -> "AtomMoments":

@@ -141,9 +141,17 @@ def test_the_default_results_lie_near_the_draws_and_say_what_they_are():
     for rows in None, X[56:]:
         quick, exact = (model.results(rows, exact=way) for way in (None, True))
         gap = (quick.select_dtypes("float64") - exact.select_dtypes("float64")).abs()
-        assert 0 < gap["lower"].mean() < 0.05
+        assert 0 < gap["lower"].mean() < (exact["upper"] - exact["lower"]).mean() / 4
         assert gap.filter(regex="^(p_|entropy)").mean().max() < 0.02
     np.testing.assert_allclose(quick.filter(regex="^p_"), model.predict_proba(X[56:]))
+
+    posterior, own = model.posterior_, model.results()
+    g, draws = posterior.moments().mix(posterior.problem.walk), posterior.probability_draws()
+    variance = g.own_variance + g.shared_sd**2
+    assert variance.mean() == pytest.approx(draws.var(axis=0).mean(), rel=0.05)
+    chosen = draws[:, np.arange(60), posterior.proba.argmax(axis=1)]
+    inside = (own["lower"].to_numpy() <= chosen) & (chosen <= own["upper"].to_numpy())
+    assert 0.88 < inside.mean() < 0.98
 
 
 def test_sweeps_wait_for_a_joint_question_and_then_warn():
