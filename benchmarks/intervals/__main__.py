@@ -1,4 +1,4 @@
-"""Measure how often the intervals hold, with each table left out of the offsets' constants."""
+"""Measure how often the intervals hold, with each table left out of the fitted constants."""
 
 import argparse
 import warnings
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import nebc_bayes as nb
+from benchmarks import tuning
 from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
 from benchmarks.intervals.cases import choose_labels
 from benchmarks.intervals.scores import binomial_width, interval_scores
@@ -15,6 +16,7 @@ from benchmarks.intervals.tune import constants_without
 from benchmarks.metrics import scores
 from benchmarks.report import PAGE, publish
 from nebc_bayes.bases.draws import mean_probs
+from nebc_bayes.bases.stack import Stack
 from nebc_bayes.shares import constants
 
 QUOTA = 40
@@ -64,8 +66,8 @@ def labels_of(truth, cell, trial):
     return np.concatenate([rows[:QUOTA] for rows in members])
 
 
-def trial_rows(X, truth, cells):
-    model = nb.DDDClassifier()
+def trial_rows(X, truth, cells, base_constants):
+    model = nb.DDDClassifier(base=Stack(base_constants))
     for cell, trials in cells.items():
         for trial in range(trials):
             model.set_params(random_state=trial, label_design="auto")
@@ -99,7 +101,10 @@ def run(tables, cells):
             mock.patch.object(constants, "CONSTANTS", own),
             warnings.catch_warnings(action="ignore"),
         ):
-            found += [{"table": name, **row} for row in trial_rows(X, truth, cells)]
+            found += [
+                {"table": name, **row}
+                for row in trial_rows(X, truth, cells, tuning.constants_without(name))
+            ]
     return pd.DataFrame(found)
 
 
