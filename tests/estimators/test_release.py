@@ -5,6 +5,7 @@ import pytest
 
 import nebc_bayes as nb
 from tests.data.format1.make import CASES, FOLDER, answers, fit
+from tests.data.format2 import make as format2
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -35,3 +36,10 @@ UNCHANGED = ["uniform", "array_collapsed", *(n for n in CASES if CASES[n][0] != 
 def test_the_same_seed_gives_the_released_answers(name):
     options = {"exact": True} if CASES[name][0] == "DDDClassifier" else {}
     assert_released_answers(name, fit(name), **options)
+
+
+@pytest.mark.parametrize("name", format2.CASES)
+def test_a_model_in_format_2_keeps_its_answers(name):
+    expected = np.load(format2.FOLDER / "answers.npz")
+    for key, found in format2.answers(name, nb.load(format2.FOLDER / f"{name}.nc")).items():
+        np.testing.assert_allclose(found, expected[key], atol=1e-4, err_msg=key)

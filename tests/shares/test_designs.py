@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binom
 
 import nebc_bayes as nb
+from nebc_bayes.estimators.workspace import Workspace
 from tests.data.format1.make import FOLDER
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
 )
 SIZE, TRIALS = 600, 24
+WORKSPACES = defaultdict(Workspace)
 
 
 def simulate(seed):
@@ -38,7 +41,9 @@ def pick(how, X, truth, rng):
 
 def fit(X, truth, rows, audit=None, **options):
     y = np.where(np.isin(np.arange(SIZE), rows), truth, -1)
-    return nb.DDDClassifier(num_samples=200, num_chains=1, **options).fit(X, y, audit=audit)
+    model = nb.DDDClassifier(num_samples=200, num_chains=1, **options)
+    model._workspace = WORKSPACES[X[0, 0]]  # one graph and spectrum for each table
+    return model.fit(X, y, audit=audit)
 
 
 @functools.cache
