@@ -47,7 +47,7 @@ def telling_texts(
     count: int,
     fixed: Mapping[int, int] = {},
 ) -> Int[np.ndarray, " count"]:
-    """Return positions among `candidates`. `weights` say how much each one's answer is in doubt."""
+    """Return positions among `candidates`. `weights` say how uncertain each one's answer is."""
     view = topics(X, words, _TOPIC_POWER, _NUM_TOPICS)
     assert view is not None
     axes = view.axes * view.emphasis
