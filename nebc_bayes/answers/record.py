@@ -26,6 +26,7 @@ class Fit:
     design: Design = Design()
     atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
     constants: AnswerConstants = AnswerConstants()
+    from_format1: bool = False
 
     @property
     def alpha(self) -> float:

@@ -73,7 +73,9 @@ def _fit(record: Record, rows: Rows, tree: xr.DataTree) -> Fit:
     check = LabelCheck(record["checked_rows"], record["checked_proba"], record["graph_gain"], 0.05)
     name = record["param_base"] if isinstance(record["param_base"], str) else "given"
     given = tuple(n for n in ("gamma", "alpha") if record[f"param_{n}"] is not None)
-    return Fit(rows, base, offsets, record["gamma"], check, posterior, name, given)
+    return Fit(
+        rows, base, offsets, record["gamma"], check, posterior, name, given, from_format1=True
+    )
 
 
 def _base(record: Record) -> FittedBase:
