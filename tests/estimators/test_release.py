@@ -13,10 +13,10 @@ pytestmark = pytest.mark.filterwarnings(
 EXPECTED = dict(np.load(FOLDER / "answers.npz"))
 
 
-def assert_released_answers(name, model, but=None, **options):
+def assert_released_answers(name, model, but=(), **options):
     found = answers(name, model, **options)
     for key, expected in EXPECTED.items():
-        if key.startswith(f"{name}/") and key != f"{name}/{but}":
+        if key.startswith(f"{name}/") and key.split("/")[1] not in but:
             np.testing.assert_allclose(found[key.split("/")[1]], expected, atol=1e-4, err_msg=key)
 
 
@@ -35,7 +35,9 @@ UNCHANGED = ["uniform", "array_collapsed", *(n for n in CASES if CASES[n][0] != 
 @pytest.mark.parametrize("name", UNCHANGED)
 def test_the_same_seed_gives_the_released_answers(name):
     options = {"exact": True} if CASES[name][0] == "DDDClassifier" else {}
-    assert_released_answers(name, fit(name), but="own_query_rank", **options)  # a better rule now
+    # Queries have a better rule, and the ρ/λ sweep visits the rows in another order.
+    changed = ["own_query_rank", *["labels", "counts", "accuracy"] * (name == "uniform")]
+    assert_released_answers(name, fit(name), but=changed, **options)
 
 
 @pytest.mark.parametrize("name", format2.CASES)
