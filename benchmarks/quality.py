@@ -189,35 +189,6 @@ def ablation(options):
     publish("ablation", markdown(means, FORMATS), options.write)
 
 
-def queries(options):
-    """From one label per class, ask for 40 more: five at a time, or at random."""
-    (X, y), model = load("digits"), ours("digits")
-    results = []
-    for trial, start in enumerate(label_sets("digits", "1pc")):
-        chosen = start
-        for _ in range(8):
-            chosen = np.append(chosen, model.fit(X, keep_labels(y, chosen)).rows_to_label(5))
-        others = np.setdiff1d(np.arange(len(y)), start)
-        random = np.append(start, np.random.default_rng(trial).choice(others, 40, replace=False))
-        at_once = np.append(start, model.fit(X, keep_labels(y, start)).rows_to_label(40))
-        fits = (
-            model.fit(X, keep_labels(y, rows)).transduction_ for rows in (chosen, at_once, random)
-        )
-        results.append(
-            [
-                100 * np.delete(p == y, r).mean()
-                for p, r in zip(fits, (chosen, at_once, random), strict=True)
-            ]
-        )
-    index = ["8 batches of 5", "one batch of 40", "at random"]
-    table = pd.DataFrame(results, columns=index).agg(["mean", "min"]).T
-    publish(
-        "queries",
-        markdown(table.set_axis(["accuracy", "worst trial"], axis=1), [".1f"] * 2),
-        options.write,
-    )
-
-
 def wrong_labels(options):
     (X, y), model = load("digits"), ours("digits")
     areas = []
@@ -235,7 +206,7 @@ def wrong_labels(options):
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (tables, unseen, suite, bci, networks, ablation, queries, wrong_labels)
+    for part in (tables, unseen, suite, bci, networks, ablation, wrong_labels)
 }
 
 if __name__ == "__main__":

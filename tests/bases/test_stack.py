@@ -1,7 +1,9 @@
 """Each expert wins where its notion of "alike" is the true one, on fitted and on new rows."""
 
+import json
 import tracemalloc
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,7 +187,7 @@ def test_many_small_components_isolated_nodes_and_a_hub_leave_the_large_componen
     rng, truth = np.random.default_rng(0), np.arange(FITTED) % 2
     large = linked(truth, [[0.05, 0.003], [0.003, 0.05]], rng).tolil()
     large[299, :299] = large[:299, 299] = 1
-    triangles = sp.block_diag([1 - np.eye(3)] * 150)
+    triangles = sp.block_diag([sp.csr_array(1 - np.eye(3))] * 150)
     W = sp.csr_array(sp.block_diag([large, triangles, sp.csr_array((20, 20))]))
     y = np.concatenate([hide(truth, 20), np.full(470, -1)])
     y[[300, 303]] = 1, 0
@@ -258,3 +260,8 @@ def test_identical_features_leave_a_network_to_its_links():
     model = nb.DDDClassifier().fit(np.ones((FITTED, 2)), hide(truth, 10), affinity=W)
     assert list(model.base_weights_.index) == ["graph", "links", "degree"]
     assert np.mean(model.transduction_ == truth) > 0.95
+
+
+def test_the_default_prior_is_the_one_that_the_tuning_script_saved():
+    saved = json.loads((Path(__file__).parents[2] / "benchmarks" / "priors.json").read_text())
+    assert saved["all"] == DEFAULT.weights._asdict()
