@@ -15,14 +15,22 @@ _REGULARIZATION = 3.0  # mean degrees added to each degree
 _STEPS = 8  # of a walk between rows and words, which damps the fine modes
 
 
-@one_blas_thread()
 def topic_axes(words: sp.csr_array, count: int) -> Float[np.ndarray, "columns topics"]:
     """Return up to `count` axes. A row's topics are `row @ axes`, scaled to length 1."""
+    axes, values = word_modes(words, count + 1)
+    axes = axes * (values / values[0]) ** (_STEPS - 1)
+    return axes[:, 1:] if len(values) > count else axes  # among many, the first follows the degrees
+
+
+@one_blas_thread()
+def word_modes(
+    words: sp.csr_array, count: int, iterations: int | str = "auto"
+) -> tuple[Float[np.ndarray, "columns modes"], Float[np.ndarray, " modes"]]:
+    """Return the axes of up to `count` modes, and their singular values."""
     rows, columns = (
         sp.diags_array((degrees + _REGULARIZATION * degrees.mean()) ** -0.5)
         for degrees in (words.sum(axis=1), words.sum(axis=0))
     )
-    size = min(count + 1, *words.shape)
-    _, values, modes = randomized_svd(rows @ words @ columns, size, random_state=0)
-    axes = columns @ modes.T * (values / values[0]) ** (_STEPS - 1)
-    return axes[:, 1:] if size > count else axes  # among many, the first only follows the degrees
+    scaled, size = rows @ words @ columns, min(count, *words.shape)
+    _, values, modes = randomized_svd(scaled, size, n_iter=iterations, random_state=0)
+    return columns @ modes.T, values

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from nebc_bayes._reuse import reusable
 from nebc_bayes._types import Matrix
@@ -21,9 +20,9 @@ from nebc_bayes.bases.axes import (
     unit_rows,
 )
 from nebc_bayes.bases.regression import block_profiles
+from nebc_bayes.graph.topics import word_modes
 
 _WHITENING_RIDGE = 0.01  # of a column's variance
-_DEGREE_RIDGE = 3.0  # mean degrees added to each, so that a few rare words cannot claim a topic
 _MAX_TEXTS = 50_000  # rows that fix the topics
 
 
@@ -126,15 +125,9 @@ def _components(sample: Matrix, count: int, standardize: bool) -> Components | N
 @reusable
 def _topic_axes(words: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
     rarity = sp.diags_array(1 + np.log((1 + words.shape[0]) / (1 + (words > 0).sum(axis=0))))
-    weighted = normalize(words @ rarity)
-    rows, columns = (
-        sp.diags_array((degrees + _DEGREE_RIDGE * degrees.mean()) ** -0.5)
-        for degrees in (weighted.sum(axis=1), weighted.sum(axis=0))
-    )
-    size = min(count + 1, *words.shape)
-    _, values, modes = randomized_svd(rows @ weighted @ columns, size, n_iter=4, random_state=0)
-    chosen = slice(size > 20, None)  # among many, the first only follows the degrees
-    return (rarity @ columns @ modes[chosen].T).astype(np.float32), values[chosen]
+    axes, values = word_modes(normalize(words @ rarity), count + 1, iterations=4)
+    chosen = slice(len(values) > 20, None)  # among many, the first only follows the degrees
+    return (rarity @ axes[:, chosen]).astype(np.float32), values[chosen]
 
 
 def _take(X: Matrix, columns: np.ndarray) -> Matrix:

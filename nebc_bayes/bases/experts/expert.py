@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
+from nebc_bayes._types import Matrix
 from nebc_bayes.bases.constants import Constants
 from nebc_bayes.bases.protocol import Data, HeldOut, NewRows
 from nebc_bayes.bases.regression import Design, Regression, regress
@@ -47,6 +48,11 @@ class Task(NamedTuple):
     y: Int[np.ndarray, " N"]
     num_classes: int
     constants: Constants
+
+    @property
+    def points(self) -> Matrix:
+        assert self.data.points is not None
+        return self.data.points
 
     def regress(self, design: Design) -> Regression:
         return regress(design, self.y, self.num_classes, self.constants.variance_sd)

@@ -25,7 +25,7 @@ class Plane(NamedTuple):
 
 
 def linear_expert(task: Task, kind: str, coordinates: Coordinates) -> Expert:
-    fit = fit_plane(task, coordinates, features_of(task.data.points, coordinates))
+    fit = fit_plane(task, coordinates, features_of(task.points, coordinates))
     return task.expert(kind, fit, Plane(coordinates, fit.weights.astype(np.float32)))
 
 

@@ -52,12 +52,12 @@ def further_experts(task: Task) -> dict[str, Expert]:
 
 def _coordinates(task: Task, columns: np.ndarray, words: bool, scale: bool) -> Coordinates | None:
     if words:
-        return topics(task.data.points, columns, task.constants.topic_power, rank_for(len(task.y)))
-    return components(task.data.points, columns, standardize=scale)
+        return topics(task.points, columns, task.constants.topic_power, rank_for(len(task.y)))
+    return components(task.points, columns, standardize=scale)
 
 
 def _averaged(task: Task, view: Coordinates, suffix: str) -> dict[str, Expert]:
-    own = features_of(task.data.points, view)(np.arange(len(task.y)))[:, :-1]
+    own = features_of(task.points, view)(np.arange(len(task.y)))[:, :-1]
     step = normalize_rows(task.data.graph.affinity).astype(np.float32)
     return {
         f"diffused{suffix}": diffused_expert(task, view, own, step),

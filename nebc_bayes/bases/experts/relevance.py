@@ -61,7 +61,7 @@ class KernelSum(NamedTuple):
 
 
 def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert:
-    X, y, size = task.data.points, task.y, len(task.y)
+    X, y, size = task.points, task.y, len(task.y)
     labelled = np.flatnonzero(y >= 0)
     teachers = sample_of(labelled, _MAX_LABELS)
     metric, optimism = _cross_fit(task, X[teachers], y[teachers], columns)
@@ -93,9 +93,9 @@ def _cross_fit(
     task: Task, X: Matrix, y: np.ndarray, columns: np.ndarray
 ) -> tuple[Metric, Float[np.ndarray, "n K"]]:
     """Return the metric, and how far each label moves its own held-out output through it."""
-    points, K = task.data.points, task.num_classes
+    points, K = task.points, task.num_classes
     reference = points[sample_of(np.arange(points.shape[0]), 2_000)]
-    by_column = reference.tocsc() if sp.issparse(reference) else reference
+    by_column = reference if isinstance(reference, np.ndarray) else reference.tocsc()
     scale_of = cache(lambda column: _scale(_dense(by_column[:, [column]]).ravel()))
     metric, variance, noise = _learn(task, X, y, columns, scale_of)
 
