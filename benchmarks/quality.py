@@ -2,11 +2,12 @@
 
     python -m benchmarks.quality [PART ...] [--write] [--folder FOLDER] [--cache DIR]
 
-Each data set is scored under the prior that `benchmarks.tuning` fitted without it.
+Each data set is scored under the prior and the class offsets that were fitted without it.
 """
 
 import argparse
 import warnings
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -18,12 +19,14 @@ from tqdm import tqdm
 import nebc_bayes as nb
 from benchmarks import data, problems
 from benchmarks.data import keep_labels, label_sets, load
+from benchmarks.intervals.tune import constants_without as offsets_without
 from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
 from benchmarks.report import machine, publish
 from benchmarks.tuning import constants_without
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.stack import Stack
+from nebc_bayes.shares import constants as offset_constants
 
 OURS = "DDDClassifier"
 TABLE_PEERS = list(PEERS)[:4]
@@ -42,7 +45,8 @@ def our_scores(problem):
     X, links = (problem.affinity, None) if alone else (problem.X, problem.affinity)
     for _, labelled, scored in problem.splits:
         given = keep_labels(problem.y, labelled)
-        model.fit(X, given, affinity=links, prior_proba=problem.prior_proba)
+        with mock.patch.object(offset_constants, "CONSTANTS", offsets_without(problem.source)):
+            model.fit(X, given, affinity=links, prior_proba=problem.prior_proba)
         yield scores(model.label_distributions_[scored], problem.y[scored])
 
 

@@ -47,31 +47,31 @@ class Constants(NamedTuple):
     diffusion: float = 0.85  # γ of the walk that smooths a network's features
     # Logits move by this much for each unit of a regression's posterior deviation.
     spread: float = 1.5
-    sharpening: float = 1.2  # of the draws' logits, which the walk and the class offsets soften
+    sharpening: float = 1.25  # of the draws' logits, which the walk and the class offsets soften
 
 
 DEFAULT = Constants(
     WeightPrior(
-        total=0.75,
-        classes=0.46,
-        labels=-0.29,
-        graph_labels=-0.49,
-        unevenness=-1.42,
-        gap=0.21,
-        own_sd=0.7,
-        common_sd=0.24,
-        freedom=0.4,
-        outside=1.07,
+        total=0.89,
+        classes=0.49,
+        labels=-0.19,
+        graph_labels=-0.43,
+        unevenness=-1.19,
+        gap=0.18,
+        own_sd=0.8,
+        common_sd=0.23,
+        freedom=0.62,
+        outside=0.75,
         shares={
             "graph": 1.0,
-            "relevance": 0.9,
-            "linear": 0.93,
-            "text": 1.54,
-            "network": 0.98,
-            "diffused": 1.32,
-            "neighbors": 1.86,
-            "links": 2.3,
-            "degree": 1.06,
+            "relevance": 0.95,
+            "linear": 0.92,
+            "text": 3.61,
+            "network": 1.89,
+            "diffused": 2.96,
+            "neighbors": 2.79,
+            "links": 2.82,
+            "degree": 1.43,
         },
     )
 )
