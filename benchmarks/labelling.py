@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 from scipy.special import ndtri
 
 import nebc_bayes as nb
@@ -87,20 +86,18 @@ def rare_class(X, y, k, rng):
 
 
 def fit_forecast(forecasts):
-    """Weighted least squares for the rates, and the spread at which 90% of the intervals hold."""
+    """Weighted least squares for the rate, and the spread at which 90% of the intervals hold."""
     noise = np.array([ahead.noise for ahead in forecasts["outlook"]])
-    terms = np.array([ahead.learnable for ahead in forecasts["outlook"]]) / noise[:, None]
+    terms = np.array([ahead.learnable for ahead in forecasts["outlook"]]) / noise
     learned = (forecasts["gain"] - [ahead.corrected for ahead in forecasts["outlook"]]) / noise
-    rates = nnls(terms, learned)[0]
-    spread = np.quantile(np.abs(learned - terms @ rates), 0.9) / ndtri(0.95)
-    return AnswerConstants(
-        learning_rates=tuple(rates.round(2).tolist()), gain_spread=round(spread, 3)
-    )
+    rate = terms @ learned / (terms @ terms)
+    spread = np.quantile(np.abs(learned - rate * terms), 0.9) / ndtri(0.95)
+    return AnswerConstants(learning_rate=round(rate, 2), gain_spread=round(spread, 3))
 
 
 def check_forecast(forecasts):
     fitted = fit_forecast(forecasts)
-    print(f"learning_rates = {fitted.learning_rates}\ngain_spread = {fitted.gain_spread}")
+    print(f"learning_rate = {fitted.learning_rate}\ngain_spread = {fitted.gain_spread}")
     for name, own in forecasts.groupby("data"):
         others = forecasts[forecasts["data"] != name]
         constants = fit_forecast(others)

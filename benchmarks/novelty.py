@@ -29,7 +29,7 @@ HEADLINE = ["digits", "pbmc", "penbased"]
 FURTHER = ["optdigits", "segment", "satimage", "texture", "coil", "vehicle", "wine", "cora"]
 # These have no class to spare, or are made up. They teach the rule when to stay quiet.
 TWO_CLASSES = ["wdbc", "australian", "german", "magic", "chess", "phoneme", "moons"]
-SIMULATED = ["blobs 2", "blobs 10"]
+SIMULATED = ["blobs 2", "blobs 10", "many blobs"]
 TRIALS = {"5pc": 3, "1pc": 1, "100r": 1}
 RULES = [WalkRule(*values) for values in itertools.product([0.25, 0.5, 1.0], [1.0, 2.0])]
 
@@ -50,6 +50,8 @@ def read(name, folder):
         return network.affinity, network.y
     if name == "moons":
         return make_moons(600, noise=0.1, random_state=0)
+    if name == "many blobs":
+        return make_blobs(1500, 10, centers=30, cluster_std=2.5, random_state=0)
     if name in SIMULATED:
         centers = 7 * (np.eye(10)[:4] if name == "blobs 10" else np.indices((2, 2)).reshape(2, 4).T)
         return make_blobs([300, 200, 100, 40], centers=centers, random_state=0)
@@ -63,7 +65,7 @@ def largest_classes(y):
 def cases_of(name, folder):
     """Keep every class's labels, and then take away those of each of the four largest in turn."""
     X, y = read(name, folder)
-    model = nb.DDDClassifier(graph="precomputed" if name == "cora" else "knn", num_samples=32)
+    model = nb.DDDClassifier(graph="precomputed" if name == "cora" else "knn", num_samples=16)
     for cell, trials in TRIALS.items():
         for trial, k in itertools.product(range(trials), [-1, *largest_classes(y)]):
             rows = draw_labels(y, cell, trial)

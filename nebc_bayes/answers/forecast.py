@@ -1,23 +1,20 @@
 """What would another batch of labels add?
 
-The batch's own errors are put right. Of the other rows' errors it removes
+The batch's own errors are put right. Of the other rows' errors it removes the share
 
-    (a × error + b × reducible error) × batch / (labels + batch)
+    learning rate × batch / (labels + batch)
 
-as on a learning curve that falls with a power of the number of labels. The reducible error is what
-the posterior expects to vanish if the class probabilities were known.
+as on a learning curve that falls with a power of the number of labels.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from nebc_bayes.answers.constants import AnswerConstants
 from nebc_bayes.answers.record import Fit
-from nebc_bayes.posterior.queries import margins, num_searched
 
 
 class Outlook(NamedTuple):
@@ -25,11 +22,11 @@ class Outlook(NamedTuple):
 
     error: float
     corrected: float  # the errors inside the batch
-    learnable: Float[np.ndarray, " 2"]  # the formula's two terms, before a and b
+    learnable: float  # the others that it would remove at a learning rate of 1
     noise: float  # the scale of the forecast's own error
 
     def gain(self, constants: AnswerConstants) -> float:
-        return min(self.corrected + float(self.learnable @ constants.learning_rates), self.error)
+        return self.corrected + constants.learning_rate * self.learnable
 
 
 def forecast(fit: Fit, batch: int, level: float) -> pd.Series:
@@ -48,11 +45,5 @@ def outlook(fit: Fit, batch: int, error: float) -> Outlook:
     posterior, rows = fit.posterior, fit.posterior.unlabelled
     doubts = np.sort(1 - posterior.proba.max(axis=1)[rows])[::-1] + 1e-12
     inside = doubts[:batch].sum() / doubts.sum()
-    count = min(num_searched(posterior), len(rows))
-    leads = margins(posterior, np.random.default_rng(posterior.seed).choice(rows, count, False))
-    # E max(0, -margin) for a normal margin: what knowing it would gain over acting on its mean.
-    z = leads.mean / leads.sd
-    reducible = np.mean(leads.sd * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z)))
     step = batch / (len(fit.rows.y) - len(rows) + batch)
-    learnable = np.array([error, reducible]) * step * (1 - inside)
-    return Outlook(error, error * inside, learnable, float(np.sqrt(error) * step))
+    return Outlook(error, error * inside, error * step * (1 - inside), error**0.5 * step)

@@ -20,9 +20,9 @@ class Candidates(NamedTuple):
     """The components of the graph above each of several deficits. Any two are nested or apart."""
 
     nodes: list[Int[np.ndarray, " nodes"]]
-    # 1; the logs of the share of the rows, of the labels that so many rows have on average, and of
-    # the bottleneck; and the log odds of the mean deficit, compressed.
-    evidence: Float[np.ndarray, "C 5"]
+    # 1; the logs of the share of the rows, of the classes and the labels that so many rows
+    # hold on average, and of the bottleneck; and the log odds of the mean deficit, compressed.
+    evidence: Float[np.ndarray, "C 6"]
 
     def best(self, weights: tuple[float, ...], count: int) -> dict[int, float]:
         """Return disjoint candidates, best first, with each one's chance of being a class."""
@@ -36,6 +36,7 @@ class Candidates(NamedTuple):
 
 def candidates(support: Support, y: Int[np.ndarray, " N"]) -> Candidates:
     sizes, labels = np.bincount(support.node_of_row), np.bincount(support.node_of_row, y >= 0)
+    per_share = np.maximum([1, len(np.unique(y[y >= 0])), labels.sum()], 1)
     nodes, edges = np.arange(len(sizes)), support.weights
     found: dict[tuple[int, int], tuple[np.ndarray, list[float]]] = {}
     for level in np.unique(np.quantile(support.deficit[support.node_of_row], _LEVELS)):
@@ -47,10 +48,10 @@ def candidates(support: Support, y: Int[np.ndarray, " N"]) -> Candidates:
         for p in eligible[np.argsort(-size[eligible], kind="stable")[:_MAX_PER_LEVEL]]:
             members, share = nodes[part == p], size[p] / len(y)
             if (key := (members[0], len(members))) not in found:
-                logs = np.log([share, share * max(labels.sum(), 1), _bottleneck(support, members)])
+                logs = np.log([*(share * per_share), _bottleneck(support, members)])
                 deficit = np.average(support.deficit[members], weights=sizes[members])
                 found[key] = members, [1, *logs, float(np.arcsinh(support.log_odds(deficit)))]
-    evidence = np.reshape([row for _, row in found.values()], (-1, 5))
+    evidence = np.reshape([row for _, row in found.values()], (-1, 6))
     return Candidates([members for members, _ in found.values()], evidence)
 
 

@@ -19,8 +19,8 @@ _MIN_SPREAD = 0.02  # of log radii; evenly spaced rows have none
 def support_of(fit: Fit) -> Support:
     cache, rows = fit.posterior.cache, fit.rows
     if "support" not in cache:
-        probs, rule = fit.posterior.proba, fit.constants.walk
-        cache["support"] = label_support(rows.graph.affinity, rows.y, probs, rule)
+        graph, probs, rule = rows.graph, fit.posterior.proba, fit.constants.walk
+        cache["support"] = label_support(graph.affinity, rows.y, probs, rule, graph.ordering)
     return cache["support"]
 
 

@@ -17,7 +17,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.coarsening import membership, nested_groups
-from nebc_bayes.graph.ordering import narrow_indices
+from nebc_bayes.graph.ordering import Ordering, narrow_indices
 
 _MAX_NODES = 4_000  # a larger graph is coarsened, until it has this many or few per label
 _NODES_PER_LABEL = 16
@@ -56,9 +56,12 @@ def label_support(
     y: Int[np.ndarray, " N"],
     proba: Float[np.ndarray, "N K"],
     rule: WalkRule,
+    ordering: Ordering | None = None,
 ) -> Support:
     labelled = np.flatnonzero(y >= 0)
-    weights, node_of_row = _coarsened(affinity, rule.edge_power, len(labelled))
+    local = affinity if ordering is None else ordering.apply(affinity)
+    weights, node_of_row = _coarsened(local, rule.edge_power, len(labelled))
+    node_of_row = node_of_row if ordering is None else node_of_row[ordering.new]
     transition, sizes = transition_matrix(weights).astype(np.float32), np.bincount(node_of_row)
     totals = membership(node_of_row, np.ones(len(y))).T @ proba
     column = np.argsort(np.argsort(-totals.sum(axis=0), kind="stable")) % _MAX_CLASSES

@@ -7,16 +7,16 @@ from sklearn.neighbors import kneighbors_graph
 import nebc_bayes as nb
 from nebc_bayes.answers import support
 from nebc_bayes.answers.level_sets import candidates
+from nebc_bayes.answers.novelty import of_fitted_rows as novelty_of
 from nebc_bayes.graph.build import build_graph
 from tests.answers.blobs import TRUTH, UNIFORM, X, fitted, labels
+from tests.data.format1.make import FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(reach no label|evidence is weak)")
 RULE = support.WalkRule(edge_power=1.0, patience=2.0)
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, UNIFORM, {"base": "logistic"}, {"sampler": "collapsed"}], ids=str
-)
+@pytest.mark.parametrize("settings", [{}, UNIFORM, {"base": "logistic"}], ids=str)
 def test_a_class_with_no_label_is_ranked_found_announced_and_visited(settings):
     model = fitted((0, 1), **settings)
     novelty, group = model.results()["novelty"], model.unlabeled_groups().iloc[0]
@@ -59,6 +59,24 @@ def test_a_stored_model_gives_the_same_groups(tmp_path):
     loaded = nb.load(tmp_path / "model.nc")
     np.testing.assert_allclose(loaded.results()["novelty"], model.results()["novelty"])
     assert loaded.unlabeled_groups()["row"].equals(model.unlabeled_groups()["row"])
+
+
+@pytest.mark.parametrize("name", ["graph_gp_collapsed", "array_nuts", "logistic_joint"])
+def test_a_model_of_format_1_answers_under_any_sampler(name):
+    model = nb.load(FOLDER / f"{name}.nc")
+    novelty, labelled = novelty_of(model.record_), model.rows_.y >= 0
+    assert 0.2 < np.median(novelty) < 0.8  # every class has labels
+    assert (model.unlabeled_groups()["chance"] < 0.5).all()
+    assert not any(labelled[rows].any() for rows in model.unlabeled_groups()["members"])
+    assert not labelled[model.rows_to_label(3)].any()
+
+
+def test_a_network_with_features_has_groups_and_explanations():
+    W = kneighbors_graph(X, 10)
+    model = nb.DDDClassifier().fit(X, labels((0, 1)), affinity=W + W.T)
+    assert TRUTH[model.unlabeled_groups()["row"][0]] == 2
+    assert set(model.explain(3)["kind"]) == {"label"}
+    assert model.explain(3, X=X).query("kind == 'column'")["source"].iloc[0] in (0, 1)
 
 
 def test_a_fully_labelled_table_has_no_group():
