@@ -205,7 +205,9 @@ class Posterior(Sample):
             f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws",
             *(Message("Approximate: ", note) for note in self.approximations),
             self.diagnostics.__repr__(),
-            f"Monte Carlo error of a probability: at most {self.proba_mcse.max():.2g}.",
+            f"Monte Carlo error of a probability: at most {error:.2g}."
+            if (error := self.proba_mcse.max())
+            else "The probabilities have no Monte Carlo error.",
         ]
         return Message.of_lines(lines)
 

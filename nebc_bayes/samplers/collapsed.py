@@ -70,14 +70,21 @@ def start(labels: Labels) -> Int[Array, " L"]:
     return jnp.asarray(labels.atoms)[jnp.arange(len(own)), jnp.argmax(labels.weights + own, axis=1)]
 
 
-def sweep(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
+def sweep(
+    key: Array,
+    z: Array,
+    labels: Labels,
+    base_probs: Array,
+    alpha: Scalar,
+    max_exchanges: int = _MAX_EXCHANGES,
+) -> Array:
     """One transition that leaves p(z_L | y_L, σ, α) unchanged."""
     if len(z) == 0:
         return z
     labels = jax.tree.map(jnp.asarray, labels)
     site_key, exchange_key = jax.random.split(key)
     z = update_each_label(site_key, z, labels, base_probs, alpha)
-    return exchange_atoms(exchange_key, z, labels, base_probs, alpha)
+    return exchange_atoms(exchange_key, z, labels, base_probs, alpha, max_exchanges)
 
 
 def update_each_label(
@@ -107,6 +114,7 @@ def sweep_uncertain(
     log_likelihood: Float[Array, "L K"],
     base_probs: Array,
     alpha: Scalar,
+    max_exchanges: int,
 ) -> tuple[Array, Array]:
     """Like `sweep`, for labels known through likelihoods ℓ. Return the atoms and the classes.
 
@@ -128,10 +136,17 @@ def sweep_uncertain(
     counts = count_labels(z, labels.classes, base_probs.shape)
     z, classes = jax.lax.scan(update, counts, per_label)[1]
     imputed = labels._replace(classes=classes)
-    return exchange_atoms(exchange_key, z, imputed, base_probs, alpha), classes
+    return exchange_atoms(exchange_key, z, imputed, base_probs, alpha, max_exchanges), classes
 
 
-def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar) -> Array:
+def exchange_atoms(
+    key: Array,
+    z: Array,
+    labels: Labels,
+    base_probs: Array,
+    alpha: Scalar,
+    max_exchanges: int = _MAX_EXCHANGES,
+) -> Array:
     """Pick a label, draw an atom from its row of B, and propose that the two atoms swap labels.
 
     With an empty atom this moves a group whole. Which labels share an atom does not change, so
@@ -155,7 +170,7 @@ def exchange_atoms(key: Array, z: Array, labels: Labels, base_probs: Array, alph
         proposed = proposal, new_prior, new_urns
         return jax.tree.map(lambda new, old: jnp.where(accept, new, old), proposed, state), None
 
-    uniforms = jax.random.uniform(key, (min(1 + len(z) // 4, _MAX_EXCHANGES), 3))
+    uniforms = jax.random.uniform(key, (min(1 + len(z) // 4, max_exchanges), 3))
     return jax.lax.scan(exchange, (z, *terms(z)), uniforms)[0][0]
 
 

@@ -23,6 +23,7 @@ from nebc_bayes.samplers import collapsed
 from nebc_bayes.samplers.labels import draw_from_urns
 from nebc_bayes.samplers.walks import Walk, WholeWalk
 
+_MAX_EXCHANGES = 4  # a sweep. More took a quarter of a step's time, and added no effective draws.
 _SMALLEST_ALPHA = 1e-15  # at 0 itself, a start that mixes classes on an atom has no density
 
 
@@ -95,10 +96,10 @@ class Urns:
             return assignment
         labels, base_probs, alpha = self._labels(classes), self.base_probs, self._positive_alpha
         if self.log_likelihood is None:
-            z = collapsed.sweep(key, z, labels, base_probs, alpha)
+            z = collapsed.sweep(key, z, labels, base_probs, alpha, _MAX_EXCHANGES)
         else:
             z, classes = collapsed.sweep_uncertain(
-                key, z, labels, self.log_likelihood, base_probs, alpha
+                key, z, labels, self.log_likelihood, base_probs, alpha, _MAX_EXCHANGES
             )
         return assign(z, classes, self.num_classes)
 
