@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,7 @@ class Statement:
         shape = self.walk.size, base_probs.shape[1]
         if np.ndim(self.alpha):
             raise ValueError(f"alpha must be a single number, got shape {np.shape(self.alpha)}.")
-        alpha = self.alpha if is_traced(self.alpha) else check_alpha(self.alpha)
+        alpha = self.alpha if is_traced(self.alpha) else check_alpha(cast(float, self.alpha))
         if self.log_likelihood is None:
             return Urns(self.walk, base_probs, alpha, _read_obs(self.obs, *shape), None)
         rows, values = _read_log_likelihood(self.log_likelihood, self.labelled, shape)
