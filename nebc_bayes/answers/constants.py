@@ -14,5 +14,5 @@ class AnswerConstants(NamedTuple):
     fitted_row_margin: float = 4.0
     new_row_margin: float = 2.0
     # Printed by `python -m benchmarks.labelling`.
-    learning_rate: float = 0.24
-    gain_spread: float = 0.189
+    learning_rate: float = 0.27
+    gain_spread: float = 0.152
