@@ -49,7 +49,8 @@ def run(kind, *arguments, library=today, caches=None):
     if done.returncode:
         raise SystemExit(f"The job {kind} failed:\n{done.stderr}")
     result = json.loads(report.read_text())
-    return result | {"seconds": result["end"] - start}
+    ends = {key: value for key, value in result.items() if key.endswith("end")}
+    return result | {key.replace("end", "seconds"): end - start for key, end in ends.items()}
 
 
 def in_turns(jobs, rounds):

@@ -37,19 +37,11 @@ def classify(data, store=None):
     report = _scored(model.results()["predicted"].to_numpy(), y, truth)
     report["results"] = report["end"] - fitted
     if store:
+        model.posterior_.class_count_intervals()  # a question that needs joint draws
+        report |= {f"counts {key}": value for key, value in _stamp().items()}
         nb.save(model, store)
         report["bytes"] = Path(store).stat().st_size
     return report
-
-
-def counts(data):
-    """The same, and a question that needs joint draws of the labels."""
-    import nebc_bayes as nb
-
-    X, y, truth = _read(data)
-    model = nb.DDDClassifier().fit(X, y)
-    model.posterior_.class_count_intervals()
-    return _scored(model.results()["predicted"].to_numpy(), y, truth)
 
 
 def two_rounds(data):

@@ -1,5 +1,6 @@
 """What a user waits for: imports, `fit` and `results()`, in a new process."""
 
+import os
 from functools import partial
 from tempfile import mkdtemp
 
@@ -10,17 +11,24 @@ from benchmarks.speed import inputs
 from benchmarks.speed.cold import FOLDER, RELEASE, in_turns, release, run
 
 OURS = "**nebc-bayes**"
+BY_CPU = "BY_CPU" in os.environ  # for a machine that does other work meanwhile
+_ROUNDS = 1 if BY_CPU else 3
 _STORE = FOLDER / "model.nc"
 
 
 def _row(name, job, reference):
-    row = {
-        "Job": name,
-        "Seconds": f"{job['seconds']:.3g}",
-        "Ratio": f"{job['seconds'] / reference['seconds']:.2f}",
-        "CPU seconds": f"{job['cpu']:.3g}",
-        "Peak GB": f"{job['peak']:.2f}",
-    }
+    if BY_CPU:
+        times = {
+            "CPU seconds": f"{job['cpu']:.3g}",
+            "CPU ratio": f"{job['cpu'] / reference['cpu']:.2f}",
+        }
+    else:
+        times = {
+            "Seconds": f"{job['seconds']:.3g}",
+            "Ratio": f"{job['seconds'] / reference['seconds']:.2f}",
+            "CPU seconds": f"{job['cpu']:.3g}",
+        }
+    row = {"Job": name, **times, "Peak GB": f"{job['peak']:.2f}"}
     if "results" in job:
         row["In `results()`"] = f"{job['results'] / job['seconds']:.0%}"
     if "bytes" in job:
@@ -34,14 +42,18 @@ def _table(jobs, reference):
     return [_row(name, job, jobs[reference]) for name, job in jobs.items()]
 
 
-def _beside_peers(data, rounds):
+def _stage(job, name):
+    return {key: job[f"{name} {key}"] for key in ("seconds", "cpu", "peak")}
+
+
+def _beside_peers(data):
     jobs = {
         OURS: partial(run, "classify", data, _STORE),
-        "with intervals for class counts too": partial(run, "counts", data),
         "graphlearning's graph and Poisson": partial(run, "poisson", data),
         "`LabelSpreading`": partial(run, "spreading", data),
     }
-    return dict(zip(jobs, in_turns(jobs.values(), rounds), strict=True))
+    ours, *peers = zip(jobs, in_turns(jobs.values(), _ROUNDS), strict=True)
+    return dict([ours, ("and then intervals for class counts", _stage(ours[1], "counts")), *peers])
 
 
 def _released(data):
@@ -50,12 +62,12 @@ def _released(data):
 
 def fashion():
     data = inputs.public("fashion")
-    return _table(_beside_peers(data, 3) | _released(data), "graphlearning's graph and Poisson")
+    return _table(_beside_peers(data) | _released(data), "graphlearning's graph and Poisson")
 
 
 def digits():
     data = inputs.public("digits")
-    return _table(_beside_peers(data, 3) | _released(data), f"Commit {RELEASE}")
+    return _table(_beside_peers(data) | _released(data), f"Commit {RELEASE}")
 
 
 def classes():
@@ -71,7 +83,7 @@ def more_classes():
 def usage():
     jobs = [partial(run, "command", "--help"), partial(run, "command", "--help", library=release)]
     names = OURS, f"Commit {RELEASE}"
-    return _table(dict(zip(names, in_turns(jobs, 3), strict=True)), names[1])
+    return _table(dict(zip(names, in_turns(jobs, _ROUNDS), strict=True)), names[1])
 
 
 def loop():
