@@ -38,6 +38,13 @@ def ours(source, graph_alone=False, **settings):
     return nb.DDDClassifier(base=Stack(constants_without(source), graph_alone), **settings)
 
 
+def scores_of(model, y, rows):
+    """A class that had no label gets probability 0."""
+    probs = np.zeros((len(rows), y.max() + 1))
+    probs[:, model.classes_] = model.label_distributions_[rows]
+    return scores(probs, y[rows])
+
+
 def our_scores(problem):
     """One estimator serves all trials, which keeps the graph and its spectrum."""
     alone = problem.X is None
@@ -47,7 +54,7 @@ def our_scores(problem):
         given = keep_labels(problem.y, labelled)
         with mock.patch.object(offset_constants, "CONSTANTS", offsets_without(problem.source)):
             model.fit(X, given, affinity=links, prior_proba=problem.prior_proba)
-        yield scores(model.label_distributions_[scored], problem.y[scored])
+        yield scores_of(model, problem.y, scored)
 
 
 def run_cells(names, trials, peers, options):
@@ -142,7 +149,7 @@ def networks(options):
         harmonic.fit(problem.affinity, keep_labels(problem.y, labelled))
         inputs = problem.X, None, problem.y, problem.splits
         rows[name] = {
-            "Harmonic function": scores(harmonic.label_distributions_[scored], problem.y[scored]),
+            "Harmonic function": scores_of(harmonic, problem.y, scored),
             "Logistic regression": peer_scores(LOGISTIC, *inputs)[0],
             "The graph alone": next(our_scores(problems.without_features(problem))),
             "The graph and the features": next(our_scores(problem)),
