@@ -48,8 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_loop(fit)
     _add_columns(fit)
     _add_model(fit)
-    add = _add_large_tables(fit)
-    add(
+    _add_large_tables(fit)(
         "--sample",
         type=_count(1),
         metavar="N",

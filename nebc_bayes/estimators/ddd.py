@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -164,7 +164,7 @@ class DDDClassifier(GraphClassifier):
             _refuse_beside_dask(affinity, prior_proba, audit)
             size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
             X, y, unseen = labelled_and_sample(
-                X, y, partial(_is_labelled, self.unlabeled), size, seed
+                X, cast(Any, y), partial(_is_labelled, self.unlabeled), size, seed
             )
             rows_left_out += unseen
         elif sample is not None:

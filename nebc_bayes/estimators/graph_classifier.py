@@ -161,7 +161,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def answering(self, **options: object) -> Answer:
         """Return `results` as a function to send to workers. For streaming, not for users."""
         snapshot = copy.copy(self)  # a later fit must not change what is yet to be computed
-        vars(snapshot).pop("_workspace", None)
+        snapshot.__dict__.pop("_workspace", None)
         return partial(snapshot.results, **options)
 
     def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:

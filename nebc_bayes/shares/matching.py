@@ -17,20 +17,22 @@ def matching_offsets(
     shares: Float[np.ndarray, "S K"],
     tolerance: float | np.ndarray = 1e-4,
     limit: float = 40.0,
+    numbers: np.ndarray | None = None,
 ) -> Float[np.ndarray, "S K"]:
     """Return for each draw the t at which σ_jk exp(t_k), renormalised, averages to its shares.
 
     Of all bases with those shares, this one is nearest in Kullback-Leibler divergence. A draw
-    that would need an offset beyond ±`limit` stops there.
+    that would need an offset beyond ±`limit` stops there. `numbers` names the draws, if not all.
     """
-    numbers, weights = np.arange(len(shares)), (weights / weights.sum()).astype(np.float32)
+    draws = np.arange(len(shares)) if numbers is None else numbers
+    weights = (weights / weights.sum()).astype(np.float32)
 
     def match(span: slice) -> np.ndarray:
-        probs = np.maximum(base.at(numbers[span]), _FLOOR, dtype=np.float32)
+        probs = np.maximum(base.at(draws[span]), _FLOOR, dtype=np.float32)
         return _newton(probs, weights, shares[span], tolerance, limit)
 
     with one_blas_thread():
-        spans = blocks(len(numbers), _IN_CACHE // (len(weights) * shares.shape[1]))
+        spans = blocks(len(draws), _IN_CACHE // (len(weights) * shares.shape[1]))
         return np.concatenate(thread_map(match, spans))
 
 

@@ -6,14 +6,19 @@ Rows, counts and joint draws all come from the base with these offsets, so they 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.held_out import LabelCheck
+from nebc_bayes.shares.adjusted import adjusted_shares
 from nebc_bayes.shares.constants import Constants
 from nebc_bayes.shares.design import Design
-from nebc_bayes.shares.per_class import per_class_offsets
+from nebc_bayes.shares.matching import matching_offsets
+from nebc_bayes.shares.per_class import REFERENCE, per_class_offsets
 from nebc_bayes.shares.random import random_offsets
 from nebc_bayes.shares.sources import Sources
 
 FEWEST_RESIDUALS = 5  # held-out labels, below which a bootstrap of them says nothing
+_MOST_ADJUSTED = 0.5  # of the draws
+_ADJUSTED_LIMIT = 8.0  # on an offset
 
 
 def with_law(design: Design, check: LabelCheck, audit: Bool[np.ndarray, " N"]) -> Design:
@@ -39,7 +44,40 @@ def design_offsets(
     sources = sources.thinned(num_draws, rng)
     if law not in ("random", "audit"):
         counts = np.bincount(y[y >= 0], minlength=size)
-        return per_class_offsets(sources, counts, num_draws, rng, constants, law != "per_class")
+        offsets = per_class_offsets(sources, counts, num_draws, rng, constants, law != "per_class")
+        if law == "per_class" and check.probs is not None:
+            _adjust(offsets, sources, y[check.rows], check.probs, constants.widening, rng)
+        return offsets
     residuals = (y[check.rows, None] == np.arange(size)) - check.probs
     sampled = residuals[audit[check.rows]] if law == "audit" else residuals
     return random_offsets(sources, sampled, num_draws, rng, constants)
+
+
+def _adjust(
+    offsets: np.ndarray,
+    sources: Sources,
+    classes: np.ndarray,
+    probs: np.ndarray,
+    widening: float,
+    rng: np.random.Generator,
+) -> None:
+    """Give some draws the shares of the adjusted count: none at 5 labels a class, later half."""
+    part = _MOST_ADJUSTED * (1 - REFERENCE * probs.shape[1] / len(classes))
+    numbers = np.flatnonzero(rng.permutation(len(offsets)) < int(part * len(offsets)))
+    if not len(numbers):
+        return
+    predicted = sources.weights @ mean_probs(sources.base) + sources.copied
+    shares = adjusted_shares(
+        predicted / predicted.sum(), classes, probs, widening, len(numbers), rng
+    )
+    if shares is not None:
+        shares = np.maximum(shares - sources.copied, 0.1 * shares)
+        shares /= shares.sum(axis=1, keepdims=True)
+        offsets[numbers] = matching_offsets(
+            sources.base,
+            sources.weights,
+            shares,
+            0.05 * shares.std(axis=0) + 1e-4,
+            _ADJUSTED_LIMIT,
+            numbers,
+        )

@@ -15,7 +15,7 @@ from nebc_bayes.shares.constants import Constants
 from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.sources import Sources
 
-_REFERENCE = 5  # labels per class, at which the constants are stated
+REFERENCE = 5  # labels per class, at which the constants are stated
 _MOST_STEPS = 4  # times the steps at the reference
 _MOST_EVEN = 0.8  # of the draws; the rest keep an interval's tails
 _MOST_EVIDENCE = 3  # classes' worth; their errors are far from independent
@@ -33,7 +33,7 @@ def per_class_offsets(
 ) -> Float[np.ndarray, "draws K"]:
     """Return offsets in antithetic pairs, as the base's draws are."""
     probs, weights, size = mean_probs(sources.base), sources.weights, len(counts)
-    wealth, pairs = counts.mean() / _REFERENCE, -(-num_draws // 2)
+    wealth, pairs = counts.mean() / REFERENCE, -(-num_draws // 2)
     # More chosen labels need not be much more typical, so they narrow the offsets half as fast.
     power, factor = (constants.decay / 2, constants.chosen_em) if chosen else (constants.decay, 1)
     shrink = min(wealth**-power, constants.most_spread)

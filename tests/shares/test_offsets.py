@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp, softmax
 
 from nebc_bayes.bases.draws import LinearBase, OffsetBase, TabulatedBase
+from nebc_bayes.shares.adjusted import adjusted_shares
 from nebc_bayes.shares.design import detect
 from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.per_class import em_offset
@@ -90,3 +91,17 @@ def test_random_labels_are_seldom_taken_for_others():
         design_of(rows, truth[rows], probs[rows], np.delete(probs, rows, 0)) for rows in samples
     ]
     assert names.count("random") >= 190
+
+
+def test_the_adjusted_count_of_two_classes_is_that_of_rogan_and_gladen():
+    classes, said = np.repeat([0, 1], 400), np.repeat([0, 1, 0, 1], [360, 40, 80, 320])
+    rng, apparent = np.random.default_rng(0), 0.38
+    draws = adjusted_shares(
+        np.array([1 - apparent, apparent]), classes, np.eye(2)[said], 1, 4_000, rng
+    )
+    specificity, sensitivity = 360 / 400.5, 320 / 400.5  # with half an error more in each class
+    expected = (apparent + specificity - 1) / (sensitivity + specificity - 1)
+    assert abs(draws[:, 1].mean() - expected) < 4 * draws[:, 1].std() / np.sqrt(len(draws))
+    assert (
+        adjusted_shares(np.full(2, 0.5), classes, np.eye(2)[np.arange(800) % 2], 1, 9, rng) is None
+    )
