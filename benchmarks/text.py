@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -79,17 +78,15 @@ def with_the_loop(folder, table, label, text, flags):
 
 
 def logistic(features, truth, rows):
-    """The penalty is light, as rows of length 1 need."""
-    model = LogisticRegression(C=10, max_iter=1000).fit(features[rows], truth[rows])
+    """Rows of length 1 need a light penalty. This scale makes it that of C = 10."""
+    features = features * np.sqrt(10)
+    model = LogisticRegression(max_iter=1000).fit(features[rows], truth[rows])
     return 100 * model.score(features[~rows], truth[~rows])
 
 
 def random_labels(folder, table, args, flags):
     texts, truth = table[[args.text]], table[args.label].to_numpy()
-    if flags:
-        features = nb.TableEncoder(embed=True).fit_transform(texts).to_numpy()
-    else:
-        features = TfidfVectorizer().fit_transform(texts[args.text])
+    features = nb.TableEncoder(embed=bool(flags)).fit_transform(texts).to_numpy(float)
     for trial in range(args.trials):
         alone, mixed = (
             with_random_labels(folder, columns, args.label, trial, flags)["accuracy"]
