@@ -32,7 +32,7 @@ def main(seed=0, size=600):
 
     prior = dist.LogNormal(0.0, 1.5)
     posterior = nb.sample_joint_posterior(
-        B, points, y, base, prior, num_samples=500, num_chains=2, seed=seed
+        B, points, y, base, prior, num_samples=1500, num_chains=2, seed=seed
     )
     first, second = posterior.parameters["weights"].reshape(-1, 2).T
     return {
