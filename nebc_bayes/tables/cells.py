@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 
 import pandas as pd
 
@@ -30,14 +31,16 @@ class Cells:
         delimiter: str | None = None,
     ) -> None:
         self.frame = frame
-        self._text = {} if text is None else dict(text.items())
+        # Not a method: through `numerals` that would be a cycle, which holds a table's memory.
+        self.text = partial(_text_of, frame, {} if text is None else dict(text.items()))
         self.numerals = Numerals(frame, self.text, decimal, delimiter)
 
-    def text(self, name: str) -> pd.Series:
-        """Return a column as text, with "" for an empty cell."""
-        if name not in self._text:
-            self._text[name] = as_text(self.frame[name])
-        return self._text[name]
+
+def _text_of(frame: pd.DataFrame, known: dict[str, pd.Series], name: str) -> pd.Series:
+    """Return a column as text, with "" for an empty cell."""
+    if name not in known:
+        known[name] = as_text(frame[name])
+    return known[name]
 
 
 def as_text(column: pd.Series) -> pd.Series:
