@@ -20,17 +20,20 @@ from nebc_bayes.shares.constants import CONSTANTS
 LEFT_OUT = Path(__file__).with_name("left_out.json")
 # Cells with their trials, the interval that is judged, and the grid.
 STAGES = [
+    ({"5pc": 3}, "count", {"em_steps": [4.0, 8.0], "even_error": [0.3, 0.4]}),
     (
         {"5pc": 3},
         "count",
-        {"em_steps": [4.0, 8.0], "em_spread": [0.6, 1.0], "even_odds": [0.5, 1.5]},
+        {"em_spread": [0.6, 1.0], "spread": [0.55, 0.65], "even_odds": [0.25, 0.5]},
     ),
-    ({"5pc": 3}, "count", {"spread": [0.65, 0.75], "even_error": [0.3, 0.4]}),
     ({"1pc": 1}, "count", {"most_spread": [1.0, 1.4, 2.0]}),
     ({"30pc": 1}, "count", {"decay": [0.3, 0.45, 0.6]}),
-    ({"100r": 3, "400r": 1}, "count", {"widening": [1.12, 1.25], "largest_offset": [2.0, 4.0]}),
+    (
+        {"100r": 3, "400r": 1},
+        "count",
+        {"widening": [1.12, 1.25]},
+    ),
     ({"5pc": 3, "100r": 1}, "hit", {"accuracy_prior": [2.0, 6.0, 12.0]}),
-    ({"chosen": 2}, "count", {"chosen_em": [0.0, 0.3, 0.6]}),
     ({"chosen": 2}, "hit", {"chosen_error_spread": [0.4, 0.6]}),
 ]
 # The practice tables have few sets of images, whose classes tend to be even.
@@ -45,7 +48,8 @@ def constants_without(name):
 def best(table, interval):
     """Minimise the interval score, log loss and errors, and pay for each point of lost coverage."""
     mean = table.groupby("candidate").mean(numeric_only=True)
-    shortfall = (90 - mean[f"{interval} coverage"]).clip(lower=0)
+    tables = table[table["table"].isin(PRACTICE)]  # on images the intervals nearly always hold
+    shortfall = (90 - tables.groupby("candidate")[f"{interval} coverage"].mean()).clip(lower=0)
     return (
         mean[f"{interval} score"] * (1 + 0.02 * shortfall)
         + 2 * mean["log loss"]

@@ -35,7 +35,8 @@ def per_class_offsets(
     probs, weights, size = mean_probs(sources.base), sources.weights, len(counts)
     wealth, pairs = counts.mean() / REFERENCE, -(-num_draws // 2)
     # More chosen labels need not be much more typical, so they narrow the offsets half as fast.
-    power, factor = (constants.decay / 2, constants.chosen_em) if chosen else (constants.decay, 1)
+    # Choosing rows by their features leaves the base's prior right, so EM only directs the noise.
+    power, factor = (constants.decay / 2, 0) if chosen else (constants.decay, 1)
     shrink = min(wealth**-power, constants.most_spread)
     steps = constants.em_steps * min(wealth, np.sqrt(wealth), _MOST_STEPS)
     noise = shrink * rng.standard_normal((pairs, size + 1))

@@ -14,6 +14,7 @@ from nebc_bayes.shares.matching import matching_offsets
 from nebc_bayes.shares.sources import Sources
 
 _UNSEEN_ERRORS = 2.0  # the weight, in labels, of errors that no label has shown
+_LARGEST_OFFSET = 2.0  # so that an unlikely share cannot overturn clear rows
 _MAX_RESIDUALS = 2_000
 _SMALLEST_SHARE = 0.05  # of the predicted one
 
@@ -31,9 +32,7 @@ def random_offsets(
     shares = np.maximum(predicted + errors, _SMALLEST_SHARE * predicted)
     shares /= shares.sum(axis=1, keepdims=True)
     tolerance = 0.05 * shares.std(axis=0)
-    return matching_offsets(
-        sources.base, sources.weights, shares, tolerance, constants.largest_offset
-    )
+    return matching_offsets(sources.base, sources.weights, shares, tolerance, _LARGEST_OFFSET)
 
 
 def bootstrap_errors(
