@@ -173,6 +173,7 @@ def test_the_rho_lambda_sweep_has_its_own_marginals(swept):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 @pytest.mark.filterwarnings("ignore:overflow encountered in exp")  # in the tail fit of ArviZ 0.23
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning:arviz")  # in 0.23's Pareto fit
 def test_a_model_with_nothing_continuous_can_be_compared(swept):
     import arviz
 
