@@ -37,7 +37,9 @@ def test_the_same_seed_gives_the_released_answers(name):
     options = {"exact": True} if CASES[name][0] == "DDDClassifier" else {}
     # Queries have a better rule, and the ρ/λ sweep visits the rows in another order.
     changed = ["own_query_rank", *["labels", "counts", "accuracy"] * (name == "uniform")]
-    assert_released_answers(name, fit(name), but=changed, **options)
+    # The release left sparse columns uncentred, so that the same X had two answers.
+    released = "ParametricNeBC_dense" if name == "ParametricNeBC_sparse" else name
+    assert_released_answers(released, fit(name), but=changed, **options)
 
 
 @pytest.mark.parametrize("name", format2.CASES)
