@@ -37,9 +37,25 @@ def choose_labels(model, X, truth, trial):
     return rows
 
 
+def skewed(truth, trial):
+    """Return the rows that are left when each class is thinned by a log-normal factor."""
+    rng = np.random.default_rng(trial)
+    factors = rng.lognormal(0, 1, truth.max() + 1)
+    members = (rng.permutation(np.flatnonzero(truth == k)) for k in range(len(factors)))
+    parts = zip(members, factors / factors.max(), strict=True)
+    return np.sort(np.concatenate([rows[: max(int(f * len(rows)), 15)] for rows, f in parts]))
+
+
 def prepare(name, cell, trial):
     X, truth = load(name)
+    if cell == "skewed":
+        if np.bincount(truth).max() > 1.5 * np.bincount(truth).min():
+            return None
+        kept, cell = skewed(truth, trial), "5pc"
+        X, truth = X[kept], truth[kept]
     if cell.endswith("pc") and np.bincount(truth).min() < 1.5 * int(cell[:-2]):
+        return None
+    if cell.endswith("r") and int(cell[:-1]) < 2 * len(set(truth)):
         return None
     law = "chosen" if cell == "chosen" else "per_class" if cell.endswith("pc") else "random"
     with warnings.catch_warnings(action="ignore"):
@@ -65,9 +81,10 @@ def cases(names, cell, trials, cache=None):
 def try_constants(case, constants):
     """Score the offsets. Normal noise stands in for the draws of the labels."""
     _, law, truth, y, walk, check, pull = case
-    offsets = design_offsets(law, pull, y, check, y < -1, DRAWS, 0, constants)
+    seed = int(np.flatnonzero(y >= 0).sum())  # one seed for all cases would not average out
+    offsets = design_offsets(law, pull, y, check, y < -1, DRAWS, seed, constants)
     draws, hidden = OffsetBase(pull.base, offsets).at(np.arange(DRAWS)), y < 0
-    probs, rng = (walk @ draws.mean(axis=0).T)[hidden], np.random.default_rng(0)
+    probs, rng = (walk @ draws.mean(axis=0).T)[hidden], np.random.default_rng(seed)
     size = probs.shape[1]
 
     def with_noise(means, chances):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import ndtri
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -115,7 +116,7 @@ def pooled_base(
     num_draws: int,
     rng: np.random.Generator,
 ) -> PooledBase:
-    """Return draws in antithetic pairs: the second half mirrors the first's deviations and offsets.
+    """Return draws in antithetic pairs, of which one mirrors the other's deviations and offsets.
 
     Args:
         means: the weights' mean under each setting. The pairs are shared evenly among settings.
@@ -141,7 +142,7 @@ def pooled_base(
     sign = 2 * rng.integers(2, size=offsets.shape) - 1
 
     def mirrored(values: np.ndarray, factor: int, dtype: type) -> np.ndarray:
-        return np.concatenate([values, factor * values])[:num_draws].astype(dtype)
+        return in_draw_order(np.stack([values, factor * values]), num_draws).astype(dtype)
 
     deal = Deal(
         mean=mirrored(first + np.arange(num_classes), 1, np.int32),
@@ -151,6 +152,20 @@ def pooled_base(
         offset=mirrored(offsets, -1, np.float32),
     )
     return PooledBase(features, pool.reshape(-1, pool.shape[2]), deal)
+
+
+def normal_quantiles(count: int, rng: np.random.Generator) -> Float[np.ndarray, " count"]:
+    """Return evenly spread standard normal values in a random order."""
+    return ndtri((rng.permutation(count) + 0.5) / count)
+
+
+def in_draw_order(sides: Float[np.ndarray, "2 pairs ..."], num_draws: int) -> np.ndarray:
+    """Shuffle both sides of antithetic pairs into one sequence, the same way at every call.
+
+    In their own order, some chains would mirror others, which raises R-hat for no fault.
+    """
+    order = np.random.default_rng(0).permutation(num_draws)
+    return np.concatenate(sides)[order]
 
 
 def _draw(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg as la
 from jaxtyping import Float, Int
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
@@ -23,7 +23,7 @@ from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.graph_features import class_gap
 from nebc_bayes.bases.graph_gp import FittedGraphGP, graph_program
-from nebc_bayes.bases.pooled import PooledBase, pooled_base
+from nebc_bayes.bases.pooled import PooledBase, normal_quantiles, pooled_base
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows
 from nebc_bayes.bases.weighting import (
     Normal,
@@ -163,14 +163,14 @@ def _draw(
     features = _features(outputs, readings, mixing, deviations)
 
     count = _NUM_SETTINGS if len(directions) else 1
-    shifts = np.array([_quantiles(count, rng) for _ in directions]).reshape(-1, count).T
+    shifts = np.array([normal_quantiles(count, rng) for _ in directions]).reshape(-1, count).T
     means = np.zeros((count, features.shape[1], K), np.float32)
     means[:, :-RANK] = [np.kron(np.append(1, shift)[:, None], np.eye(K)) for shift in shifts]
 
     def deviate(_: int, number: int) -> np.ndarray:
         return np.pad(rng.standard_normal((RANK, number)), [(len(mixing) * K, 0), (0, 0)])
 
-    scales = np.exp(common_sd * _quantiles(pairs, rng))
+    scales = np.exp(common_sd * normal_quantiles(pairs, rng))
     draws = pooled_base(features, means, deviate, scales, np.zeros((pairs, K)), num_draws, rng)
     return draws, mixing
 
@@ -187,11 +187,6 @@ def _split(weights: Normal, limit: int) -> tuple[float, Float[np.ndarray, "J E"]
     reach = la.norm(directions, axis=1, keepdims=True)
     directions *= np.minimum(1, 0.5 * la.norm(w) / np.maximum(reach, 1e-12))
     return min(np.sqrt(common), 0.5), directions
-
-
-def _quantiles(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return evenly spread standard normal values in a random order."""
-    return ndtri((rng.permutation(count) + 0.5) / count)
 
 
 def _features(

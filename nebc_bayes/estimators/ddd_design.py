@@ -79,7 +79,7 @@ def allow_for(
         return Allowance(
             design._replace(offsets="known"), known_offsets(sources, known_shares), labels
         )
-    if picked != "random":  # EM would drift on rows that the labels say nothing about
+    if picked != "random":  # rows that no label reaches say nothing of the shares
         sources = sources.within(~rows.unreached)
     offsets = design_offsets(design.offsets, sources, y, check, audit, num_draws, seed, constants)
     labels = held_out_labels(classes, probs, offsets, picked, constants)

@@ -2,8 +2,8 @@
 
     share_k = (mean p_k on unlabelled rows - on other classes) / (on class k - on other classes)
 
-The last three means come from held-out labels. This is noisier than EM, but EM is biased wherever
-the base is not calibrated, and more labels do not cure that.
+The last three means come from held-out labels. This is noisier than the case-control likelihood,
+but that is biased wherever the base is not calibrated, and more labels do not cure it.
 """
 
 import numpy as np

@@ -40,17 +40,18 @@ def design_offsets(
     seed: int,
     constants: Constants,
 ) -> Float[np.ndarray, "draws K"]:
-    rng, size = np.random.default_rng([seed, 12]), len(sources.copied)
+    rng = np.random.default_rng([seed, 12])
     sources = sources.thinned(num_draws, rng)
     if law not in ("random", "audit"):
-        counts = np.bincount(y[y >= 0], minlength=size)
-        offsets = per_class_offsets(sources, counts, num_draws, rng, constants, law != "per_class")
+        chosen = law != "per_class"
+        offsets = per_class_offsets(sources, y, check, num_draws, rng, constants, chosen)
         if law == "per_class" and check.probs is not None:
             _adjust(offsets, sources, y[check.rows], check.probs, constants.widening, rng)
         return offsets
-    residuals = (y[check.rows, None] == np.arange(size)) - check.probs
-    sampled = residuals[audit[check.rows]] if law == "audit" else residuals
-    return random_offsets(sources, sampled, num_draws, rng, constants)
+    if law == "audit":  # the base learned from labels that are no sample, so its shares get no say
+        constants = constants._replace(base_labels=0)
+    sample = audit & (y >= 0) if law == "audit" else y >= 0
+    return random_offsets(sources, np.where(sample, y, -1), check, num_draws, rng, constants)
 
 
 def _adjust(

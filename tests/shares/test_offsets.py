@@ -10,11 +10,12 @@ from scipy import optimize, stats
 from scipy.special import logsumexp, softmax
 
 from nebc_bayes.bases.draws import LinearBase, OffsetBase, TabulatedBase
+from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.shares.adjusted import adjusted_shares
+from nebc_bayes.shares.case_control import case_control_offset
 from nebc_bayes.shares.design import detect
 from nebc_bayes.shares.matching import matching_offsets
-from nebc_bayes.shares.per_class import em_offset
-from nebc_bayes.shares.random import bootstrap_errors
+from nebc_bayes.shares.random import bootstrap_errors, held_out_residuals
 from nebc_bayes.shares.sources import sources
 from tests.oracles import SIGMA, B, exact_marginals
 
@@ -36,12 +37,36 @@ def test_matching_minimises_the_dual_of_the_divergence():
     assert_allclose(found - found.mean(), best - best.mean(), atol=1e-3)
 
 
-def test_em_run_to_the_end_maximises_the_likelihood_of_the_unlabelled_rows():
-    x = np.random.default_rng(0).normal(np.where(np.arange(400) < 80, 1.0, -1.0))
-    probs = softmax(np.column_stack([x, -x]), axis=1)
-    best = optimize.minimize_scalar(lambda p: -np.log(probs @ [p, 1 - p]).sum(), bounds=(0, 1)).x
-    offset = em_offset(probs, np.ones(400), np.array([5, 5]), steps=200)
-    assert softmax(offset)[0] == pytest.approx(best, abs=1e-4)
+@given(st.integers(0, 99), st.integers(2, 5))
+def test_the_shift_is_the_mode_of_the_case_control_posterior(seed, size):
+    rng, classes = np.random.default_rng(seed), np.repeat(np.arange(size), 4)
+    rows, labels = rng.normal(size=(50, size)), rng.normal(np.eye(size)[classes])
+    weights = rng.dirichlet(np.ones(50))
+
+    def energy(t):
+        shares = weights @ softmax(rows + t, axis=1)
+        own = softmax(labels + t, axis=1)[np.arange(len(classes)), classes]
+        return t @ t / 2 / 0.8**2 - np.log(own / shares[classes]).sum()
+
+    found = case_control_offset(softmax(rows, 1), weights, classes, softmax(labels, 1), 0.8)
+    assert_allclose(found, optimize.minimize(energy, np.zeros(size)).x, atol=0.02)
+
+
+def test_labels_picked_per_class_reveal_the_odds_of_a_rare_class():
+    def estimate(seed):
+        rng, classes = np.random.default_rng(seed), np.repeat([0, 1], 300)
+        rows, labels = (rng.normal(1 - 2 * k) for k in (np.arange(3_000) >= 600, classes))
+        probs, held_out = (softmax(np.column_stack([x, -x]), axis=1) for x in (rows, labels))
+        return -np.diff(case_control_offset(probs, np.ones(3_000), classes, held_out, 5.0))[0]
+
+    found = [estimate(seed) for seed in range(20)]
+    assert abs(np.mean(found) - np.log(600 / 2_400)) < 4 * stats.sem(found) < 0.5
+
+
+def test_a_class_with_one_label_keeps_its_share_of_a_random_sample():
+    y, shares = np.array([0, 0, 0, 1, -1, 2]), np.array([0.6, 0.2, 0.2])
+    check = LabelCheck(np.arange(3), np.full(3, 0.6), None, probs=np.tile(shares, (3, 1)))
+    assert_allclose(held_out_residuals(y, check, shares).mean(axis=0), 0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("ones", "size"), [(3, 20), (900, 6_000)])
