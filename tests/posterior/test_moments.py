@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 import nebc_bayes as nb
 from nebc_bayes.bases.draws import LinearBase, OffsetBase, TabulatedBase, draw_of
 from nebc_bayes.bases.moments import base_moments
-from nebc_bayes.bases.pooled import pooled_base
+from nebc_bayes.bases.pooled import in_draw_order, pooled_base
 from nebc_bayes.posterior.moments import (
     AtomMoments,
     atom_moments,
@@ -117,11 +117,13 @@ def test_pooled_draws_have_the_law_of_independent_ones():
 
     base = pooled_base(features, means, deviations, np.ones(pairs), offsets, 2 * pairs, rng)
     weights = base.weights_of(np.arange(2 * pairs))
-    centres = (weights[:pairs] + weights[pairs:]) / 2
+    places = np.argsort(in_draw_order(np.arange(2 * pairs).reshape(2, pairs), 2 * pairs))
+    one_side, mirror = weights[places.reshape(2, pairs)]
+    centres = (one_side + mirror) / 2
     first = np.isclose(centres, means[0], atol=1e-5).all(axis=(1, 2))
     assert first.sum() == pairs / 2
     np.testing.assert_allclose(centres[~first] - means[1], 0, atol=1e-5)
-    white = np.linalg.solve(roots[0], (weights[:pairs] - centres)[first]).reshape(-1, 6)
+    white = np.linalg.solve(roots[0], (one_side - centres)[first]).reshape(-1, 6)
     assert np.abs(np.cov(white.T) - np.eye(6)).max() < 4.5 * np.sqrt(2 / len(white))
 
     plain, numbers = LinearBase(features, weights), np.array([0, 5, 2 * pairs + 5])
