@@ -8,11 +8,11 @@ from nebc_bayes.answers.support import WalkRule
 class AnswerConstants(NamedTuple):
     # Printed by `python -m benchmarks.novelty`.
     walk: WalkRule = WalkRule(edge_power=0.5, patience=2.0)
-    group_weights: tuple[float, ...] = (-4.54, 1.15, 1.22, 0.09, -1.9, 1.87)
+    group_weights: tuple[float, ...] = (-4.39, 1.16, 1.14, 0.13, -1.89, 1.8)
     # Set by judgement: the log odds of remoteness at which a row's novelty is at least a half. A
     # fitted class shows by its support, but one that the fit never saw has only distance to show.
     fitted_row_margin: float = 4.0
     new_row_margin: float = 2.0
     # Printed by `python -m benchmarks.labelling`.
-    learning_rate: float = 0.27
-    gain_spread: float = 0.152
+    learning_rate: float = 0.25
+    gain_spread: float = 0.199

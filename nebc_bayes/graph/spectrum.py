@@ -45,13 +45,15 @@ def small_components(affinity: sp.csr_array, count: int) -> Int[np.ndarray, " N"
 
 def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spectrum:
     """Return `count` eigenpairs, or all of a smaller graph. Edge directions are ignored."""
-    weights = sp.csr_array(affinity + affinity.T)
-    weights.data /= weights.data.max(initial=0) or 1
-    degree = weights.sum(axis=1)
+    similar = sp.csr_array(affinity + affinity.T)
+    similar.data /= similar.data.max(initial=0) or 1
+    degree = similar.sum(axis=1)
     degree[small_components(affinity, count) >= 0] = 0
     inverse_root = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 1e-30)
-    scaling = sp.diags_array(inverse_root)
-    similar = sp.csr_array(scaling @ weights @ scaling)  # symmetric, with the spectrum of T
+    # D^(-1/2) W D^(-1/2) is symmetric, with the spectrum of T.
+    similar.data *= np.repeat(inverse_root, np.diff(similar.indptr))
+    similar.data *= inverse_root[similar.indices]
+    similar.eliminate_zeros()
     if len(degree) <= max(_DENSE_LIMIT, 2 * count):
         values, vectors = la.eigh(similar.toarray(), driver="evd")
         values, vectors, residual = values[::-1][:count], vectors[:, ::-1][:, :count], 0.0

@@ -80,7 +80,8 @@ def walk_rows(
         visits = origin + followed @ step
         return (1 - gamma) * _largest_per_row(visits, max_atoms, keep=starts)
 
-    parts = thread_map(follow, blocks(len(rows), 65_536 // max_atoms))
+    # Each product clears a workspace as long as the graph, so the blocks must grow with it.
+    parts = thread_map(follow, blocks(len(rows), max(65_536, size // 2) // max_atoms))
     return sp.csr_array(sp.vstack(parts, "csr"))
 
 
