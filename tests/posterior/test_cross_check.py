@@ -9,7 +9,7 @@ from tests.oracles import DRAWS, SIGMA, B, Y
 
 
 def test_tells_the_approximation_from_noise():
-    rough, close = (nb.cross_check(B, SIGMA, Y, alpha, num_samples=DRAWS) for alpha in (0.01, 1e6))
+    rough, close = (nb.cross_check(B, SIGMA, Y, alpha, num_samples=DRAWS) for alpha in (0.1, 1e6))
     assert rough.ok
     assert rough.table["verdict"].tolist()[:3] == ["noise", "noise", "approximation"]
     assert set(close.table["verdict"]) == {"noise"}
