@@ -49,9 +49,8 @@ def design_offsets(
             _adjust(offsets, sources, y[check.rows], check.probs, constants.widening, rng)
         return offsets
     if law == "audit":  # the base learned from labels that are no sample, so its shares get no say
-        constants = constants._replace(base_labels=0)
-    sample = audit & (y >= 0) if law == "audit" else y >= 0
-    return random_offsets(sources, np.where(sample, y, -1), check, num_draws, rng, constants)
+        y, constants = np.where(audit, y, -1), constants._replace(base_labels=0)
+    return random_offsets(sources, y, check, num_draws, rng, constants)
 
 
 def _adjust(
