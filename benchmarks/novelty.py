@@ -20,10 +20,10 @@ import nebc_bayes as nb
 from benchmarks.data import draw_labels, keep_labels, load, load_network, load_pbmc
 from benchmarks.report import PAGE, publish
 from nebc_bayes.answers.constants import AnswerConstants
-from nebc_bayes.answers.groups import NOTABLE
 from nebc_bayes.answers.level_sets import candidates
 from nebc_bayes.answers.novelty import remoteness
 from nebc_bayes.answers.support import WalkRule, label_support
+from nebc_bayes.answers.unlabeled_groups import NOTABLE
 
 HEADLINE = ["digits", "pbmc", "penbased"]
 FURTHER = ["optdigits", "segment", "satimage", "texture", "coil", "vehicle", "wine", "cora"]

@@ -26,7 +26,7 @@ from benchmarks.report import machine, publish
 from benchmarks.tuning import constants_without
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.shares import constants as offset_constants
+from nebc_bayes.calibration import offset_constants
 
 OURS = "DDDClassifier"
 TABLE_PEERS = list(PEERS)[:4]

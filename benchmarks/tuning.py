@@ -3,7 +3,7 @@
     python -m benchmarks.tuning FOLDER [--write] [--set NAME=VALUE ...] [--cache DIR]
 
 FOLDER holds the networks, pbmc.npz and debian.csv. The loss is the base's log loss on unlabelled
-rows. `--write` saves the priors, which `benchmarks.quality` scores and bases/constants.py copies.
+rows. `--write` saves the priors, which `benchmarks.quality` scores and the library copies.
 `--set` tries other values of the remaining constants.
 """
 
@@ -23,8 +23,8 @@ from benchmarks.metrics import scores
 from benchmarks.problems import for_tuning
 from nebc_bayes._reuse import reusing
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.constants import DEFAULT, WeightPrior
 from nebc_bayes.bases.experts.expert import Task
+from nebc_bayes.bases.fitted_constants import DEFAULT, WeightPrior
 from nebc_bayes.bases.protocol import Data
 from nebc_bayes.bases.stack import Stack, situation
 from nebc_bayes.bases.weighting import Situation, Trial, fit_weights, trial_of, weight_prior

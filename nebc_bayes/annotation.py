@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.answers.groups import NOTABLE
-from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.answers.unlabeled_groups import NOTABLE
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 if TYPE_CHECKING:
     from collections.abc import Hashable

@@ -15,17 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.answers.groups import notable_groups
 from nebc_bayes.answers.novelty import support_of
+from nebc_bayes.answers.posterior import Posterior
+from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.graph.layout import layout
-from nebc_bayes.posterior.result import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
-    from nebc_bayes.estimators.ddd import DDDClassifier
-    from nebc_bayes.posterior.cross_check import CrossCheck
+    from nebc_bayes.answers.cross_check import CrossCheck
+    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 __all__ = [
     "plot_alpha_path",

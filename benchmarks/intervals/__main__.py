@@ -17,7 +17,7 @@ from benchmarks.metrics import scores
 from benchmarks.report import PAGE, publish
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.shares import constants
+from nebc_bayes.calibration import offset_constants as constants
 
 QUOTA = 40
 MAIN = {"5pc": 3, "100r": 3, "400r": 3}

@@ -10,11 +10,11 @@ import nebc_bayes as nb
 from benchmarks.data import draw_labels, keep_labels, load
 from benchmarks.intervals.scores import binomial_width, interval_scores
 from benchmarks.metrics import scores
+from nebc_bayes.answers.accuracy import hit_rates
 from nebc_bayes.bases.draws import OffsetBase, TabulatedBase
-from nebc_bayes.posterior.accuracy import hit_rates
-from nebc_bayes.posterior.held_out import held_out_labels
-from nebc_bayes.shares.offsets import design_offsets
-from nebc_bayes.shares.sources import sources
+from nebc_bayes.calibration.held_out_labels import held_out_labels
+from nebc_bayes.calibration.offsets import design_offsets
+from nebc_bayes.calibration.sources import sources
 
 DRAWS = 200
 

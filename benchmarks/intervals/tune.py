@@ -1,4 +1,4 @@
-"""Fit nebc_bayes/shares/constants.py and again with each data set left out.
+"""Fit nebc_bayes/calibration/offset_constants.py and again with each data set left out.
 
     python -m benchmarks.intervals.tune
 
@@ -19,7 +19,7 @@ from scipy.stats import qmc
 
 from benchmarks.data import PRACTICE
 from benchmarks.intervals.cases import cases, try_constants
-from nebc_bayes.shares.constants import CONSTANTS
+from nebc_bayes.calibration.offset_constants import CONSTANTS
 
 LEFT_OUT = Path(__file__).with_name("left_out.json")
 # Cells with their trials, the interval that is judged, and each constant's range.

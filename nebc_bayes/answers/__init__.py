@@ -1,1 +1,1 @@
-"""The record of a fit, and the questions that it answers: one a file."""
+"""The questions that a posterior or a fit answers, one a file."""

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 from scipy.special import ndtri
 
-from nebc_bayes.answers.record import Fit
+from nebc_bayes.inference.fit import Fit
 
 
 def rows_to_audit(fit: Fit, count: int) -> Int[np.ndarray, " count"]:

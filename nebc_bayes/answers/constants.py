@@ -1,4 +1,4 @@
-"""The fitted constants behind the answers. Each `Fit` keeps a copy, which is stored with it."""
+"""The fitted constants behind the answers."""
 
 from typing import NamedTuple
 
@@ -16,3 +16,6 @@ class AnswerConstants(NamedTuple):
     # Printed by `python -m benchmarks.labelling`.
     learning_rate: float = 0.25
     gain_spread: float = 0.199
+
+
+CONSTANTS = AnswerConstants()

@@ -14,10 +14,10 @@ from sklearn.preprocessing import normalize
 from nebc_bayes._numerics import blocks
 from nebc_bayes._types import Matrix
 from nebc_bayes.answers.new_rows import own_atom_and_steps
-from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.affinity import transition_matrix
-from nebc_bayes.posterior.record import spread_evenly
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.sample import spread_evenly
 
 _MAX_STEPS = 100
 _MIN_ERROR = 0.05

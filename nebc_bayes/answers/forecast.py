@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from nebc_bayes.answers.constants import AnswerConstants
-from nebc_bayes.answers.record import Fit
+from nebc_bayes.answers.accuracy import expected_accuracy
+from nebc_bayes.answers.constants import CONSTANTS, AnswerConstants
+from nebc_bayes.inference.fit import Fit
 
 
 class Outlook(NamedTuple):
@@ -30,10 +31,10 @@ class Outlook(NamedTuple):
 
 
 def forecast(fit: Fit, batch: int, level: float) -> pd.Series:
-    now = fit.posterior.expected_accuracy(level)
+    now = expected_accuracy(fit.posterior, level)
     ahead = outlook(fit, batch, 1 - now["mean"])
-    gain = ahead.gain(fit.constants)
-    margin = ndtri((1 + level) / 2) * fit.constants.gain_spread * ahead.noise
+    gain = ahead.gain(CONSTANTS)
+    margin = ndtri((1 + level) / 2) * CONSTANTS.gain_spread * ahead.noise
     bounds = np.clip([gain - margin, gain + margin], -now["mean"], max(1 - now["lower"], gain))
     if batch >= len(fit.posterior.unlabelled):
         bounds = np.array([1 - now["upper"], 1 - now["lower"]])

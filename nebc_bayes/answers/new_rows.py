@@ -10,12 +10,12 @@ import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float
 
-from nebc_bayes.answers.record import Fit
 from nebc_bayes.bases.draws import BaseDraws, with_offsets
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment
-from nebc_bayes.posterior.moments import AtomMoments, empty_atoms
+from nebc_bayes.inference.atom_moments import AtomMoments, empty_atoms
+from nebc_bayes.inference.fit import Fit
 
 
 def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarray, sp.csr_array]:

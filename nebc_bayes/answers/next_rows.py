@@ -5,11 +5,10 @@ import itertools
 import numpy as np
 from jaxtyping import Int
 
-from nebc_bayes.answers import format1_queries
-from nebc_bayes.answers.groups import NOTABLE, unlabeled_groups
-from nebc_bayes.answers.record import Fit
+from nebc_bayes.answers import queries
 from nebc_bayes.answers.text_queries import telling_texts, word_columns
-from nebc_bayes.posterior import queries
+from nebc_bayes.answers.unlabeled_groups import NOTABLE, unlabeled_groups
+from nebc_bayes.inference.fit import Fit
 
 _EXPLORE_EVERY = 5  # picks
 _BY_POSTERIOR_EVERY = 4  # picks among texts, as the answer may lie in the other columns
@@ -22,10 +21,6 @@ def rows_to_label(fit: Fit, count: int) -> Int[np.ndarray, " count"]:
     rows = np.sort(unlabelled[np.unique(points[unlabelled], return_index=True)[1]])
     known = np.isin(points[rows], points[fit.rows.y >= 0])
     fresh, size = rows[~known], min(count, int((~known).sum()))
-    if fit.from_format1 and size and not (unlabeled_groups(fit)["chance"] >= NOTABLE).any():
-        stored = format1_queries.rows_to_label(fit.posterior, count)
-        if len(np.unique(points[stored])) == len(stored):
-            return stored
     fixed = _with_texts(fit, fresh, size, _visits(fit, fresh, size))
     chosen = queries.rows_to_label(fit.posterior, count, fresh, fixed)
     if len(chosen) == count:

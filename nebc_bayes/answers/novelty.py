@@ -9,33 +9,30 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
 
-from nebc_bayes.answers.record import Fit
+from nebc_bayes.answers.constants import CONSTANTS
 from nebc_bayes.answers.support import Support, label_support
 from nebc_bayes.graph.build import Attachment, Graph
+from nebc_bayes.inference.fit import Fit, once_per_fit
 
 _MIN_SPREAD = 0.02  # of log radii; evenly spaced rows have none
 
 
+@once_per_fit
 def support_of(fit: Fit) -> Support:
-    cache, rows = fit.posterior.cache, fit.rows
-    if "support" not in cache:
-        graph, probs, rule = rows.graph, fit.posterior.proba, fit.constants.walk
-        cache["support"] = label_support(graph.affinity, rows.y, probs, rule, graph.ordering)
-    return cache["support"]
+    graph, probs = fit.rows.graph, fit.posterior.proba
+    return label_support(graph.affinity, fit.rows.y, probs, CONSTANTS.walk, graph.ordering)
 
 
+@once_per_fit
 def of_fitted_rows(fit: Fit) -> Float[np.ndarray, " N"]:
-    cache = fit.posterior.cache
-    if "novelty" not in cache:
-        remote = remoteness(fit.rows.graph) - fit.constants.fitted_row_margin
-        cache["novelty"] = expit(np.logaddexp(_log_odds(fit), remote))
-    return cache["novelty"]
+    remote = remoteness(fit.rows.graph) - CONSTANTS.fitted_row_margin
+    return expit(np.logaddexp(_log_odds(fit), remote))
 
 
 def of_new_rows(fit: Fit, attachment: Attachment) -> Float[np.ndarray, " n"]:
     """A new row takes after its neighbours, and a copy of a fitted row is that row."""
     step, copy_of = attachment.transition, attachment.duplicate
-    remote = remoteness(fit.rows.graph, attachment) - fit.constants.new_row_margin
+    remote = remoteness(fit.rows.graph, attachment) - CONSTANTS.new_row_margin
     log_odds = np.logaddexp(step @ _log_odds(fit), remote)
     log_odds[np.diff(step.indptr) == 0] = np.inf
     return np.where(copy_of >= 0, of_fitted_rows(fit)[copy_of], expit(log_odds))

@@ -1,14 +1,15 @@
 """What was fitted, and how far can it be trusted?"""
 
 from nebc_bayes._messages import Message
-from nebc_bayes.answers.groups import group_note
-from nebc_bayes.answers.record import Fit
+from nebc_bayes.answers.posterior import Posterior
+from nebc_bayes.answers.unlabeled_groups import group_note
 from nebc_bayes.bases.held_out import LabelCheck
-from nebc_bayes.shares.design import note
+from nebc_bayes.calibration.design import note
+from nebc_bayes.inference.fit import Fit
 
 
 def summary(fit: Fit) -> Message:
-    posterior, check = fit.posterior, fit.label_check
+    posterior, check = Posterior.of(fit.posterior), fit.label_check
     settings = ", ".join(f"{name} {value:.2g}" for name, value in fit.base.describe().items())
     learned = "from held-out labels and its prior" if len(check.rows) else "from its prior alone"
 

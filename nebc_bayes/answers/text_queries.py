@@ -14,9 +14,9 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import Matrix
+from nebc_bayes.answers.queries import reduce_variance
 from nebc_bayes.bases.axes import sample_of, unit_rows
-from nebc_bayes.bases.experts.coordinates import topics
-from nebc_bayes.posterior.queries import reduce_variance
+from nebc_bayes.bases.experts.projections import topics
 
 _MIN_WORDS = 100
 _RARE = 0.1  # a word is never negative, and is in under this share of the rows

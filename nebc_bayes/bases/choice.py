@@ -8,9 +8,9 @@ from nebc_bayes._checks import check_choice
 from nebc_bayes.bases.classifier import Classifier
 from nebc_bayes.bases.given import Given
 from nebc_bayes.bases.logistic import Logistic
-from nebc_bayes.bases.own import Own
 from nebc_bayes.bases.protocol import Base
 from nebc_bayes.bases.stack import Stack
+from nebc_bayes.bases.user_base import Own
 
 NAMED: dict[str, Callable[[], Base]] = {
     "auto": Stack,

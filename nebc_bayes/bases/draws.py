@@ -69,46 +69,6 @@ class TabulatedBase(NamedTuple):
         return TabulatedBase(self.probs[:, rows])
 
 
-class LinearBase(NamedTuple):
-    """σ = softmax(features @ weights), with draws of the weights."""
-
-    features: Float[np.ndarray, "N D"]
-    weights: Float[np.ndarray, "draws D K"]
-
-    @property
-    def num_draws(self) -> int:
-        return len(self.weights)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.features), self.weights.shape[2]
-
-    def draw(self, number: int | Array) -> Float[Array, "N K"]:
-        import jax
-        import jax.numpy as jnp
-
-        weights = jnp.asarray(self.weights)[number % self.num_draws]
-        # With classes first, the product and the softmax both run along the long axis.
-        logits = jnp.einsum("dk,nd->kn", weights, self.features, precision="highest")
-        # The barrier stops XLA from computing the softmax again inside each of its uses.
-        return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=0).T)
-
-    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        weights = self.weights[numbers % self.num_draws].swapaxes(1, 2)
-        logits = weights.reshape(-1, weights.shape[2]) @ self.features[rows].T
-        logits = logits.reshape(*weights.shape[:2], -1)
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits, out=logits)
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
-
-    def on_rows(self, rows: RowChoice) -> "LinearBase":
-        return self.on(self.features[rows])
-
-    def on(self, features: np.ndarray) -> "LinearBase":
-        return LinearBase(features, self.weights)
-
-
 class OffsetBase(NamedTuple):
     """σ_jk exp(t_k), renormalised: another base with an offset t per class on its logits."""
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nebc_bayes.bases.draws import LinearBase
 from nebc_bayes.bases.experts.graph import graph_spectrum
 from nebc_bayes.bases.graph_features import GraphFeatures, graph_features
+from nebc_bayes.bases.pooled import PooledBase
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
 
 if TYPE_CHECKING:
@@ -19,12 +19,12 @@ _CLUSTER_SCALE, _OTHER_SCALE, _SCALE_SD = 2.5, 0.7, 0.75
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FittedGraphGP(FittedBase):
-    """A base that is linear in the graph features. Models stored in format 1 are of this kind."""
+    """A base that is linear in the graph features."""
 
-    draws: "LinearBase | ProgramBase"
+    draws: "PooledBase | ProgramBase"
     features: GraphFeatures
 
-    def extend(self, new_rows: NewRows) -> "LinearBase | ProgramBase":
+    def extend(self, new_rows: NewRows) -> "PooledBase | ProgramBase":
         return self.draws.on(self.features.of_new_rows(new_rows.attachment))
 
 

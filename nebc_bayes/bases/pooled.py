@@ -177,3 +177,13 @@ def _draw(
     logits = to_logits(scale * (pool[mean] + sign[:, None] * pool[deviation])) + offset[:, None]
     # The barrier stops XLA from computing the softmax again inside each of its uses.
     return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=0).T)
+
+
+def linear_base(
+    features: Float[np.ndarray, "N D"], weights: Float[np.ndarray, "draws D K"]
+) -> PooledBase:
+    """Return σ = softmax(features @ weights), for draws of the weights that share nothing."""
+    count, width, size = weights.shape
+    own, zeros = np.arange(count * size).reshape(count, size), np.zeros((count, size), np.int8)
+    deal = Deal(own, own, zeros, np.ones(count, np.float32), zeros.astype(np.float32))
+    return PooledBase(features, weights.swapaxes(1, 2).reshape(-1, width), deal)

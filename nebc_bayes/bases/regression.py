@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import blocks, thread_map
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.evidence import fit_variances
+from nebc_bayes.bases.marginal_likelihood import fit_variances
 
 Features = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, D)
 

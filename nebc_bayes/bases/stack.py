@@ -17,10 +17,10 @@ from scipy.special import softmax
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
-from nebc_bayes.bases.constants import DEFAULT, Constants
 from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
 from nebc_bayes.bases.experts.panel import further_experts
+from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
 from nebc_bayes.bases.graph_features import class_gap
 from nebc_bayes.bases.graph_gp import FittedGraphGP, graph_program
 from nebc_bayes.bases.pooled import PooledBase, normal_quantiles, pooled_base

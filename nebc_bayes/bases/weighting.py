@@ -9,9 +9,9 @@ from jaxtyping import Float, Int
 from scipy.optimize import nnls
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.constants import WeightPrior
 from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.expert import Expert
+from nebc_bayes.bases.fitted_constants import WeightPrior
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY, checkable_labels
 
 _MAX_SCORES = 200_000  # labels × classes, which is more than a few weights need

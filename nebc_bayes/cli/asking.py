@@ -14,7 +14,7 @@ from nebc_bayes.cli.writing import write_table
 from nebc_bayes.tables.spelling import TEXT
 
 if TYPE_CHECKING:
-    from nebc_bayes.estimators.ddd import DDDClassifier
+    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:

@@ -22,7 +22,7 @@ from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.encoding import vector_columns
 
 if TYPE_CHECKING:
-    from nebc_bayes.estimators.ddd import DDDClassifier
+    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _SMALL_FILE = 10**6  # bytes; nobody labels more by hand, and a large output is slow to read
 
@@ -79,7 +79,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
 def predict(args: Namespace, warned: list[str]) -> None:
     _check_outputs(args, [args.table, args.model], ["out"])
 
-    from nebc_bayes.estimators.ddd import DDDClassifier
+    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
     from nebc_bayes.storage.file import read_model
 
     model, stored = read_model(args.model)
@@ -135,7 +135,7 @@ def _label_design(data: intake.Intake) -> str:
 
 
 def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
-    from nebc_bayes.estimators.ddd import DDDClassifier
+    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
     shares = args.class_proportions
     return DDDClassifier(

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 import pandas as pd
 
-from nebc_bayes.answers.groups import notable_groups
+from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
-from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _MAX_CLASSES = 20
 _MAX_GROUPS = 3

@@ -14,10 +14,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nebc_bayes.answers.groups import notable_groups
+from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
-from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.plots import plot_class_counts, plot_groups
 
 _NUM_ROWS = 10

@@ -17,7 +17,6 @@ from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
-from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.features import (
@@ -31,6 +30,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_we
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import check_graph_kind
+from nebc_bayes.inference.rows import Rows
 from nebc_bayes.streaming.frames import Answer, is_lazy, lazy_answers
 
 

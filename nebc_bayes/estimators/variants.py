@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from nebc_bayes._types import Matrix
 from nebc_bayes.answers.explanations import Columns
-from nebc_bayes.answers.rows import Rows
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import apply_length_scales
 from nebc_bayes.graph.build import Geometry
+from nebc_bayes.inference.rows import Rows
 
 
 def fitted_columns(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.answers.rows import Rows
+from nebc_bayes.inference.rows import Rows
 
 
 def warn_of_weak_evidence(rows: Rows, probs: np.ndarray, known_shares: bool, remedy: str) -> None:

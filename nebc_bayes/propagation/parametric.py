@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from nebc_bayes._checks import check_count, check_walk
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.walk import WalkOperator
-from nebc_bayes.propagation import logistic
+from nebc_bayes.propagation import logistic_fit
 from nebc_bayes.propagation.inputs import check_positive, label_weights, read_one_hot, read_points
 
 _MAX_STORED_ENTRIES = 20_000_000  # of B's labelled rows; beyond it B is applied at every step
@@ -95,7 +95,7 @@ def _run_em(
     max_iter: int,
     tol: float,
 ) -> ParametricFit:
-    log_probs = logistic.log_probabilities(X, theta)
+    log_probs = logistic_fit.log_probabilities(X, theta)
     objective = []
     while True:
         probs = np.exp(log_probs)
@@ -103,12 +103,12 @@ def _run_em(
         objective.append(np.vdot(labels, np.log(g)) - ridge * np.vdot(theta, theta) / 2)
         # Q needs ψ_ij only summed over the labels i of each class, so ψ itself is never formed.
         counts = probs * walk.backward(labels / g)
-        slope = logistic.gradient(X, counts, theta, probs, ridge)  # also that of the objective
+        slope = logistic_fit.gradient(X, counts, theta, probs, ridge)  # also that of the objective
         converged = bool(np.abs(slope).max() <= tol * len(labels))
         if converged or len(objective) == max_iter:
             break
-        direction = logistic.newton_direction(X, counts, probs, slope, ridge)
-        moved = logistic.backtrack(X, counts, theta, log_probs, direction, ridge)
+        direction = logistic_fit.newton_direction(X, counts, probs, slope, ridge)
+        moved = logistic_fit.backtrack(X, counts, theta, log_probs, direction, ridge)
         if moved is None:
             break
         theta, log_probs = moved

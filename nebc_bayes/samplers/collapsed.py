@@ -17,9 +17,9 @@ from jaxtyping import Array, Float, Int
 from nebc_bayes._numerics import next_power_of_two
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
+from nebc_bayes.samplers.categorical import RowTable, draw_entries, row_table, take
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.labels import compact, draw_from_urns, rank_in_group
-from nebc_bayes.samplers.tables import RowTable, draw_entries, row_table, take
+from nebc_bayes.samplers.missing_labels import compact, draw_from_urns, rank_in_group
 
 SWEEPS_PER_BASE_DRAW = 3
 _MAX_EXCHANGES = 16

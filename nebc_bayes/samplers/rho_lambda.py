@@ -18,9 +18,7 @@ from nebc_bayes._numerics import aligned_zeros, blocks, thread_map
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.conditionals import Conditionals, factor_conditionals
 from nebc_bayes.graph.ordering import Ordering, local_ordering
-from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.labels import compact
-from nebc_bayes.samplers.tables import (
+from nebc_bayes.samplers.categorical import (
     RowTable,
     cumulative_shares,
     draw_entries,
@@ -32,6 +30,8 @@ from nebc_bayes.samplers.tables import (
     search,
     take,
 )
+from nebc_bayes.samplers.driver import Record, Sampler
+from nebc_bayes.samplers.missing_labels import compact
 
 
 class Data(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+UNSET = -1  # as `num_warmup`, it leaves the choice to the sampler
+
 
 class Schedule(NamedTuple):
     num_samples: int
@@ -13,3 +15,7 @@ class Schedule(NamedTuple):
     @property
     def num_draws(self) -> int:
         return self.num_samples * self.num_chains
+
+    def warmed(self, default: int) -> "Schedule":
+        """Return the schedule with this warm-up, unless the user chose one."""
+        return self._replace(num_warmup=default) if self.num_warmup == UNSET else self

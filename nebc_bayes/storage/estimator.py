@@ -1,20 +1,22 @@
 """What is stored of each estimator. The entries' names are the format's, and never change."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import xarray as xr
 from sklearn.base import BaseEstimator
 
-from nebc_bayes.estimators.ddd import DDDClassifier
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.estimators.harmonic import HarmonicClassifier
+from nebc_bayes.estimators.harmonic_classifier import HarmonicClassifier
 from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
-from nebc_bayes.estimators.parametric import ParametricNeBC
+from nebc_bayes.estimators.parametric_nebc import ParametricNeBC
 from nebc_bayes.graph.sparse_walk import walk_of
-from nebc_bayes.storage.record import Record
+from nebc_bayes.inference.sample import Memo
+from nebc_bayes.storage.entries import Entries
 
 _SOLVER = ("converged", "n_iter")
 # An entry is its attribute, less the final underscore.
@@ -28,47 +30,49 @@ _ATTRIBUTES: dict[type, tuple[str, ...]] = {
 ESTIMATORS = {kind.__name__: kind for kind in _ATTRIBUTES}
 
 
-def write(model: BaseEstimator, record: Record) -> None:
+def write(model: BaseEstimator, entries: Entries) -> None:
     for name, value in model.get_params(deep=False).items():
-        record[f"param_{name}"] = value
+        entries[f"param_{name}"] = value
     for name in _ATTRIBUTES[type(model)]:
-        record[name] = getattr(model, f"{name}_")
-    record["num_features"] = model.n_features_in_
-    record["feature_names"] = getattr(model, "feature_names_in_", None)
+        entries[name] = getattr(model, f"{name}_")
+    entries["num_features"] = model.n_features_in_
+    entries["feature_names"] = getattr(model, "feature_names_in_", None)
     if isinstance(model, GraphClassifier):
-        record["classes"], record["labels"] = model.classes_, model.rows_.y
-        record["proba"], record["rows"] = model.label_distributions_, model.rows_
+        entries["classes"], entries["labels"] = model.classes_, model.rows_.y
+        entries["proba"], entries["rows"] = model.label_distributions_, model.rows_
     if isinstance(model, DDDClassifier):
-        posterior = model.posterior_
+        posterior = model.record_.posterior
         # New rows are predicted from these draws. Those of the labels are in ArviZ's group.
-        z = posterior.label_atoms() if posterior.by_moments else posterior.exact()
-        cache = {"label_atoms" if posterior.by_moments else "exact": z}
+        if posterior.by_moments:
+            memo = Memo(label_atoms=posterior.label_atoms())
+        else:
+            memo = Memo(exact=posterior.exact())
         problem = posterior.problem._replace(ordering=None)
         if model.record_.atoms_kept is not None:
             problem = problem._replace(walk=sp.csr_array((1, 1)), dropped_mass=np.zeros(0))
-        record["fit"] = replace(
-            model.record_, posterior=replace(posterior, cache=cache, problem=problem)
+        entries["fit"] = replace(
+            model.record_, posterior=replace(posterior, memo=memo, problem=problem)
         )
 
 
-def read(kind: str, record: Record, tree: xr.DataTree) -> BaseEstimator:
+def read(kind: str, entries: dict[str, Any], tree: xr.DataTree) -> BaseEstimator:
     model = ESTIMATORS[kind]()
     # A parameter that came after the file keeps its default.
     model.set_params(
-        **{n: record[f"param_{n}"] for n in model.get_params() if f"param_{n}" in record}
+        **{n: entries[f"param_{n}"] for n in model.get_params() if f"param_{n}" in entries}
     )
     for name in _ATTRIBUTES[type(model)]:
-        setattr(model, f"{name}_", record[name])
-    model.n_features_in_ = record["num_features"]
-    if record["feature_names"] is not None:
-        model.feature_names_in_ = record["feature_names"]
+        setattr(model, f"{name}_", entries[name])
+    model.n_features_in_ = entries["num_features"]
+    if entries["feature_names"] is not None:
+        model.feature_names_in_ = entries["feature_names"]
     if isinstance(model, GraphClassifier):
-        model.keep_answers(record["rows"], record["proba"])
+        model.keep_answers(entries["rows"], entries["proba"])
     if isinstance(model, DDDClassifier):
-        fit, y, missing = record["fit"], model.rows_.y, tree["posterior"]["y_missing"].to_numpy()
+        fit, y, missing = entries["fit"], model.rows_.y, tree["posterior"]["y_missing"].to_numpy()
         labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
         labels[:, :, y < 0] = missing
-        fit.posterior.cache["labels"] = labels
+        fit.posterior.memo.labels = labels
         problem = fit.posterior.problem
         if fit.atoms_kept is not None:
             walk, dropped = walk_of(model.rows_.graph, fit.gamma, fit.atoms_kept)

@@ -14,14 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._files import replacing
 from nebc_bayes._version import __version__
-from nebc_bayes.estimators.ddd import DDDClassifier
-from nebc_bayes.posterior.export import to_datatree
-from nebc_bayes.storage import estimator, format1
-from nebc_bayes.storage.record import Record
+from nebc_bayes.answers.arviz_export import to_datatree
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+from nebc_bayes.storage import estimator
+from nebc_bayes.storage.entries import Entries
+from nebc_bayes.storage.migrations import format1, format2
 from nebc_bayes.tables.encoder import TableEncoder
 from nebc_bayes.tables.rules import restore
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SMALL_ARRAY = 4096  # bytes; compressing one costs more in tables than it saves
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"nebc-bayes sha256 "
@@ -69,12 +70,12 @@ def write_model(
             f"best_estimator_. For anything else use joblib.dump."
         )
     check_is_fitted(model)
-    record, tree = Record(), xr.DataTree()
-    estimator.write(model, record)
+    entries, tree = Entries(), xr.DataTree()
+    estimator.write(model, entries)
     if isinstance(model, DDDClassifier):
         tree = to_datatree(model.posterior_)
-    record["column_rules"], record["is_pipeline"] = column_rules, is_pipeline
-    tree["model"] = record.to_dataset()
+    entries["column_rules"], entries["is_pipeline"] = column_rules, is_pipeline
+    tree["model"] = entries.to_dataset()
     tree.attrs = {
         "format": "nebc-bayes",
         "format_version": FORMAT_VERSION,
@@ -118,16 +119,24 @@ def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, bool]:
                 f"{FORMAT_VERSION}. Upgrade nebc-bayes."
             )
         try:
-            record = Record.from_dataset(tree["model"].to_dataset())
-            if tree.attrs["format_version"] == 1:
-                format1.migrate(record, tree)
-            model = estimator.read(tree.attrs["estimator"], record, tree)
-            return model, record["column_rules"], "is_pipeline" in record and record["is_pipeline"]
-        except (KeyError, ImportError, AttributeError) as error:
+            entries = _entries(tree)
+            model = estimator.read(tree.attrs["estimator"], entries, tree)
+            return model, entries["column_rules"], entries["is_pipeline"]
+        except (KeyError, TypeError) as error:
             raise ValueError(
                 f"{path} lacks {error} or uses it in a way that this version does not know. It "
                 f"is from nebc-bayes {tree.attrs['library_version']}: load it with that version."
             ) from error
+
+
+def _entries(tree: xr.DataTree) -> dict[str, Any]:
+    """Return the entries as today's format has them."""
+    stored = Entries.from_dataset(tree["model"].to_dataset())
+    if tree.attrs["format_version"] == 1:
+        return format1.migrate(stored, tree)
+    if tree.attrs["format_version"] == 2:
+        return format2.migrate(stored)
+    return stored.decoded({})
 
 
 def _check_seal(path: Path) -> None:

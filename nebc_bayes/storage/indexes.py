@@ -131,7 +131,6 @@ BUILDERS: dict[str, Callable[..., object]] = {
     "path": Path,
     "index": _index,
     "range_index": lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
-    "multi_index": lambda *levels: pd.MultiIndex.from_arrays(levels),  # of format 1
     "levels": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
     "categories": lambda codes, kinds, ordered, name: pd.CategoricalIndex(
         pd.Categorical.from_codes(codes, kinds, ordered), name=name

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import nebc_bayes as nb
+from nebc_bayes.answers.queries import Margins, choose_queries, margins
 from nebc_bayes.answers.text_queries import word_columns
-from nebc_bayes.posterior.queries import Margins, choose_queries, margins
 from tests.answers.blobs import TRUTH, X, fitted, labels
 
 

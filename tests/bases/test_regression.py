@@ -4,8 +4,8 @@ import scipy.sparse as sp
 from scipy import optimize, stats
 
 from nebc_bayes.bases import regression
-from nebc_bayes.bases.evidence import fit_variances
 from nebc_bayes.bases.held_out import own_label_probability
+from nebc_bayes.bases.marginal_likelihood import fit_variances
 from nebc_bayes.bases.regression import Design, block_profiles, regress
 from tests.oracles import B, exact_marginals
 

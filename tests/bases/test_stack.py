@@ -16,10 +16,10 @@ from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
 
 import nebc_bayes as nb
-from nebc_bayes.bases.constants import DEFAULT
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.experts import relevance
 from nebc_bayes.bases.experts.expert import Task
+from nebc_bayes.bases.fitted_constants import DEFAULT
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.weighting import Normal, Trial, fit_weights

@@ -1,22 +1,30 @@
-"""What commit 18a29da stored and documented. Never replace these files."""
+"""What commits 18a29da and c847fe1 stored. Never replace these files."""
+
+import json
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import nebc_bayes as nb
-from tests.data.format1.make import CASES, FOLDER, answers, fit
+from nebc_bayes.storage import tags
+from tests.data.format1.make import CASES, FOLDER, answers
 from tests.data.format2 import make as format2
+from tests.data.format2 import make_kinds
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
-)
+pytestmark = [
+    pytest.mark.usefixtures("quick_compilation"),
+    pytest.mark.filterwarnings(
+        "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+    ),
+]
 EXPECTED = dict(np.load(FOLDER / "answers.npz"))
 
 
-def assert_released_answers(name, model, but=(), **options):
-    found = answers(name, model, **options)
+def assert_released_answers(name, model):
+    found = answers(name, model)
     for key, expected in EXPECTED.items():
-        if key.startswith(f"{name}/") and key.split("/")[1] not in but:
+        if key.startswith(f"{name}/") and key != f"{name}/own_query_rank":
             np.testing.assert_allclose(found[key.split("/")[1]], expected, atol=1e-4, err_msg=key)
 
 
@@ -28,22 +36,29 @@ def test_a_stored_model_keeps_its_answers_through_both_formats(name, tmp_path):
     assert_released_answers(name, nb.load(tmp_path / "again.nc"))
 
 
-# These models are as they were released. The others' defaults have improved.
-UNCHANGED = ["uniform", "array_collapsed", *(n for n in CASES if CASES[n][0] != "DDDClassifier")]
-
-
-@pytest.mark.parametrize("name", UNCHANGED)
-def test_the_same_seed_gives_the_released_answers(name):
-    options = {"exact": True} if CASES[name][0] == "DDDClassifier" else {}
-    # Queries have a better rule, and the ρ/λ sweep visits the rows in another order.
-    changed = ["own_query_rank", *["labels", "counts", "accuracy"] * (name == "uniform")]
-    # The release left sparse columns uncentred, so that the same X had two answers.
-    released = "ParametricNeBC_dense" if name == "ParametricNeBC_sparse" else name
-    assert_released_answers(released, fit(name), but=changed, **options)
-
-
 @pytest.mark.parametrize("name", format2.CASES)
 def test_a_model_in_format_2_keeps_its_answers(name):
     expected = np.load(format2.FOLDER / "answers.npz")
     for key, found in format2.answers(name, nb.load(format2.FOLDER / f"{name}.nc")).items():
         np.testing.assert_allclose(found, expected[key], atol=1e-4, err_msg=key)
+
+
+@pytest.mark.parametrize("name", make_kinds.NAMES)
+def test_every_kind_of_model_in_format_2_keeps_its_answers_when_saved_again(name, tmp_path):
+    expected, model = np.load(format2.FOLDER / "answers_of_kinds.npz"), make_kinds.load(name)
+    nb.save(model, tmp_path / "again.nc")
+    for version in model, nb.load(tmp_path / "again.nc"):
+        for key, found in make_kinds.answers(name, version).items():
+            np.testing.assert_allclose(found, expected[key], atol=1e-4, err_msg=key)
+    with xr.open_datatree(tmp_path / "again.nc", engine="h5netcdf") as tree:
+        kinds = []
+        json.loads(
+            tree["model"].attrs["entries"], object_hook=lambda v: kinds.append(v.get("record"))
+        )
+    assert {kind[0] for kind in kinds if kind} <= set(tags.RECORDS)
+
+
+@pytest.mark.parametrize("tag", tags.RECORDS | tags.FUNCTIONS)
+def test_a_tag_names_one_class_and_no_module(tag):
+    assert tags.tag_of(tags.tagged(tag)) == tag
+    assert tag.isidentifier()

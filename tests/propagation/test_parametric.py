@@ -9,7 +9,8 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from nebc_bayes import walk_operator
-from nebc_bayes.propagation import logistic, parametric, parametric_em
+from nebc_bayes.propagation import logistic_fit as logistic
+from nebc_bayes.propagation import parametric, parametric_em
 from tests.propagation.graphs import connected_graph, first_labels, quick, row_normalized
 
 RNG = np.random.default_rng(0)

@@ -12,9 +12,9 @@ from scipy import stats
 
 import nebc_bayes as nb
 from nebc_bayes.ddd.urn import urn_probability
+from nebc_bayes.ppl.alternation import Latent
+from nebc_bayes.ppl.urns import assign
 from nebc_bayes.samplers import collapsed
-from nebc_bayes.samplers.alternation import Latent
-from nebc_bayes.samplers.urns import assign
 from tests.oracles import SIGMA, B, indicators
 
 ALPHA = 0.5

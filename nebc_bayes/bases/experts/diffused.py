@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from jaxtyping import Float
 
 from nebc_bayes._reuse import reusable
-from nebc_bayes.bases.experts.coordinates import Coordinates
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.experts.linear import Plane
-from nebc_bayes.bases.experts.neighbors import fit_averaged
+from nebc_bayes.bases.experts.neighbor_mean import fit_averaged
+from nebc_bayes.bases.experts.projections import Coordinates
 from nebc_bayes.bases.protocol import NewRows
 
 _NUM_STEPS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix
-from nebc_bayes.bases.constants import Constants
+from nebc_bayes.bases.fitted_constants import Constants
 from nebc_bayes.bases.protocol import Data, HeldOut, NewRows
 from nebc_bayes.bases.regression import Design, Regression, regress
 

@@ -7,8 +7,8 @@ import scipy.linalg as la
 from jaxtyping import Float
 
 from nebc_bayes._types import Matrix
-from nebc_bayes.bases.experts.coordinates import Coordinates
 from nebc_bayes.bases.experts.expert import Expert, Task
+from nebc_bayes.bases.experts.projections import Coordinates
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.regression import Design, Features, Regression, kept, with_constant
 

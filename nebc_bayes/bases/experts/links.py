@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float
 
-from nebc_bayes.bases.experts.coordinates import topics
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.experts.linear import Plane, features_of, fit_plane
+from nebc_bayes.bases.experts.projections import topics
 from nebc_bayes.bases.protocol import NewRows
 
 _NUM_TOPICS = 64

@@ -4,19 +4,19 @@ import numpy as np
 
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts import outside
-from nebc_bayes.bases.experts.coordinates import (
+from nebc_bayes.bases.experts.degree import degree_expert
+from nebc_bayes.bases.experts.diffused import diffused_expert
+from nebc_bayes.bases.experts.expert import Expert, Task
+from nebc_bayes.bases.experts.linear import features_of, linear_expert
+from nebc_bayes.bases.experts.links import links_expert
+from nebc_bayes.bases.experts.neighbor_mean import neighbors_expert
+from nebc_bayes.bases.experts.projections import (
     Coordinates,
     components,
     looks_like_words,
     rank_for,
     topics,
 )
-from nebc_bayes.bases.experts.degree import degree_expert
-from nebc_bayes.bases.experts.diffused import diffused_expert
-from nebc_bayes.bases.experts.expert import Expert, Task
-from nebc_bayes.bases.experts.linear import features_of, linear_expert
-from nebc_bayes.bases.experts.links import links_expert
-from nebc_bayes.bases.experts.neighbors import neighbors_expert
 from nebc_bayes.bases.experts.relevance import relevance_expert
 from nebc_bayes.graph.affinity import normalize_rows
 

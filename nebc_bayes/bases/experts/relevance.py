@@ -19,8 +19,8 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import dense_if_narrow, sample_of
-from nebc_bayes.bases.evidence import energy, invert
 from nebc_bayes.bases.experts.expert import Expert, Task
+from nebc_bayes.bases.marginal_likelihood import energy, invert
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.regression import Design, block_profiles, centered, kept, with_constant
 

@@ -1,0 +1,106 @@
+"""A posterior as an `xarray.DataTree`. The differences between ArviZ 0.x and 1.x end here."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.answers.class_counts import class_counts
+from nebc_bayes.answers.predictive import prior_atoms, replicate_labels
+from nebc_bayes.inference.likelihood import (
+    pointwise_log_likelihood,
+    require_unfitted_base,
+    without_ties,
+)
+from nebc_bayes.inference.sample import Sample
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_SAMPLE = ("chain", "draw")
+
+
+def to_datatree(
+    posterior: Sample,
+    probabilities: bool = False,
+    log_likelihood: bool = False,
+    predictive: bool = False,
+) -> xr.DataTree:
+    """Return the groups `posterior`, `observed_data`, and whichever others have content."""
+    import xarray as xr
+
+    y, classes = posterior.problem.y, posterior.problem.classes
+    chains, draws, _ = posterior.labels.shape
+    repeats, (walk, listed) = posterior.problem.repeats, posterior.problem.by_label()
+    labelled = np.flatnonzero(y >= 0)
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(draws),
+        "class": classes.astype(str) if classes.dtype.kind not in "iuf" else classes,
+        "row": np.arange(len(y)),
+        "unlabelled_row": np.flatnonzero(y < 0),
+        "labelled_row": labelled if repeats is None else np.append(labelled, repeats.rows),
+    }
+
+    def group(**variables: tuple[tuple[str, ...], np.ndarray]) -> xr.Dataset:
+        used = {dim for dims, _ in variables.values() for dim in dims}
+        return xr.Dataset(variables, {dim: c for dim, c in coords.items() if dim in used})
+
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        "class_counts": ((*_SAMPLE, "class"), class_counts(posterior).reshape(chains, draws, -1)),
+        "y_missing": ((*_SAMPLE, "unlabelled_row"), posterior.labels[:, :, y < 0]),
+    }
+    if np.ndim(posterior.alpha):
+        variables["alpha"] = _SAMPLE, posterior.alpha
+    for name, values in posterior.parameters.items():
+        dims = tuple(f"{name}_dim_{i}" for i in range(values.ndim - 2))
+        variables[name] = (*_SAMPLE, *dims), values
+    if probabilities:
+        shape = posterior.proba.shape
+        require_memory(
+            4.0 * chains * draws * posterior.proba.size,
+            "Every draw of g",
+            "Use probability_draws(rows) for some rows.",
+        )
+        stream = posterior.atoms(chains * draws).of_rows(posterior.problem.walk)
+        g = np.fromiter(stream, (np.float32, shape)).reshape(chains, draws, *shape)
+        variables["g"] = (*_SAMPLE, "row", "class"), g
+
+    groups = {
+        "posterior": group(**variables),
+        "observed_data": group(y=(("labelled_row",), listed[listed >= 0])),
+    }
+    groups["posterior"].attrs = {
+        "inference_library": "nebc_bayes",
+        "sampler": posterior.sampler,
+        "approximations": " ".join(posterior.approximations) or "none",
+    }
+    if posterior.stats:
+        stats = {"lp" if k == "log_joint" else k: (_SAMPLE, v) for k, v in posterior.stats.items()}
+        groups["sample_stats"] = group(**stats)
+    if log_likelihood:
+        if posterior.sampler == "rho_lambda":
+            raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
+        require_unfitted_base(posterior.problem.base, posterior.base_saw_labels, posterior.sampler)
+        values = pointwise_log_likelihood(walk, listed, posterior.atoms(chains * draws))
+        values = without_ties(values, posterior.seed).reshape(chains, draws, -1)
+        groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
+    if predictive:
+        sources = {"posterior_predictive": posterior.atoms(chains * draws)}
+        if not posterior.base_saw_labels and posterior.problem.base.num_draws == 1:
+            sources["prior_predictive"] = prior_atoms(sources["posterior_predictive"], False)
+        for name, atoms in sources.items():
+            labels = replicate_labels(posterior.problem, atoms).reshape(chains, draws, -1)
+            groups[name] = group(y=((*_SAMPLE, "labelled_row"), labels))
+    return xr.DataTree.from_dict(groups)
+
+
+def for_arviz(tree: xr.DataTree) -> Any:
+    if version("arviz").startswith("0."):
+        import arviz
+
+        return arviz.InferenceData.from_datatree(tree)
+    return tree

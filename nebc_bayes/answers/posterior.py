@@ -1,0 +1,199 @@
+"""The `Posterior` that users get: a sampler's record, with a method for each question."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from nebc_bayes._checks import check_count, check_level
+from nebc_bayes._messages import Message
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.answers import (
+    accuracy,
+    arviz_export,
+    class_counts,
+    class_shares,
+    prediction_sets,
+    queries,
+)
+from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_labels
+from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
+from nebc_bayes.inference.sample import Sample
+
+RowsLike = int | Sequence[int] | np.ndarray | slice | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Sample):
+    """The posterior of the missing labels. `sample_posterior` and `DDDClassifier` make one.
+
+    Attributes:
+        sampler: the sampler that ran.
+        alpha: α, or its (chains, draws) if it was learned.
+        proba: (N, K) P(y_n = k | y_L), Rao-Blackwellised. A labelled row is its labels' shares.
+        proba_mcse: (N, K) the Monte Carlo standard error of `proba`.
+        labels: (chains, draws, N) joint draws of all labels, as class numbers.
+        parameters: draws of the base's parameters, if they were sampled jointly.
+    """
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        """Put the questions on a sampler's record. The two share whatever either computes."""
+        return cls(**vars(sample))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class names, in the order of `proba`'s columns."""
+        return self.problem.classes
+
+    @property
+    def dropped_mass(self) -> Float[np.ndarray, " N"]:
+        """The mass that each row of B lost to truncation. All zero if B is whole."""
+        return self.problem.dropped_mass
+
+    def class_counts(self) -> Int[np.ndarray, "draws K"]:
+        """Return, for each draw of all chains, how many unlabelled rows are in each class."""
+        return class_counts.class_counts(self)
+
+    def class_count_intervals(self, level: float = 0.9) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` number of unlabelled rows in each class."""
+        return class_counts.count_intervals(self, check_level(level))
+
+    def class_shares(
+        self, level: float = 0.9, *, by: ArrayLike | None = None, versus: Hashable | None = None
+    ) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` share of each class among all rows, labelled too.
+
+        Args:
+            by: each fitted row's group, such as its batch, to get the shares within each group.
+            versus: one of the groups, to get the others' shares less its own, and the chance
+                `p_greater` that a class is more common in them.
+        """
+        if by is None and versus is None:
+            return class_shares.class_shares(self, check_level(level))
+        return class_shares.shares_by_group(
+            self, () if by is None else by, versus, check_level(level)
+        )
+
+    def expected_accuracy(self, level: float = 0.9) -> pd.Series:
+        """Return the `mean`, `lower` and `upper` share of unlabelled rows predicted rightly."""
+        return accuracy.expected_accuracy(self, check_level(level))
+
+    def prediction_sets(
+        self,
+        level: float = 0.9,
+        *,
+        per_class: bool = False,
+        calibrated: bool = False,
+        proba: ArrayLike | None = None,
+    ) -> Bool[np.ndarray, "N K"]:
+        """Return each row's smallest set of classes that has probability `level`.
+
+        Args:
+            per_class: cover that share of each class's rows instead, a rare class's too.
+            calibrated: cover that share of all rows instead, which smaller sets can. It needs
+                held-out labels that were picked at random or per class.
+            proba: new rows' probabilities from `predict_proba`, in place of the fitted rows'.
+        """
+        probs, level = self.proba if proba is None else np.asarray(proba, float), check_level(level)
+        if probs.shape[1:] != self.classes.shape:
+            raise ValueError(f"proba must have a column for each class; got shape {probs.shape}.")
+        if per_class or calibrated:
+            return prediction_sets.calibrated_sets(self, probs, level, per_class)
+        return prediction_sets.prediction_sets(probs, level)
+
+    def probability_draws(self, rows: RowsLike = None) -> Float[np.ndarray, "draws R K"]:
+        """Return up to 1,000 draws of the class probabilities g, for all rows or the given ones."""
+        walk, atoms = self.problem.walk[self._row_numbers(rows)], self.atoms()
+        shape = len(atoms.numbers), walk.shape[0], len(self.classes)
+        require_memory(4 * np.prod(shape, dtype=float), "These draws", "Pass fewer rows.")
+        return np.fromiter(atoms.of_rows(walk), (np.float32, shape[1:]), shape[0])
+
+    def credible_intervals(
+        self, level: float = 0.9, rows: RowsLike = None
+    ) -> Float[np.ndarray, "R K 2"]:
+        """Return equal-tailed intervals for the class probabilities g_nk.
+
+        For a labelled row, g is the law of a second label at the same point.
+        """
+        check_level(level)
+        chosen = self._row_numbers(rows)
+
+        def intervals(block: slice) -> np.ndarray:
+            return equal_tails(self.probability_draws(chosen[block]), level).astype(float)
+
+        return in_row_blocks(len(chosen), len(self.atoms().z) * len(self.classes), intervals)
+
+    def uncertainty(self, level: float = 0.9, *, exact: bool | None = None) -> pd.DataFrame:
+        """Return, for each row, what the posterior of g says.
+
+        `lower` and `upper` bound the probability of the predicted class. The entropy of E[g], in
+        nats, is split into `entropy_evidence`, which more labels could remove, and
+        `entropy_overlap`, which would remain. `exact` is that of `DDDClassifier.results`.
+        """
+        answers = self.row_uncertainty(self.proba.argmax(axis=1), check_level(level), exact)
+        return pd.DataFrame(answers._asdict())
+
+    def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
+        """Return positions of unlabelled rows, best first, whose labels would teach the most.
+
+        Rows that would teach the same thing are not chosen together. Above 3,000 unlabelled rows,
+        or fewer with over 20 classes, a sample is searched that favours the unsure ones.
+        """
+        return queries.rows_to_label(self, check_count(count, "count"))
+
+    def gap_to_exact(self) -> Float[np.ndarray, " N"]:
+        """Return each row's largest difference in probability from the exact, collapsed sampler.
+
+        For `rho_lambda` this measures the error of the ρ/λ conditional (18), up to sampling noise.
+        """
+        exact = self.problem.walk @ self.exact().atom_mean
+        return np.where(self.problem.y < 0, np.abs(self.proba - exact).max(axis=1), 0)
+
+    def predictive_check(self, *, prior: bool = False, level: float = 0.9) -> pd.DataFrame:
+        """Compare the given labels with replicates of them from the posterior, or from the prior.
+
+        For each statistic there is the `observed` value, the replicates' `mean`, `lower` and
+        `upper`, and the share `p_value` of replicates above it. One near 0 or 1 shows a misfit.
+        """
+        atoms = prior_atoms(self.atoms(), self.base_saw_labels) if prior else self.atoms()
+        return compare_labels(
+            self.problem, replicate_labels(self.problem, atoms), check_level(level)
+        )
+
+    def to_arviz(
+        self, *, probabilities: bool = False, log_likelihood: bool = False, predictive: bool = False
+    ) -> Any:
+        """Return the draws for ArviZ: a `DataTree`, or an `InferenceData` under ArviZ 0.x.
+
+        Args:
+            probabilities: add draws of g, which take N × K numbers each.
+            log_likelihood: add log p(y_i | the rest) for each label, for `az.loo` and `az.compare`.
+            predictive: add replicates of the given labels, from the posterior and, if the base is
+                fixed, from the prior.
+        """
+        return arviz_export.for_arviz(
+            arviz_export.to_datatree(self, probabilities, log_likelihood, predictive)
+        )
+
+    def __repr__(self) -> str:
+        chains, draws, size = self.labels.shape
+        alpha = f"α ≈ {np.median(self.alpha):.3g}" if np.ndim(self.alpha) else f"α = {self.alpha:g}"
+        lines = [
+            f"Posterior of {len(self.unlabelled):,} missing labels among {size:,} rows, "
+            f"{len(self.classes)} classes, {alpha}",
+            f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws",
+            *(Message("Approximate: ", note) for note in self.approximations),
+            self.diagnostics.__repr__(),
+            f"Monte Carlo error of a probability: at most {error:.2g}."
+            if (error := self.proba_mcse.max())
+            else "The probabilities have no Monte Carlo error.",
+        ]
+        return Message.of_lines(lines)
+
+    def _row_numbers(self, rows: RowsLike) -> Int[np.ndarray, " R"]:
+        return np.atleast_1d(np.arange(len(self.proba))[slice(None) if rows is None else rows])

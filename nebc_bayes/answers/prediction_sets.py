@@ -1,0 +1,65 @@
+"""Which classes could a row have?"""
+
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from nebc_bayes.calibration.held_out_labels import HeldOutLabels
+from nebc_bayes.inference.sample import Sample
+
+
+def prediction_sets(probs: Float[np.ndarray, "N K"], level: float) -> Bool[np.ndarray, "N K"]:
+    """Return each row's smallest set of classes with probability `level`. Ties all enter."""
+    ordered = -np.sort(-probs, axis=1)
+    last = (np.cumsum(ordered, axis=1)[:, :-1] < level - 1e-12).sum(axis=1)
+    return probs >= np.take_along_axis(ordered, last[:, None], axis=1) - 1e-12
+
+
+def calibrated_sets(
+    sample: Sample, probs: Float[np.ndarray, "N K"], level: float, per_class: bool
+) -> Bool[np.ndarray, "N K"]:
+    """Return the classes above a threshold that held-out labels set, and always the likeliest."""
+    fitted, labels = sample.proba[sample.unlabelled], sample.held_out
+    if per_class:
+        least = np.array(
+            [_class_threshold(fitted[:, k], labels, k, level) for k in range(probs.shape[1])]
+        )
+    elif labels is None or labels.design == "chosen" or len(labels.classes) < _fewest(level):
+        raise ValueError(
+            f"Calibrated sets need {_fewest(level)} or more held-out labels that were picked at "
+            f"random or per class. Label rows from rows_to_audit() and fit with audit=, or use the "
+            f"ordinary sets."
+        )
+    else:
+        weights = np.ones(len(labels.classes))
+        if labels.design == "per_class" and len(fitted):
+            weights = (
+                fitted.mean(axis=0)[labels.classes] / np.bincount(labels.classes)[labels.classes]
+            )
+        least = _conformal(labels.probs[np.arange(len(weights)), labels.classes], weights, level)
+    return ((probs >= least) & (probs > 0)) | (probs == probs.max(axis=1, keepdims=True))
+
+
+def _class_threshold(
+    fitted: Float[np.ndarray, " U"], labels: HeldOutLabels | None, k: int, level: float
+) -> float:
+    """A class with too few labels for the level takes the lower of theirs and the model's own."""
+    scores = np.zeros(0) if labels is None else labels.probs[labels.classes == k, k]
+    if len(scores) >= _fewest(level):
+        return float(_conformal(scores, np.ones(len(scores)), level))
+    own = (
+        np.quantile(fitted, 1 - level, weights=fitted, method="inverted_cdf") if fitted.any() else 0
+    )
+    return float(scores.min(initial=own))
+
+
+def _conformal(scores: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
+    """Return the largest score that one more falls below with a chance of at most 1 - level."""
+    order = np.argsort(scores)
+    below = np.cumsum(weights[order]) / (weights.sum() + weights.mean())
+    return scores[order][max(int(np.searchsorted(below, 1 - level + 1e-9)) - 1, 0)]
+
+
+def _fewest(level: float) -> int:
+    return math.ceil(level / (1 - level) - 1e-9)

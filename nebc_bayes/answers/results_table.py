@@ -1,0 +1,73 @@
+"""Every answer about single rows, in one table."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from nebc_bayes._numerics import blocks
+from nebc_bayes.answers import next_rows, novelty
+from nebc_bayes.answers.new_rows import new_moments, new_proba, own_atom_and_steps, some
+from nebc_bayes.answers.prediction_sets import prediction_sets
+from nebc_bayes.answers.suspects import probability_wrong
+from nebc_bayes.bases.protocol import NewRows
+from nebc_bayes.inference.atom_moments import beta_uncertainty
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
+
+_NUM_QUERIES = 10
+_ROWS_AT_ONCE = 32_768
+_UNCERTAINTY = list(RowUncertainty._fields)
+
+
+def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
+    probs, classes = fit.proba, fit.rows.classes
+    table = fit.rows.table(probs)
+    table.insert(0, "given", pd.Categorical.from_codes(fit.rows.y, pd.Index(classes)))
+    table["prediction_set"] = _sets(probs, classes, level)
+    table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
+    queries = next_rows.rows_to_label(fit, _NUM_QUERIES)
+    rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
+    table["label_doubt"] = probability_wrong(fit).astype("Float64").reindex(range(len(table))).array
+    table["query_rank"] = rank.reindex(range(len(table))).array
+    table["novelty"] = novelty.of_fitted_rows(fit)
+    return table
+
+
+def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -> pd.DataFrame:
+    answer = _by_draws if fit.posterior.is_exact(exact) else _by_moments
+    probs, uncertainty = answer(fit, new_rows, level)
+    table = fit.rows.table(probs, new_rows)
+    table["prediction_set"] = _sets(probs, fit.rows.classes, level)
+    table[_UNCERTAINTY] = uncertainty
+    table["novelty"] = novelty.of_new_rows(fit, new_rows.attachment)
+    return table
+
+
+def _by_moments(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np.ndarray]:
+    def summarize(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        probs, g = new_moments(fit, some(new_rows, rows))
+        return probs, np.transpose(beta_uncertainty(g, probs.argmax(1), level))
+
+    parts = map(summarize, blocks(new_rows.X.shape[0], _ROWS_AT_ONCE))
+    probs, uncertainty = map(np.concatenate, zip(*parts, strict=True))
+    return probs, uncertainty
+
+
+def _by_draws(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np.ndarray]:
+    probs, atoms = new_proba(fit, new_rows, exact=True), fit.posterior.atoms()
+
+    def summarize(rows: slice) -> np.ndarray:
+        own, stay, steps = own_atom_and_steps(fit, some(new_rows, rows))
+        draws = atoms.of_new_rows(steps @ fit.posterior.problem.walk, stay, own)
+        return np.transpose(row_uncertainty(draws, len(atoms.z), probs[rows].argmax(1), level))
+
+    return probs, in_row_blocks(len(probs), 4 * len(atoms.z) * probs.shape[1], summarize)
+
+
+def _sets(probs: np.ndarray, classes: np.ndarray, level: float) -> list[tuple]:
+    """Return each row's prediction set, the most probable class first."""
+    sizes, ranked = prediction_sets(probs, level).sum(axis=1), np.argsort(-probs, 1, kind="stable")
+    members = np.array(classes.tolist(), object)[ranked[np.arange(len(classes)) < sizes[:, None]]]
+    names, ends = tuple(members), np.cumsum(sizes).tolist()
+    return [names[start:end] for start, end in pairwise([0, *ends])]

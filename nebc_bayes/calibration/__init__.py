@@ -1,0 +1,1 @@
+"""How the labels were picked, and the model that turns a base's scores into probabilities."""

@@ -1,0 +1,419 @@
+"""The dependent Dirichlet classifier."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
+from nebc_bayes._numerics import require_memory
+from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
+from nebc_bayes.answers import audit as audits
+from nebc_bayes.answers import (
+    explanations,
+    forecast,
+    next_rows,
+    results_table,
+    summary,
+    suspects,
+    unlabeled_groups,
+)
+from nebc_bayes.answers.new_rows import new_proba
+from nebc_bayes.answers.posterior import Posterior
+from nebc_bayes.bases.choice import as_base
+from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.calibration import design
+from nebc_bayes.calibration import offset_constants as constants
+from nebc_bayes.estimators.extras import Extras, read_audit, vector_blocks
+from nebc_bayes.estimators.features import read_features
+from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.estimators.labels import read_labels
+from nebc_bayes.estimators.positions import read_positions
+from nebc_bayes.estimators.variants import fitted_columns
+from nebc_bayes.inference.allowance import Picking
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
+from nebc_bayes.inference.problem import SAMPLERS, read_schedule
+from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample, lazy_answers
+from nebc_bayes.streaming.sampling import DEFAULT_SAMPLE, proportions_in_sample
+
+
+class DDDClassifier(GraphClassifier):
+    """Fill in missing labels, with a posterior that says how sure each one is.
+
+    Args:
+        base: the base classifier σ. "auto" weighs several experts by held-out labels, and carries
+            their uncertainty along. "graph_gp" is its graph expert alone, a Gaussian process.
+            Also "uniform", "logistic", any scikit-learn classifier
+            with `predict_proba`, an array of shape (N, K) or (draws, N, K), your own `Base`,
+            or, for sampler="joint", a NumPyro function as in `sample_joint_posterior`.
+        sampler: "rho_lambda" (approximate), "collapsed" (exact given the base), "nuts", or "joint",
+            which samples the base's parameters and α too.
+        alpha: α from 0 to inf, or None to take it from the labels and a prior.
+        gamma: γ in [0, 1), or None likewise.
+        class_proportions: each class's known share of all rows, as a mapping or in class order.
+        label_design: how the labels were picked, which the intervals depend on: "random",
+            "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
+            tell from the labels. None assumes no design, and leaves the base as it is.
+        num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows;
+            sampler="joint" takes four times as many.
+        num_chains: chains, which are spread over JAX's devices.
+        num_warmup: sweeps discarded first. None suits the sampler.
+        max_atoms: entries kept in each row of B, each a row where a walk can end (an atom).
+            "auto" keeps all up to 500 rows and 32 above; None always keeps all.
+        progress: whether to show a bar. By default a long run does, on a terminal or in a notebook.
+        random_state: the seed.
+        graph: "knn" for nearest neighbours with local scales, "dense" for the Gaussian kernel (1),
+            or "precomputed", in which case X is the affinity matrix.
+        n_neighbors: neighbours per row in the "knn" graph.
+        length_scales: one per column; distances are taken between rows of X / length_scales.
+        vector_columns: a name and (start, stop) for each block of columns that is one vector of
+            length 1, such as TF-IDF. By default they are found from `TableEncoder`'s names.
+        unlabeled: the label that marks a row as unlabelled. None, NaN, NA and empty text always do.
+        classes: all classes, if some have no labelled row.
+
+    Attributes:
+        classes_: the sorted classes.
+        label_distributions_, transduction_: the fitted rows' probabilities, and likeliest classes.
+        unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
+        posterior_: the `Posterior` of the fitted rows.
+        label_design_: the design that was assumed; `design_note()` says why, and what follows.
+        alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
+        base_weights_: the weight of each of the base's experts; empty if it has none.
+        base_settings_: the graph expert's shares of variance, and the temperature; else empty.
+        graph_helped_: whether held-out labels were predicted better with the graph than without,
+            or None if they cannot tell.
+
+    >>> X = np.concatenate([np.linspace(0, 1, 20), np.linspace(3, 4, 20)])[:, None]
+    >>> model = DDDClassifier().fit(X, ["low", *[None] * 38, "high"])
+    >>> model.transduction_[[10, 30]].tolist()
+    ['low', 'high']
+    """
+
+    _bytes_per_row, _bytes_per_class = 3_000, 140
+
+    def __init__(
+        self,
+        *,
+        base: Any = "auto",
+        sampler: str = "rho_lambda",
+        alpha: float | None = None,
+        gamma: float | None = None,
+        class_proportions: Proportions | None = None,
+        label_design: str | None = "auto",
+        num_samples: int | str = "auto",
+        num_chains: int = 4,
+        num_warmup: int | None = None,
+        max_atoms: int | str | None = "auto",
+        graph: str = "knn",
+        n_neighbors: int = 10,
+        length_scales: ArrayLike | None = None,
+        vector_columns: Mapping[str, tuple[int, int]] | None = None,
+        unlabeled: Hashable = -1,
+        classes: LabelsLike | None = None,
+        progress: bool | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.base = base
+        self.sampler = sampler
+        self.alpha = alpha
+        self.gamma = gamma
+        self.class_proportions = class_proportions
+        self.label_design = label_design
+        self.num_samples = num_samples
+        self.num_chains = num_chains
+        self.num_warmup = num_warmup
+        self.max_atoms = max_atoms
+        self.graph = graph
+        self.n_neighbors = n_neighbors
+        self.length_scales = length_scales
+        self.vector_columns = vector_columns
+        self.unlabeled = unlabeled
+        self.classes = classes
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: LabelsLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+        audit: ArrayLike | None = None,
+        sample: int | None = None,
+        rows_left_out: int = 0,
+    ) -> Self:
+        """Fit to all rows of X, labelled or not.
+
+        Args:
+            affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
+            prior_proba: (N, K) the probabilities of a model that did not see these labels. They
+                are one more expert of the default base.
+            audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
+            sample: of a Dask DataFrame, all labelled rows are fitted and this many of the rest, at
+                random. None is 100,000.
+            rows_left_out: if X is such a sample already, how many unlabelled rows are not in it.
+                Class counts and `class_proportions` then cover them too.
+        """
+        if prior_proba is not None and not getattr(as_base(self.base), "takes_prior_proba", False):
+            raise ValueError(
+                'This base makes no use of prior_proba. Use base="auto", or pass the probabilities '
+                "as base= to take them as they are."
+            )
+        seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
+        if is_lazy(X):
+            _refuse_beside_dask(affinity, prior_proba, audit)
+            size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
+            X, y, unseen = labelled_and_sample(
+                X, cast(Any, y), partial(_is_labelled, self.unlabeled), size, seed
+            )
+            rows_left_out += unseen
+        elif sample is not None:
+            raise ValueError(
+                "sample applies to a Dask DataFrame. Pass dask.dataframe.from_pandas(X), or pass "
+                "a sample of your own and rows_left_out."
+            )
+        infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit)
+        return self._fit(X, y, infer, Extras(affinity, prior_proba))
+
+    def predict_proba(
+        self,
+        X: MatrixLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> Float[np.ndarray, "n K"]:
+        """Return class probabilities of new rows. Each row's answer is independent of the others.
+
+        After a fit with `affinity`, that argument has their (n, N) links to the fitted
+        ones; without it they have none. After a fit with `prior_proba`, they need theirs. With
+        graph="precomputed", X holds the links.
+        """
+        return self._flag_and_extend(self._attach(X, Extras(affinity, prior_proba)))
+
+    def predict(
+        self,
+        X: MatrixLike,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Return the most probable class of each new row. The arguments are `predict_proba`'s."""
+        best = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba).argmax(axis=1)
+        return self.classes_[best]
+
+    def results(
+        self,
+        X: MatrixLike | None = None,
+        *,
+        level: float = 0.9,
+        exact: bool | None = None,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
+
+        Beyond the columns of every estimator there are `prediction_set`, the bounds `lower` and
+        `upper` on the predicted class's probability, `entropy_evidence` and `entropy_overlap`.
+        Fitted rows also get their `given` label, the chance `label_doubt` that it is wrong, and
+        `query_rank`, which numbers the ten rows to label next. The last column is `novelty`: about
+        the share of held-out labels that the other labels support better than they do this row.
+
+        With `exact=True` the bounds and entropies come from draws of the class probabilities. With
+        False they come from closed-form moments, many times sooner. None takes the moments under
+        the "rho_lambda" sampler, and the draws under the exact ones.
+
+        For a Dask DataFrame the result is one too, and is computed only when asked.
+        """
+        check_is_fitted(self)
+        if X is None:
+            return results_table.of_fitted_rows(self.record_, check_level(level), exact)
+        if is_lazy(X):
+            _refuse_beside_dask(affinity, prior_proba)
+            return lazy_answers(X, self.answering(level=level, exact=exact))
+        new_rows = self._attach(X, Extras(affinity, prior_proba))
+        return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
+
+    def suspect_labels(self) -> pd.DataFrame:
+        """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
+
+        Each is predicted from all the others, and 5% of labels are assumed wrong beforehand. A
+        class's only label cannot be judged and is left out.
+        """
+        check_is_fitted(self)
+        return suspects.suspect_labels(self.record_)
+
+    def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
+        """Return positions of the rows to label next, best first, with no two redundant.
+
+        Groups with no label are visited. No two rows are equal, so fewer come back if few differ.
+        """
+        check_is_fitted(self)
+        return next_rows.rows_to_label(self.record_, check_count(count, "count"))
+
+    def unlabeled_groups(self) -> pd.DataFrame:
+        """Return up to ten groups of rows that have no label, the most important first.
+
+        `row` is the position of a typical member, and `members` holds those of all `size` of them.
+        `chance` estimates how probably the group is a class that nobody has labelled; from 0.5
+        `summary()` points it out. `novelty` is its mean, and `predicted` its class for now.
+        """
+        check_is_fitted(self)
+        return unlabeled_groups.unlabeled_groups(self.record_)
+
+    def forecast(self, batch: int = 20, *, level: float = 0.9) -> pd.Series:
+        """Return the `accuracy` to expect, and the `gain` from labelling `rows_to_label(batch)`.
+
+        Both are shares of the rows that are unlabelled now. Their intervals are `lower` to `upper`
+        and `gain_lower` to `gain_upper`. The gain comes from an empirical learning curve.
+        """
+        check_is_fitted(self)
+        return forecast.forecast(self.record_, check_count(batch, "batch"), check_level(level))
+
+    def explain(
+        self, rows: ArrayLike, *, count: int = 3, X: MatrixLike | None = None
+    ) -> pd.DataFrame:
+        """Name up to `count` labels and `count` columns that led to each fitted row's answer.
+
+        Each line has the `row`, its `predicted` class, and a reason of one `kind`:
+
+        - "label": `source` is a labelled row's position, `value` its class, and `weight` about its
+          share among all the labels that bear on the row.
+        - "column": `source` is a column or word, `value` the row's value there, and `weight` what
+          that adds to the probability of the predicted class.
+
+        Args:
+            rows: one position, several, or a boolean mask.
+            X: the fitted table. Only a model that was given its graph needs it, to name columns.
+        """
+        check_is_fitted(self)
+        rows = read_positions(rows, len(self.rows_.y), "rows")
+        unused = X is None or self.graph == "precomputed"
+        features = None if unused else read_features(self, X, reset=False)
+        names = getattr(self, "feature_names_in_", None)
+        columns = fitted_columns(
+            self.rows_, features, self.n_features_in_, names, self.length_scales
+        )
+        return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
+
+    def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
+        """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
+        check_is_fitted(self)
+        return audits.rows_to_audit(self.record_, check_count(count, "count"))
+
+    def audit_size(self, width: float, level: float = 0.9) -> pd.Series:
+        """Return about how many random labels in all narrow the intervals to this full width.
+
+        There is one number for the widest of the `class_shares`, and one for the `accuracy`. A
+        width of 0.1 is ±5 points.
+        """
+        check_is_fitted(self)
+        if not 0 < width < 1:
+            raise ValueError(
+                f"width is a share of the rows, such as 0.1 for ±5 points; got {width}."
+            )
+        return pd.Series(audits.audit_size(self.record_, width, check_level(level)), name="rows")
+
+    def design_note(self) -> str:
+        """Say how the labels are taken to have been picked, and what follows for the intervals."""
+        check_is_fitted(self)
+        return design.note(self.record_.design)
+
+    def summary(self) -> str:
+        """Say in words what was fitted, what was chosen, and how far it can be trusted."""
+        check_is_fitted(self)
+        return summary.summary(self.record_)
+
+    def _check_settings(self, size: int) -> None:
+        check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))
+        if self.label_design is not None:
+            check_choice(self.label_design, "label_design", design.DESIGNS)
+        check_count(self.num_chains, "num_chains")
+        as_base(self.base)
+        if self.alpha is not None:
+            check_alpha(self.alpha)
+        if self.gamma is not None:
+            check_gamma(self.gamma)
+        if self.num_samples != "auto":
+            check_count(self.num_samples, "num_samples", minimum=4)
+        if self.max_atoms is None:
+            what = f"Sampling with a dense B of {size:,} rows"
+            require_memory(100.0 * size**2, what, 'Use max_atoms="auto", which truncates B.')
+        elif self.max_atoms != "auto":
+            check_count(self.max_atoms, "max_atoms")
+
+    def _seed(self) -> int:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return check_count(seed, "random_state", 0)
+
+    def _infer(
+        self,
+        data: Data,
+        codes: Int[np.ndarray, " N"],
+        seed: int = 0,
+        rows_left_out: int = 0,
+        audit: ArrayLike | None = None,
+    ) -> Float[np.ndarray, "N K"]:
+        if rows_left_out and (codes >= 0).all():
+            raise ValueError(
+                "With rows left out, the sample needs unlabelled rows to stand for them."
+            )
+        shares = self.class_proportions
+        if shares is not None:
+            shares = proportions_in_sample(self._proportions(shares), codes, rows_left_out)
+        automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
+        automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
+        samples = automatic if self.num_samples == "auto" else int(self.num_samples)
+        options = Options(
+            base=as_base(self.base),
+            base_name=self.base if isinstance(self.base, str) else type(self.base).__name__,
+            sampler=self.sampler,
+            alpha=self.alpha,
+            gamma=self.gamma,
+            proportions=shares,
+            picking=Picking(self.label_design, read_audit(audit, codes), constants.CONSTANTS),
+            max_atoms=self.max_atoms,
+            schedule=read_schedule(samples, self.num_chains, self.num_warmup, seed, self.progress),
+        )
+        names = getattr(self, "feature_names_in_", None)
+        data = data._replace(vector_columns=vector_blocks(self.vector_columns, data.X, names))
+        one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
+        fit = one_pass(data, self.rows_, options)
+        self.keep_record(
+            replace(fit, posterior=replace(fit.posterior, rows_left_out=rows_left_out))
+        )
+        return self.posterior_.proba
+
+    def keep_record(self, fit: Fit) -> None:
+        """Set the attributes that show the record. For `fit` and `load`, not for users."""
+        self.record_, self.posterior_ = fit, Posterior.of(fit.posterior)
+        self.alpha_, self.gamma_, self.base_settings_ = fit.alpha, fit.gamma, fit.base.describe()
+        self.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
+        self.label_design_ = fit.design.name
+        self.graph_helped_ = fit.label_check.graph_helped
+
+    def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        return new_proba(self.record_, new_rows)
+
+
+def _is_labelled(unlabeled: Hashable, y: pd.Series) -> np.ndarray:
+    return read_labels(y, unlabeled)[1]
+
+
+def _refuse_beside_dask(*row_by_row: object) -> None:
+    if any(argument is not None for argument in row_by_row):
+        raise ValueError(
+            "A Dask DataFrame takes no other array with an entry for each row. Drop affinity, "
+            "prior_proba and audit, or pass the rows in memory."
+        )

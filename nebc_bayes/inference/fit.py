@@ -1,0 +1,53 @@
+"""The frozen record of one fit of a `DDDClassifier`."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Float
+
+from nebc_bayes.bases.held_out import LabelCheck
+from nebc_bayes.bases.protocol import FittedBase
+from nebc_bayes.calibration.design import Design
+from nebc_bayes.inference.rows import Rows
+from nebc_bayes.inference.sample import Sample
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    rows: Rows
+    base: FittedBase
+    offsets: Float[np.ndarray, "draws K"] | None  # on the logits of the base's draws
+    gamma: float
+    label_check: LabelCheck
+    posterior: Sample
+    base_name: str
+    given: tuple[str, ...]  # which of "gamma" and "alpha" the user fixed
+    design: Design = Design()
+    atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
+
+    @property
+    def alpha(self) -> float:
+        return float(np.median(self.posterior.alpha))
+
+    @property
+    def proba(self) -> Float[np.ndarray, "N K"]:
+        return self.rows.pooled(self.posterior.proba)
+
+
+def once_per_fit(question: Callable[[Fit], R]) -> Callable[[Fit], R]:
+    """Keep a function's answer for as long as the fit lives. Callers must not modify it."""
+    known: WeakKeyDictionary[Fit, R] = WeakKeyDictionary()
+
+    @functools.wraps(question)
+    def remembering(fit: Fit) -> R:
+        if fit not in known:
+            known[fit] = question(fit)
+        return known[fit]
+
+    return remembering

@@ -1,0 +1,154 @@
+"""One fit, in one pass: data → base → γ, α → B → class offsets → sampler → `Fit`."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp
+
+from nebc_bayes._messages import Message, Setting
+from nebc_bayes.bases.draws import with_offsets
+from nebc_bayes.bases.held_out import (
+    GAMMA_PRIOR,
+    LabelCheck,
+    check_labels,
+    checkable_labels,
+    choose_smoothing,
+)
+from nebc_bayes.bases.protocol import Base, Data
+from nebc_bayes.calibration.known import typical_offset, unlabelled_shares, with_offset
+from nebc_bayes.calibration.sources import sources
+from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.graph.build import Graph
+from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
+from nebc_bayes.inference.allowance import Allowance, Picking, allow_for, assumed_design
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.likelihood import pointwise_log_likelihood
+from nebc_bayes.inference.problem import Problem
+from nebc_bayes.inference.rows import Rows
+from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.solved import solved_posterior
+from nebc_bayes.samplers.schedule import Schedule
+
+WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
+DEFAULT_ATOMS = 32
+
+
+class Options(NamedTuple):
+    """The estimator's parameters, checked."""
+
+    base: Base
+    base_name: str
+    sampler: str
+    alpha: float | None
+    gamma: float | None
+    proportions: Float[np.ndarray, " K"] | None
+    picking: Picking
+    max_atoms: int | str | None
+    schedule: Schedule
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return tuple(name for name in ("gamma", "alpha") if getattr(self, name) is not None)
+
+
+def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
+    y, num_draws, picking = rows.y, options.schedule.num_draws, options.picking
+    base = options.base.fit(
+        data, y, num_classes=len(rows.classes), num_draws=num_draws, seed=options.schedule.seed
+    )
+
+    known, held_out, without_graph = None, base.held_out, base.held_out_without_graph
+    if options.proportions is not None and (y < 0).any():
+        known = unlabelled_shares(options.proportions, y, rows.classes, len(y))
+        offset = typical_offset(base.draws, y, known)
+        held_out, without_graph = with_offset(held_out, offset), with_offset(without_graph, offset)
+
+    transition = transition_matrix(data.graph.affinity)
+    gamma, alpha = choose_smoothing(transition, y, held_out, options.gamma, options.alpha)
+    check = check_labels(transition, y, held_out, without_graph, gamma, alpha)
+    atoms_kept = _atoms_kept(data.graph, options.max_atoms)
+    walk = walk_of(data.graph, gamma, atoms_kept)
+
+    allowance = Allowance(assumed_design(picking, rows, base.draws, walk.matrix, check))
+    # A base that did not see the labels stays the exact model, unless the user asks otherwise.
+    wanted = picking.is_stated or (base.saw_labels and base.takes_offsets)
+    if (y < 0).any() and (known is not None or (wanted and picking.design is not None)):
+        pull = sources(base.draws, walk.matrix, y, alpha)
+        allowance = allow_for(
+            allowance.design, picking, known, pull, rows, check, num_draws, options.schedule.seed
+        )
+    design, offsets, labels, notes = allowance
+
+    draws = with_offsets(base.draws, offsets)
+    posterior = replace(
+        _posterior(Problem(*walk, draws, y, rows.classes, data.graph.ordering), alpha, options),
+        base_saw_labels=base.saw_labels,
+        notes=base.approximations + notes + _search_note(data.graph),
+        held_out=labels,
+    )
+    base = replace(base, held_out=None, held_out_without_graph=None)
+    name, given = options.base_name, options.given
+    return Fit(rows, base, offsets, gamma, check, posterior, name, given, design, atoms_kept)
+
+
+def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
+    """The same pass, with the base's parameters and α left to the sampler."""
+    from nebc_bayes.inference.joint_sampling import sample_jointly
+    from nebc_bayes.inference.sampling import NUTS_WARMUP
+
+    joint = Setting("sampler", "joint")
+    if options.proportions is not None:
+        known = Setting("class_proportions")
+        raise ValueError(Message(known, " does not combine with ", joint, ". Drop one."))
+    if not hasattr(options.base, "as_program"):
+        bases = Setting("base", "graph_gp"), ", ", Setting("base", "logistic")
+        raise ValueError(Message(joint, " needs ", *bases, " or a NumPyro function."))
+    base = options.base.as_program(data)
+    # Choosing γ from the labels would use them twice, which this sampler exists to avoid.
+    gamma = GAMMA_PRIOR[0] if options.gamma is None else options.gamma
+    walk = walk_of(data.graph, gamma, _atoms_kept(data.graph, options.max_atoms))
+    posterior = sample_jointly(
+        walk,
+        base.draws.features,
+        rows.y,
+        base.draws.program,
+        options.alpha,
+        options.schedule.warmed(NUTS_WARMUP),
+        rows.classes,
+    )
+    posterior = replace(posterior, notes=_search_note(data.graph))
+    base, check = replace(base, draws=posterior.problem.base), _check_joint_labels(posterior)
+    design = assumed_design(options.picking, rows, base.draws, walk.matrix, check)
+    name, given = options.base_name, options.given
+    return Fit(rows, base, None, gamma, check, posterior, name, given, design=design)
+
+
+def _posterior(problem: Problem, alpha: float, options: Options) -> Sample:
+    if options.sampler == "rho_lambda":
+        return replace(solved_posterior(problem, float(alpha), options.schedule), by_moments=True)
+    from nebc_bayes.inference.sampling import sample_problem
+
+    return sample_problem(problem, alpha, options.sampler, options.schedule).warn_of_problems()
+
+
+def _atoms_kept(graph: Graph, limit: int | str | None) -> int:
+    if limit == "auto":
+        return WHOLE if graph.affinity.shape[0] <= WHOLE_WALK_LIMIT else DEFAULT_ATOMS
+    return WHOLE if limit is None else int(limit)
+
+
+def _search_note(graph: Graph) -> tuple[str, ...]:
+    if graph.geometry is None or not graph.approximate:
+        return ()
+    recall = f"On a sample it found {graph.geometry.recall:.0%} of the true ones."
+    return (f"The neighbours were found by an approximate search. {recall}",)
+
+
+def _check_joint_labels(sample: Sample) -> LabelCheck:
+    """Predict each label from the others by importance sampling, as the base cannot be refitted."""
+    walk, y = sample.problem.walk, sample.problem.y
+    rows, log_likelihood = checkable_labels(y), pointwise_log_likelihood(walk, y, sample.atoms())
+    held_out = len(log_likelihood) * np.exp(-logsumexp(-log_likelihood, axis=0))
+    return LabelCheck(rows, held_out[np.isin(np.flatnonzero(y >= 0), rows)], None)

@@ -1,0 +1,96 @@
+"""Runs the chosen sampler on a problem whose base is given."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nebc_bayes._checks import check_alpha, check_choice
+from nebc_bayes._messages import Message, Setting
+from nebc_bayes.bases.draws import draw_of
+from nebc_bayes.inference.exact import (
+    COLLAPSED_WARMUP,
+    Exact,
+    frozen_atoms,
+    run_collapsed,
+)
+from nebc_bayes.inference.marginals import sweep_labels
+from nebc_bayes.inference.problem import (
+    SAMPLERS,
+    Problem,
+    with_given_labels,
+)
+from nebc_bayes.inference.sample import Memo, Sample
+from nebc_bayes.inference.solved import require_room_for_labels, solved_posterior
+from nebc_bayes.samplers import nuts
+from nebc_bayes.samplers.driver import Run, run_chains
+from nebc_bayes.samplers.schedule import Schedule
+
+NUTS_WARMUP = 300
+_COLLAPSED = Setting("sampler", "collapsed")
+
+
+def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Schedule) -> Sample:
+    """Run a sampler on a checked problem, and raise no warning."""
+    alpha = check_alpha(alpha)
+    check_choice(sampler, "sampler", SAMPLERS)
+    if sampler == "rho_lambda":
+        return _sample_rho_lambda(problem, solved_posterior(problem.squared(), alpha, schedule))
+    require_room_for_labels(schedule, len(problem.y))
+
+    if sampler == "nuts" and alpha != np.inf:
+        return _sample_nuts(problem, alpha, schedule.warmed(NUTS_WARMUP))
+    # At α = ∞ the relaxed model has nothing left to sample, and these draws are independent.
+    schedule = schedule.warmed(COLLAPSED_WARMUP)
+    run = run_collapsed(problem, alpha, schedule)
+    return from_atoms(
+        sampler, problem, alpha, run, schedule, frozen_atoms(problem, alpha, run.kept["z"])
+    )
+
+
+def _sample_rho_lambda(problem: Problem, solved: Sample) -> Sample:
+    """Sweep at once, and cut the posterior of `problem.squared()` back to the problem's rows."""
+    size = len(problem.y)
+    solved.memo.labels = sweep_labels(solved.problem, solved.alpha, solved.schedule)[..., :size]
+    if problem.repeats is None:
+        return solved
+    proba = with_given_labels(solved.proba[:size], problem.y, problem.repeats)
+    memo, mcse = Memo(solved.labels), solved.proba_mcse[:size]
+    return replace(solved, problem=problem, proba=proba, proba_mcse=mcse, memo=memo)
+
+
+def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
+    if alpha == 0:
+        raise ValueError(
+            Message("NUTS cannot sample alpha=0, where g* is discrete. Use ", _COLLAPSED, ".")
+        )
+    smallest = alpha * draw_of(problem.base, 0).min()
+    problems: list[str] = []
+    if smallest < nuts.SMALLEST_CONCENTRATION * (1 - 1e-9):
+        problems.append(
+            Message(
+                f"The smallest α σ is {smallest:.1g}, and NUTS is not reliable below "
+                f"{nuts.SMALLEST_CONCENTRATION}. Raise alpha, soften sigma, or use ",
+                _COLLAPSED,
+                ".",
+            )
+        )
+    walk, y = problem.by_label()
+    data = nuts.prepare(walk, problem.base, y, alpha, schedule.num_warmup)
+    run = run_chains(nuts.SAMPLER, data, schedule, problem.walk.dot)
+    return from_atoms("nuts", problem, alpha, run, schedule, problems)
+
+
+def from_atoms(
+    sampler: str, problem: Problem, alpha: Any, run: Run, schedule: Schedule, problems: list[str]
+) -> Sample:
+    """Build the posterior from a run that averaged g*: P(y_n = k | y_L) = Σ_j b_nj E[g*_jk]."""
+    assert run.mean is not None
+    assert run.mcse is not None
+    proba = with_given_labels(problem.walk @ run.mean, problem.y, problem.repeats)
+    free = problem.y[:, None] < 0
+    stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
+    memo = Memo(run.kept["y"][..., : len(problem.y)])
+    if "z" in run.kept:
+        memo.exact = Exact(run.kept["z"], run.mean)
+    return Sample(sampler, alpha, proba, run.mcse * free, schedule, problem, stats, problems, memo)

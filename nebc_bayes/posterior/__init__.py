@@ -1,1 +1,0 @@
-"""The result of sampling, and everything that is read from it."""

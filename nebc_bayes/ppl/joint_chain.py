@@ -1,0 +1,106 @@
+"""The exact joint posterior of a base's parameters θ, α and z_L. Each label is used once.
+
+This is one model with a `dependent_dirichlet` statement, stepped as `DDDGibbs` steps it. Its data
+are arguments of the driver's `jit`, so problems of one shape share a compilation.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import scipy.sparse as sp
+from jaxtyping import Array, Float
+from numpyro.infer.hmc import HMCState
+from numpyro.infer.util import constrain_fn
+
+from nebc_bayes.bases.programs import Program
+from nebc_bayes.ddd.observed import Observed
+from nebc_bayes.ddd.urn import ALPHA_PRIOR
+from nebc_bayes.ppl import alternation
+from nebc_bayes.ppl.statement import state
+from nebc_bayes.ppl.statement_arguments import Statement
+from nebc_bayes.ppl.walks import TabulatedWalk, tabulate
+from nebc_bayes.samplers import transition
+from nebc_bayes.samplers.driver import Record, Sampler
+from nebc_bayes.samplers.missing_labels import compact
+
+_LABELS = "_labels"  # the statement's name, which no site of a base is likely to have
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Data:
+    walk: TabulatedWalk
+    features: Float[Array | np.ndarray, "N ..."]
+    observed: Observed
+    alpha: float | dist.Distribution  # a number, or its prior
+    program: Program = field(metadata={"static": True})
+    num_classes: int = field(metadata={"static": True})
+    num_warmup: int = field(metadata={"static": True})
+
+
+class State(NamedTuple):
+    latents: dict[str, alternation.Latent]
+    nuts: HMCState
+
+
+def prepare(
+    walk: sp.csr_array,
+    features: np.ndarray,
+    observed: Observed,
+    alpha: float | dist.Distribution,
+    program: Program,
+    num_classes: int,
+    num_warmup: int,
+) -> Data:
+    tables = tabulate(walk, observed.rows)
+    return Data(tables, features, observed, alpha, program, num_classes, num_warmup)
+
+
+def model(data: Data) -> None:
+    def sigma(rows: Array) -> Array:
+        return data.program(jnp.asarray(data.features)[rows], data.num_classes)
+
+    prior = data.alpha
+    alpha = numpyro.sample("alpha", prior) if isinstance(prior, dist.Distribution) else prior
+    state(Statement(_LABELS, data.walk, sigma, jnp.asarray(alpha), data.observed))
+
+
+def init(key: Array, data: Data) -> State:
+    latents = alternation.start(key, partial(model, data), {})
+    given_atoms = alternation.given(partial(model, data), latents)
+    return State(latents, transition.init(key, given_atoms, data.num_warmup))
+
+
+def step(key: Array, current: State, data: Data, number: Array) -> tuple[State, Record]:
+    given_atoms = alternation.given(partial(model, data), current.latents)
+    nuts = transition.step(current.nuts, given_atoms, data.num_warmup)
+    sites = constrain_fn(given_atoms, (), {}, nuts.z)
+    swept = alternation.sweep(key, partial(model, data), sites, current.latents)
+    urns, assignment = swept.urns[_LABELS], swept.latents[_LABELS].assignment
+    kept = {
+        "y": compact(swept.recorded[_LABELS], data.num_classes),
+        "z": assignment.atoms,
+        "log_joint": urns.log_joint(assignment),
+        "diverging": nuts.diverging,
+        "sites": sites,
+        "deterministic": {
+            name: jnp.asarray(value)
+            for name, value in swept.recorded.items()
+            if not name.startswith(_LABELS)
+        },
+    }
+    return State(swept.latents, nuts), Record(kept, urns.atom_mean(assignment))
+
+
+def default_alpha_prior() -> dist.Distribution:
+    """Few labels barely move this prior: α acts only where two share an atom."""
+    return dist.LogNormal(np.log(ALPHA_PRIOR[0]), np.float64(ALPHA_PRIOR[1]))
+
+
+SAMPLER = Sampler(init, step)

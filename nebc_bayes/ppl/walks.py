@@ -1,0 +1,244 @@
+"""The forms that B takes inside a NumPyro model, behind one interface.
+
+A B that no site affects stays sparse. One that is learned is a traced dense matrix, or a
+`walk_operator` with a traced γ.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jax.experimental import sparse as jax_sparse
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from nebc_bayes._checks import check_walk
+from nebc_bayes._numerics import is_traced, require_memory
+from nebc_bayes._types import MatrixLike
+from nebc_bayes.graph.padded import PaddedMatrix
+from nebc_bayes.graph.truncation import TruncatedWalk
+from nebc_bayes.graph.walk import WalkOperator
+from nebc_bayes.samplers.categorical import RowTable, draw_entries, row_table, search, take
+from nebc_bayes.samplers.collapsed import padded_rows
+
+WalkLike = MatrixLike | TruncatedWalk | WalkOperator | jax_sparse.BCOO
+Rows = Int[np.ndarray, " R"]
+
+
+class Columns(NamedTuple):
+    """Some rows of B, read by columns as in SciPy's CSC format."""
+
+    starts: Int[ArrayLike, " N+1"]
+    rows: Int[ArrayLike, " entries"]
+    weights: Float[ArrayLike, " entries"]
+
+
+class Walk(Protocol):
+    """What the exact sweep needs of B."""
+
+    @property
+    def size(self) -> int: ...
+
+    def rows(self, rows: Rows) -> tuple[Int[ArrayLike, "R width"], Float[ArrayLike, "R width"]]:
+        """Return the atoms of these rows in ascending order, and their weights b_ij."""
+
+    def log_prob(self, rows: Rows, atoms: Int[Array, " R"]) -> Array | float:
+        """Return Σ log b_{i z_i}, up to a term that no site of the model affects."""
+
+    def draw_atoms(self, key: Array) -> Int[Array, " N"]:
+        """Draw z_i ~ Categorical(b_i) for every row."""
+
+
+class WholeWalk(Walk, Protocol):
+    """What the relaxed model and the ρ/λ sweep need besides."""
+
+    def mix(self, rows: Rows, values: Float[Array, "N K"]) -> Float[Array, "R K"]:
+        """Return B[rows] @ values."""
+
+    def columns(self, rows: Rows) -> Columns: ...
+
+
+def read_walk(B: WalkLike) -> WholeWalk:
+    if isinstance(B, WalkOperator):
+        return OperatorWalk(B)
+    if isinstance(B, TruncatedWalk):
+        B = B.matrix
+    if isinstance(B, jax_sparse.BCOO):
+        B = B.todense() if is_traced(B) else sp.coo_array((B.data, tuple(B.indices.T)), B.shape)
+    shape = np.shape(B)
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"B must be a square (N, N) matrix, got shape {shape}.")
+    return DenseWalk(jnp.asarray(B)) if is_traced(B) else FixedWalk(B)
+
+
+@dataclass(frozen=True)
+class FixedWalk:
+    """A concrete B. It is checked when needed, as the density given the atoms does not use it."""
+
+    given: MatrixLike
+
+    @cached_property
+    def matrix(self) -> sp.csr_array:
+        return check_walk(self.given)
+
+    @property
+    def size(self) -> int:
+        return np.shape(self.given)[0]
+
+    def rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return padded_rows(self.matrix, rows)
+
+    def log_prob(self, rows: Rows, atoms: Array) -> float:
+        return 0.0
+
+    def draw_atoms(self, key: Array) -> Array:
+        return draw_atoms(key, row_table(self.matrix))
+
+    def mix(self, rows: Rows, values: Array) -> Array:
+        part = self.matrix[rows]
+        if 16 * part.nnz >= part.shape[0] * part.shape[1]:
+            return part.toarray() @ values
+        return jax_sparse.BCOO.from_scipy_sparse(part) @ values
+
+    def columns(self, rows: Rows) -> Columns:
+        part = self.matrix[rows].tocsc()
+        return Columns(part.indptr, part.indices, part.data)
+
+
+@dataclass(frozen=True)
+class DenseWalk:
+    """A traced (N, N) matrix."""
+
+    matrix: Float[Array, "N N"]
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix)
+
+    def rows(self, rows: Rows) -> tuple[Array, Array]:
+        return _with_atoms(self.matrix[rows])
+
+    def log_prob(self, rows: Rows, atoms: Array) -> Array:
+        return _log_product(self.matrix[rows, atoms])
+
+    def draw_atoms(self, key: Array) -> Array:
+        cumulative = jnp.cumsum(self.matrix, axis=1)
+        target = jax.random.uniform(key, (self.size, 1)) * cumulative[:, -1:]
+        return jnp.argmax(cumulative > target, axis=1).astype(jnp.int32)
+
+    def mix(self, rows: Rows, values: Array) -> Array:
+        return self.matrix[rows] @ values
+
+    def columns(self, rows: Rows) -> Columns:
+        return _dense_columns(self.matrix[rows])
+
+
+@dataclass(frozen=True)
+class OperatorWalk:
+    """B as an operator. Only the labelled rows are ever solved for."""
+
+    operator: WalkOperator
+
+    @property
+    def size(self) -> int:
+        return self.operator.size
+
+    def rows(self, rows: Rows) -> tuple[Array, Array]:
+        return _with_atoms(self._solve(rows))
+
+    def log_prob(self, rows: Rows, atoms: Array) -> Array:
+        return _log_product(self._solve(rows)[jnp.arange(len(rows)), atoms])
+
+    def draw_atoms(self, key: Array) -> Array:
+        """Walk from every row, each time going on with probability γ."""
+        operator, size = self.operator, self.size
+        if is_traced(operator.transition):
+            return DenseWalk(self._solve(np.arange(size))).draw_atoms(key)
+        table = row_table(_to_scipy(operator.transition))
+        starts = jnp.asarray(table.starts)
+        length_key, step_key = jax.random.split(key)
+        lengths = jnp.floor(jax.random.exponential(length_key, (size,)) / -jnp.log(operator.gamma))
+        lengths = lengths if operator.steps is None else jnp.minimum(lengths, operator.steps)
+
+        def step(number: Array, nodes: Array) -> Array:
+            uniform = jax.random.uniform(jax.random.fold_in(step_key, number), (size,), jnp.float32)
+            first, last = starts[nodes], starts[nodes + 1] - 1
+            entry = search(table.cumulative, first, last, uniform, jnp.diff(starts).max())
+            return jnp.where(number < lengths, take(table.atoms, entry), nodes)
+
+        return jax.lax.fori_loop(
+            0, lengths.max().astype(int), step, jnp.arange(size, dtype="int32")
+        )
+
+    def mix(self, rows: Rows, values: Array) -> Array:
+        return jnp.asarray(self.operator @ values)[rows]
+
+    def columns(self, rows: Rows) -> Columns:
+        return _dense_columns(self._solve(rows))
+
+    def _solve(self, rows: Rows) -> Float[Array, "R N"]:
+        require_memory(
+            48.0 * len(rows) * self.size,
+            f"Solving for {len(rows):,} rows of B",
+            "Fix gamma, and pass truncated_walk(W, gamma).",
+        )
+        return jnp.asarray(self.operator.rows(rows))
+
+
+class TabulatedWalk(NamedTuple):
+    """A fixed B as arrays that can be passed into `jit`. It serves the exact sweep alone."""
+
+    atoms: Int[np.ndarray, "L width"]  # of the labels' rows
+    weights: Float[np.ndarray, "L width"]
+    table: RowTable
+
+    @property
+    def size(self) -> int:
+        return len(self.table.starts) - 1
+
+    def rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return self.atoms, self.weights
+
+    def log_prob(self, rows: Rows, atoms: Array) -> float:
+        return 0.0
+
+    def draw_atoms(self, key: Array) -> Array:
+        return draw_atoms(key, self.table)
+
+
+def tabulate(walk: sp.csr_array, rows: Rows) -> TabulatedWalk:
+    return TabulatedWalk(*padded_rows(walk, rows), row_table(walk))
+
+
+def draw_atoms(key: Array, table: RowTable) -> Int[Array, " N"]:
+    uniform = jax.random.uniform(key, (len(table.starts) - 1,), jnp.float32)
+    return take(table.atoms, draw_entries(table, uniform))
+
+
+def _with_atoms(weights: Float[Array, "R N"]) -> tuple[Array, Array]:
+    return jnp.broadcast_to(jnp.arange(weights.shape[1], dtype=jnp.int32), weights.shape), weights
+
+
+def _log_product(weights: Array) -> Array:
+    """A weight can underflow to 0, and the chain must still be able to move off it."""
+    return jnp.log(jnp.maximum(weights, jnp.finfo(weights.dtype).tiny)).sum()
+
+
+def _dense_columns(part: Float[Array, "R N"]) -> Columns:
+    count, size = part.shape
+    return Columns(count * jnp.arange(size + 1), jnp.tile(jnp.arange(count), size), part.T.ravel())
+
+
+def _to_scipy(transition: ArrayLike | PaddedMatrix) -> sp.csr_array:
+    if not isinstance(transition, PaddedMatrix):
+        return sp.csr_array(np.asarray(transition))
+    width, size = transition.columns.shape
+    rows = np.append(np.tile(np.arange(size), width), transition.extra_rows)
+    columns = np.append(transition.columns, transition.extra_columns)
+    values = np.append(transition.values, transition.extra_values)
+    matrix = sp.csr_array((values, (rows, columns)), (size, size))
+    matrix.eliminate_zeros()
+    return matrix

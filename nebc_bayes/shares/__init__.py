@@ -1,1 +1,0 @@
-"""How the labels were picked, and the class offsets that follow."""

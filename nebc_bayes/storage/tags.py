@@ -1,0 +1,67 @@
+"""The one registry of what can be stored. A file holds a record's tag, and never its module.
+
+A tag and its record's fields keep their meaning within a format. A class may move or be renamed
+freely: only its line here changes. Classes are imported when they are met, as some need JAX.
+"""
+
+from pkgutil import resolve_name
+
+RECORDS = {
+    "graph": "graph.build:Graph",
+    "geometry": "graph.build:Geometry",
+    "kernel": "graph.affinity:Kernel",
+    "ordering": "graph.ordering:Ordering",
+    "rows": "inference.rows:Rows",
+    "fit": "inference.fit:Fit",
+    "posterior": "inference.sample:Sample",
+    "problem": "inference.problem:Problem",
+    "exact_atoms": "inference.exact:Exact",
+    "schedule": "samplers.schedule:Schedule",
+    "label_check": "bases.held_out:LabelCheck",
+    "held_out_labels": "calibration.held_out_labels:HeldOutLabels",
+    "design": "calibration.design:Design",
+    "given_base": "bases.protocol:FittedBase",
+    "stack": "bases.stack:FittedStack",
+    "logistic": "bases.logistic:FittedLogistic",
+    "graph_gp": "bases.graph_gp:FittedGraphGP",
+    "program": "bases.programs:FittedProgram",
+    "block_program": "bases.block_program:BlockProgram",
+    "tabulated_draws": "bases.draws:TabulatedBase",
+    "offset_draws": "bases.draws:OffsetBase",
+    "pooled_draws": "bases.pooled:PooledBase",
+    "deal": "bases.pooled:Deal",
+    "program_draws": "bases.programs:ProgramBase",
+    "graph_features": "bases.graph_features:GraphFeatures",
+    "point_map": "bases.graph_features:PointMap",
+    "reading": "bases.experts.expert:Reading",
+    "graph_expert": "bases.experts.graph:GraphExtension",
+    "plane": "bases.experts.linear:Plane",
+    "components": "bases.experts.projections:Components",
+    "topics": "bases.experts.projections:Topics",
+    "kernel_sum": "bases.experts.relevance:KernelSum",
+    "metric": "bases.experts.relevance:Metric",
+    "diffusion": "bases.experts.diffused:Diffusion",
+    "neighbor_mean": "bases.experts.neighbor_mean:NeighborMean",
+    "link_plane": "bases.experts.links:LinkPlane",
+    "degree_plane": "bases.experts.degree:DegreePlane",
+    "degrees": "bases.experts.degree:Degrees",
+    "given_probabilities": "bases.experts.outside:GivenProbabilities",
+    "stack_settings": "bases.stack:Stack",
+    "stack_constants": "bases.fitted_constants:Constants",
+    "weight_prior": "bases.fitted_constants:WeightPrior",
+    "memo": "inference.sample:Memo",
+}
+FUNCTIONS = {"logistic_base": "bases.programs:logistic_base"}
+
+_PATHS = {tag: f"nebc_bayes.{path}" for tag, path in (RECORDS | FUNCTIONS).items()}
+_TAGS = {path: tag for tag, path in _PATHS.items()}
+
+
+def tag_of(thing: object) -> str | None:
+    """Return the tag of a class or a function, or None if it cannot be stored."""
+    return _TAGS.get(f"{getattr(thing, '__module__', '')}:{getattr(thing, '__name__', '')}")
+
+
+def tagged(tag: str) -> type:
+    """Return the class or function of a tag. An unknown one raises KeyError."""
+    return resolve_name(_PATHS[tag])
