@@ -1,0 +1,137 @@
+"""The one cache on disk. It is private to the user, checks each entry, and evicts the oldest.
+
+A cache that is full, damaged or read-only costs time and nothing else.
+"""
+
+import hashlib
+import os
+import pickle
+import sqlite3
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from platformdirs import user_cache_path
+
+from nebc_bayes._messages import warn
+
+R = TypeVar("R")
+
+_HOUR = 3600  # The time of an entry's last use is renewed no more often, since that is a write.
+_SCHEMA = """CREATE TABLE IF NOT EXISTS entries
+    (key TEXT UNIQUE, used INTEGER, checksum BLOB, value BLOB)"""
+_EVICT = """DELETE FROM entries WHERE rowid IN (SELECT rowid FROM (
+    SELECT rowid, sum(length(value)) OVER (ORDER BY used DESC, rowid DESC) AS total FROM entries
+    ) WHERE total > ?)"""
+
+
+def others_can_write(folder: Path) -> bool:
+    """Return whether another user could put a file into this folder, or replace the folder."""
+    if os.name != "posix":
+        return False  # On Windows a user's cache inherits the private rights of their profile.
+    facts = folder.stat()
+    modes = [parent.stat().st_mode for parent in folder.resolve().parents]
+    replaceable = any(mode & stat.S_IWOTH and not mode & stat.S_ISVTX for mode in modes)
+    return facts.st_uid != os.geteuid() or bool(facts.st_mode & 0o022) or replaceable
+
+
+def private_folder(name: str) -> Path | None:
+    """Return a folder of the cache that only this user can enter, or None if there is none."""
+    root = user_cache_path("nebc-bayes")
+    try:
+        for folder in root, root / name:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if others_can_write(folder):
+                warn(
+                    f"Other users can write to the cache {folder}, so it is not used. Delete it, "
+                    f"or set XDG_CACHE_HOME to a folder of your own."
+                )
+                return None
+            folder.chmod(0o700)
+    except OSError:
+        return None
+    return root / name
+
+
+class DiskCache:
+    """Bytes under text keys, in a folder `name` of the cache that holds about `limit` bytes.
+
+    Make keys with `_reuse.fingerprint`, so that they reveal nothing of the user's data.
+    """
+
+    def __init__(self, name: str, limit: int) -> None:
+        folder = private_folder(name)
+        self._path, self._limit = folder and folder / "entries.sqlite", limit
+
+    def read(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """Return the entries that are there and undamaged."""
+        found, now = {}, int(time.time())
+        with self._opened() as database:
+            for key in keys:
+                query = "SELECT used, checksum, value FROM entries WHERE key = ?"
+                for used, checksum, value in database.execute(query, [key]).fetchall():
+                    if isinstance(value, bytes) and checksum == _checksum(key, value):
+                        found[key] = value
+                    if used < now - _HOUR:
+                        database.execute("UPDATE entries SET used = ? WHERE key = ?", [now, key])
+        return found
+
+    def write(self, entries: Mapping[str, bytes]) -> None:
+        """Keep these entries, and delete those used longest ago if the cache is then too large."""
+        now, small = int(time.time()), [k for k, v in entries.items() if len(v) < self._limit / 2]
+        rows = ((key, now, _checksum(key, entries[key]), entries[key]) for key in small)
+        with self._opened() as database:
+            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+            pages, free, size = (
+                database.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+            if (used := (pages - free) * size) > self._limit:
+                (held,) = database.execute("SELECT sum(length(value)) FROM entries").fetchone()
+                # A tenth is freed beyond need, so that the next write need not evict again.
+                database.execute(_EVICT, [0.9 * (held or 0) * self._limit / used])
+
+    def fetch(self, key: str, compute: Callable[[], R]) -> R:
+        """Return the object kept under `key`, computing and keeping it if there is none."""
+        if found := self.read([key]):
+            return pickle.loads(found[key])
+        result = compute()
+        self.write({key: pickle.dumps(result, pickle.HIGHEST_PROTOCOL)})
+        return result
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        with suppress(sqlite3.Error, OSError), closing(self._connect()) as database:
+            try:
+                with database:
+                    yield database
+            except sqlite3.DatabaseError as error:
+                self._discard_if_damaged(error)
+
+    def _connect(self) -> sqlite3.Connection:
+        """Open the file. If that fails, an empty database in memory stands in for it."""
+        if self._path:
+            try:
+                self._path.touch(0o600)
+                with closing(sqlite3.connect(self._path, timeout=30)) as database:
+                    database.execute(_SCHEMA)
+                return sqlite3.connect(self._path, timeout=30)
+            except (sqlite3.Error, OSError) as error:
+                self._discard_if_damaged(error)
+        database = sqlite3.connect(":memory:")
+        database.execute(_SCHEMA)
+        return database
+
+    def _discard_if_damaged(self, error: Exception) -> None:
+        if self._path and type(error) is sqlite3.DatabaseError:  # Its subclasses mean full or busy.
+            with suppress(OSError):
+                self._path.unlink()
+
+
+def _checksum(key: str, value: bytes) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(value)
+    return digest.digest()
