@@ -1,69 +1,128 @@
-"""A table of probabilities, put into the order of the classes and of X's rows."""
+"""Putting pandas objects into the order of X's rows and of the classes.
+
+Every argument that has a row for each row of X, or a column for each class, goes through here.
+Names that contradict the position are followed or refused. Anything without names goes by position.
+"""
+
+import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from nebc_bayes._messages import Message, Setting, warn
+from nebc_bayes._messages import Message, Setting
+
+Order = np.ndarray | slice
+_AS_GIVEN = slice(None)
 
 
-def align_probs(
-    probs: ArrayLike | pd.DataFrame, classes: np.ndarray, index: pd.Index | None, name: str
-) -> ArrayLike:
-    """Match a DataFrame's columns to the classes, and its index to X's. All else goes by position.
+def index_of(*arguments: object) -> pd.Index | None:
+    """Return the index of the first argument that has one."""
+    return next((a.index for a in arguments if isinstance(a, pd.Series | pd.DataFrame)), None)
 
-    Columns may be the classes, their text, or the `p_<class>` of `results()`.
-    """
+
+def align_rows(values: Any, index: pd.Index | None, name: str) -> Any:
+    """Return the argument called `name` with its rows in the order of `index`, which is X's."""
+    rows = index_of(values)
+    return values if rows is None else values.iloc[_row_order(rows, index, name)]
+
+
+def check_rows(values: object, index: pd.Index | None, name: str = "y") -> None:
+    """Refuse rows in another order, for an argument that scikit-learn reads by position too."""
+    rows = index_of(values)
+    if rows is None or index is None or len(rows) != len(index):
+        return  # a wrong length has its own message
+    if _row_order(rows, index, name) is not _AS_GIVEN:
+        raise ValueError(
+            f"X and {name} have the same index in different orders. Pass {name}.loc[X.index] to "
+            f"match them by index, or {name}.to_numpy() to keep the positions."
+        )
+
+
+def align_links(links: Any, index: pd.Index | None, fitted: pd.Index | None, name: str) -> Any:
+    """Return affinities with their rows in the order of `index`, and columns in `fitted`'s."""
+    if not isinstance(links, pd.DataFrame):
+        return links
+    columns = _row_order(links.columns, fitted, f"{name}.columns")
+    return align_rows(links, index, name).iloc[:, columns]
+
+
+def align_probs(probs: Any, classes: np.ndarray, index: pd.Index | None, name: str) -> Any:
+    """Return probabilities with rows in the order of `index`, and columns in that of `classes`."""
     if not isinstance(probs, pd.DataFrame):
         return probs
-    probs = probs.iloc[_rows(probs.index, index, name), _columns(probs.columns, classes, name)]
-    return probs.to_numpy(float, na_value=np.nan)
+    # Probabilities were computed for this very X, so its numbers do name their rows.
+    rows = _row_order(probs.index, index, name, numbers_name_x=True)
+    columns = _class_order(probs.columns, classes, name)
+    return probs.iloc[rows, columns].to_numpy(float, na_value=np.nan)
 
 
-def _columns(columns: pd.Index, classes: np.ndarray, name: str) -> np.ndarray | slice:
+def _row_order(
+    rows: pd.Index, index: pd.Index | None, name: str, numbers_name_x: bool = False
+) -> Order:
+    if index is None or rows.equals(index):
+        return _AS_GIVEN
+    if rows.nlevels > 1 and set(rows.names) == set(index.names) and None not in rows.names:
+        rows = rows.reorder_levels(index.names)
+    given, wanted = rows.to_flat_index(), index.to_flat_index()
+    if not wanted.isin(given).any():  # 7 in one of them may be "7" in the other
+        given, wanted = given.map(_text), wanted.map(_text)
+    shared, same_length = wanted.isin(given), len(given) == len(wanted)
+    if not shared.any() or (same_length and given[shared].equals(wanted[shared])):
+        return _AS_GIVEN
+    if shared.all() and given.is_unique and (wanted.is_unique or not same_length):
+        # After a shuffle, one of the two may have been numbered afresh.
+        if not same_length or not (
+            _is_numbered(rows) or (_is_numbered(index) and not numbers_name_x)
+        ):
+            return given.get_indexer(wanted)
+        problem = "and X have the same index in different orders, and one is just numbered from 0"
+    elif _is_numbered(rows) or (same_length and _is_numbered(index)):
+        return _AS_GIVEN  # pandas' own numbering names no row
+    elif shared.all():
+        problem = "has an index that repeats itself, and differs from X's"
+    else:
+        problem = f"has an index that matches X's only in part: it lacks {wanted[~shared][0]!r}"
+    raise ValueError(
+        f"{name} {problem}. Give it exactly X's index, as with .loc[X.index]; or pass an array, if "
+        f"it is in X's order already."
+    )
+
+
+def _class_order(columns: pd.Index, classes: np.ndarray, name: str) -> Order:
+    """Find each class's column: the class's name, with the same text around it for all classes."""
     titles, wanted = list(map(_text, columns)), list(map(_text, classes.tolist()))
-    for names in wanted, [f"p_{title}" for title in wanted]:
-        if all(titles.count(title) == 1 for title in names):
-            unnamed = _is_default(columns) and len(titles) != len(names)
-            return slice(None) if unnamed else np.array([titles.index(title) for title in names])
-    found = {title.removeprefix("p_").strip().casefold() for title in titles}
-    if not _is_default(columns) and found & {title.casefold() for title in wanted}:
-        problem = (
-            f" has the columns {columns[:8].tolist()}, which match the classes "
-            f"{classes[:8].tolist()} only in part, so they are read by position. Name them as "
-            f"the classes, or pass an array."
-        )
-        warn(Message(Setting(name), problem))
-    return slice(None)
-
-
-def _rows(rows: pd.Index, index: pd.Index | None, name: str) -> np.ndarray | slice:
-    if index is None or rows.equals(index) or rows.nlevels != index.nlevels:
-        return slice(None)
-    shared = index.isin(rows)
-    if shared.all() and rows.is_unique and (index.is_unique or len(rows) != len(index)):
-        if _is_default(rows) and len(rows) == len(index):
+    if _is_numbered(columns) and sorted(titles) != sorted(wanted):
+        return _AS_GIVEN
+    for spell in str, _words:
+        found, names = list(map(spell, titles)), list(map(spell, wanted))
+        around = {t.partition(names[0])[::2] for t in found if names[0] and names[0] in t}
+        for candidates in {("", "")}, {("p_", "")}, around:
+            sets = [[before + each + after for each in names] for before, after in candidates]
+            complete = [s for s in sets if [found.count(title) for title in {*s}] == [1] * len(s)]
+            if len(complete) == 1:
+                return np.array([found.index(title) for title in complete[0]])
+    for place, title in enumerate(found):
+        mentioned = [k for k, each in enumerate(names) if each and f" {each} " in f" {title} "]
+        if mentioned and place not in mentioned:
             problem = (
-                " is numbered from 0, and X has those numbers in another order, so rows are "
-                "matched by number. If they are in X's order already, pass an array, or give "
-                "them X's index."
+                f" has the columns {columns[:8].tolist()}, which do not name each of the classes "
+                f"{classes[:8].tolist()} just once. Name them as the classes, or pass an array "
+                f"with its columns in that order."
             )
-            warn(Message(Setting(name), problem))
-        return rows.get_indexer(index)
-    if shared.any() and not _is_default(rows):
-        problem = (
-            " has an index that matches X's only in part, or repeats itself, so rows are read by "
-            "position. Give it X's index, or pass an array."
-        )
-        warn(Message(Setting(name), problem))
-    return slice(None)
+            raise ValueError(Message(Setting(name), problem))
+    return _AS_GIVEN
 
 
-def _is_default(names: pd.Index) -> bool:
+def _is_numbered(names: pd.Index) -> bool:
     """Whether pandas may have numbered them, for want of names."""
     return names.name is None and names.equals(pd.RangeIndex(len(names)))
 
 
 def _text(name: object) -> str:
-    """Classes that had NaN beside them are floats, and a file's header is text: 1.0, 1 and "1"."""
+    """Numbers that had NaN beside them are floats, and a file's header is text: 1.0, 1 and "1"."""
     return str(name).removesuffix(".0")
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))

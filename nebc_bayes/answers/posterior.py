@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from nebc_bayes._alignment import align_probs, align_rows
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._messages import Message
 from nebc_bayes._numerics import require_memory
@@ -38,12 +39,15 @@ class Posterior(Sample):
         proba_mcse: (N, K) the Monte Carlo standard error of `proba`.
         labels: (chains, draws, N) joint draws of all labels, as class numbers.
         parameters: draws of the base's parameters, if they were sampled jointly.
+        index: the fitted rows' pandas index, if they had one. Arguments are aligned to it.
     """
 
+    index: pd.Index | None = None
+
     @classmethod
-    def of(cls, sample: Sample) -> Self:
+    def of(cls, sample: Sample, index: pd.Index | None = None) -> Self:
         """Put the questions on a sampler's record. The two share whatever either computes."""
-        return cls(**vars(sample))
+        return cls(**vars(sample) | {"index": index})
 
     @property
     def classes(self) -> np.ndarray:
@@ -75,9 +79,8 @@ class Posterior(Sample):
         """
         if by is None and versus is None:
             return class_shares.class_shares(self, check_level(level))
-        return class_shares.shares_by_group(
-            self, () if by is None else by, versus, check_level(level)
-        )
+        groups = () if by is None else align_rows(by, self.index, "by")
+        return class_shares.shares_by_group(self, groups, versus, check_level(level))
 
     def expected_accuracy(self, level: float = 0.9) -> pd.Series:
         """Return the `mean`, `lower` and `upper` share of unlabelled rows predicted rightly."""
@@ -99,6 +102,7 @@ class Posterior(Sample):
                 held-out labels that were picked at random or per class.
             proba: new rows' probabilities from `predict_proba`, in place of the fitted rows'.
         """
+        proba = align_probs(proba, self.classes, None, "proba")
         probs, level = self.proba if proba is None else np.asarray(proba, float), check_level(level)
         if probs.shape[1:] != self.classes.shape:
             raise ValueError(f"proba must have a column for each class; got shape {probs.shape}.")
@@ -196,4 +200,6 @@ class Posterior(Sample):
         return Message.of_lines(lines)
 
     def _row_numbers(self, rows: RowsLike) -> Int[np.ndarray, " R"]:
+        if isinstance(rows, pd.Series) and pd.api.types.is_bool_dtype(rows):
+            rows = align_rows(rows, self.index, "rows")
         return np.atleast_1d(np.arange(len(self.proba))[slice(None) if rows is None else rows])

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from nebc_bayes._alignment import align_probs
+from nebc_bayes._alignment import align_probs, index_of
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.draws import TabulatedBase
@@ -18,7 +17,7 @@ class Given(NamedTuple):
 
     def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **_: int) -> FittedBase:
         uniform = np.full((len(y), num_classes), 1 / num_classes)
-        index = data.given.index if isinstance(data.given, pd.DataFrame) else None
+        index = index_of(data.given)
         probs = uniform if self.probs is None else self.probs
         draws = tabulate(align_probs(probs, data.classes, index, "base"), len(y), num_classes)
         mean = draws.probs.mean(axis=0)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import align_rows
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
@@ -76,7 +77,7 @@ class DDDClassifier(GraphClassifier):
         n_neighbors: neighbours per row in the "knn" graph.
         length_scales: one per column; distances are taken between rows of X / length_scales.
         vector_columns: a name and (start, stop) for each block of columns that is one vector of
-            length 1, such as TF-IDF. By default they are found from `TableEncoder`'s names.
+            length 1, such as TF-IDF. By default they are those that `TableEncoder` marked.
         unlabeled: the label that marks a row as unlabelled. None, NaN, NA and empty text always do.
         classes: all classes, if some have no labelled row.
 
@@ -296,7 +297,8 @@ class DDDClassifier(GraphClassifier):
             X: the fitted table. Only a model that was given its graph needs it, to name columns.
         """
         check_is_fitted(self)
-        rows = read_positions(rows, len(self.rows_.y), "rows")
+        rows = read_positions(rows, len(self.rows_.y), self.rows_.known_as, "rows")
+        X = align_rows(X, self.rows_.known_as, "X")
         unused = X is None or self.graph == "precomputed"
         features = None if unused else read_features(self, X, reset=False)
         names = getattr(self, "feature_names_in_", None)
@@ -375,6 +377,7 @@ class DDDClassifier(GraphClassifier):
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
         automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
         samples = automatic if self.num_samples == "auto" else int(self.num_samples)
+        audited = read_audit(audit, codes, self.rows_.known_as)
         options = Options(
             base=as_base(self.base),
             base_name=self.base if isinstance(self.base, str) else type(self.base).__name__,
@@ -382,12 +385,12 @@ class DDDClassifier(GraphClassifier):
             alpha=self.alpha,
             gamma=self.gamma,
             proportions=shares,
-            picking=Picking(self.label_design, read_audit(audit, codes), constants.CONSTANTS),
+            picking=Picking(self.label_design, audited, constants.CONSTANTS),
             max_atoms=self.max_atoms,
             schedule=read_schedule(samples, self.num_chains, self.num_warmup, seed, self.progress),
         )
-        names = getattr(self, "feature_names_in_", None)
-        data = data._replace(vector_columns=vector_blocks(self.vector_columns, data.X, names))
+        blocks = vector_blocks(self.vector_columns, data.given, data.X.shape[1])
+        data = data._replace(vector_columns=blocks)
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
         fit = one_pass(data, self.rows_, options)
         self.keep_record(
@@ -397,7 +400,7 @@ class DDDClassifier(GraphClassifier):
 
     def keep_record(self, fit: Fit) -> None:
         """Set the attributes that show the record. For `fit` and `load`, not for users."""
-        self.record_, self.posterior_ = fit, Posterior.of(fit.posterior)
+        self.record_, self.posterior_ = fit, Posterior.of(fit.posterior, fit.rows.known_as)
         self.alpha_, self.gamma_, self.base_settings_ = fit.alpha, fit.gamma, fit.base.describe()
         self.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
         self.label_design_ = fit.design.name

@@ -1,7 +1,5 @@
 """What a `DDDClassifier` takes beside X: a network, probabilities, vectors and an audit."""
 
-import itertools
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,12 +9,11 @@ import scipy.sparse as sp
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from nebc_bayes._alignment import align_probs
+from nebc_bayes._alignment import align_links, align_probs, align_rows
 from nebc_bayes._checks import check_base_probs, check_nonnegative
 from nebc_bayes._messages import warn
-from nebc_bayes._types import Matrix, MatrixLike
-
-_ENTRY = re.compile(r"(.+?)\[.*\]", re.DOTALL)  # name[entry], as TableEncoder names them
+from nebc_bayes._types import MatrixLike
+from nebc_bayes.tables.blocks import marked_blocks
 
 
 class Extras(NamedTuple):
@@ -27,11 +24,14 @@ class Extras(NamedTuple):
     def given(self) -> tuple[str, ...]:
         return tuple(name for name in self._fields if getattr(self, name) is not None)
 
-    def links(self, shape: tuple[int, int]) -> sp.csr_array:
-        """Return the affinities, or no link at all if none were given."""
+    def links(
+        self, shape: tuple[int, int], index: pd.Index | None, fitted: pd.Index | None
+    ) -> sp.csr_array:
+        """Return the affinities of X's rows to the fitted ones, or none if none were given."""
         if self.affinity is None:
             return sp.csr_array(shape)
-        links = check_nonnegative(self.affinity, "affinity", square=False)
+        aligned = align_links(self.affinity, index, fitted, "affinity")
+        links = check_nonnegative(aligned, "affinity", square=False)
         if links.shape != shape:
             raise ValueError(
                 f"affinity must have a row for each row of X and a column for each fitted row, "
@@ -64,7 +64,10 @@ class Extras(NamedTuple):
             )
 
 
-def read_audit(audit: ArrayLike | None, y: np.ndarray) -> Bool[np.ndarray, " N"]:
+def read_audit(
+    audit: ArrayLike | None, y: np.ndarray, index: pd.Index | None
+) -> Bool[np.ndarray, " N"]:
+    audit = align_rows(audit, index, "audit")
     mask = np.zeros(len(y), dtype=bool) if audit is None else np.asarray(audit)
     if mask.dtype != bool or mask.shape != y.shape:
         raise ValueError(
@@ -80,23 +83,14 @@ def read_audit(audit: ArrayLike | None, y: np.ndarray) -> Bool[np.ndarray, " N"]
 
 
 def vector_blocks(
-    given: Mapping[str, tuple[int, int]] | None, X: Matrix, names: np.ndarray | None
+    given: Mapping[str, tuple[int, int]] | None, X: MatrixLike, width: int
 ) -> dict[str, slice]:
-    """Return the named blocks of columns, or else runs named `stem[...]` with rows of length 1."""
-    if given is not None:
-        for name, (start, stop) in given.items():
-            if not 0 <= start < stop <= X.shape[1]:
-                raise ValueError(
-                    f"vector_columns[{name!r}] must be (start, stop) within the {X.shape[1]} "
-                    f"columns of X; got {(start, stop)}."
-                )
-        return {name: slice(*bounds) for name, bounds in given.items()}
-    found, stop, sample = {}, 0, X[:: max(X.shape[0] // 1_000, 1)]
-    stems = [] if names is None else [(m := _ENTRY.fullmatch(n)) and m[1] for n in names]
-    for stem, run in itertools.groupby(stems):
-        start, stop = stop, stop + len(list(run))
-        if stem and stop - start > 1:
-            squares = (sample[:, start:stop] ** 2).sum(axis=1)
-            if np.allclose(squares[squares > 0], 1, atol=1e-3):
-                found[stem] = slice(start, stop)
-    return found
+    """Return the blocks of columns that the user named, or else those that `TableEncoder` made."""
+    bounds = marked_blocks(X) if given is None else given
+    for name, (start, stop) in bounds.items():
+        if not 0 <= start < stop <= width:
+            raise ValueError(
+                f"vector_columns[{name!r}] must be (start, stop) within the {width} columns of X; "
+                f"got {(start, stop)}."
+            )
+    return {name: slice(*span) for name, span in bounds.items()}

@@ -7,6 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
+from nebc_bayes._alignment import align_links, check_rows, index_of
 from nebc_bayes._checks import check_count
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
@@ -41,6 +42,8 @@ def hidden_label_folds(
     >>> [y[train].tolist() for train, test in cv]
     [[0, -1, -1, -1, -1, 1], [-1, 0, -1, -1, 1, -1]]
     """
+    check_rows(y, index_of(X))
+    X = align_links(X, None, index_of(X), "X") if precomputed else X
     classes, codes = encode_labels(y, unlabeled)
     X = sp.csr_array(X) if sp.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)
     size = len(codes)

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import align_links, align_rows, check_rows, index_of
 from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
@@ -63,7 +64,10 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         self.__dict__.pop("transduction_", None)  # a failed fit must not look like the last one
         check_graph_kind(self.graph)
-        index = given.index if isinstance(given, pd.DataFrame) else None
+        names, index = index_of(given), index_of(given, y)
+        check_rows(y, names)
+        if self.graph == "precomputed":
+            given = align_links(given, None, names, "X")
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
         classes, codes = encode_labels(y, self.unlabeled, self.classes)
@@ -83,8 +87,6 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {X.shape[0]} rows and y has {len(codes)} labels. Give every row an entry, "
                 f"with {self.unlabeled!r} where its label is unknown."
             )
-        if index is not None and isinstance(y, pd.Series):
-            _refuse_reordered_index(index, y.index)
         if self.graph == "precomputed" and self.length_scales is not None:
             raise ValueError("length_scales has no effect on a precomputed graph. Leave it None.")
         network, size = extras.affinity is not None, X.shape[0]
@@ -98,14 +100,19 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             warn_of_dominant_column(self, X)
 
         scaled = apply_length_scales(X, self.length_scales)
-        source = (extras.links((size, size)), "precomputed") if network else (scaled, self.graph)
+        source = scaled, self.graph
+        if network:
+            nodes = index_of(given, y, extras.affinity)
+            source = extras.links((size, size), nodes, nodes), "precomputed"
         with naming_extreme_cells(self, X, index):
             graph = self.workspace.graph_of(*source, self.n_neighbors)
         points = None if self.graph == "precomputed" else scaled
         self.classes_ = classes
-        self.rows_ = Rows(
-            graph, codes, classes, index, ~reaches(graph.affinity, codes >= 0), extras.given
+        unreached, of_labels = (
+            ~reaches(graph.affinity, codes >= 0),
+            index if names is None else None,
         )
+        self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels)
         data = Data(X, given, points, graph, self.workspace.spectrum, classes, prior, {}, network)
         with self.workspace.in_use():
             probs = infer(data, codes)
@@ -135,6 +142,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: MatrixLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy on the rows of X that have a label in y."""
+        check_rows(y, index_of(X))
+        sample_weight = align_rows(sample_weight, index_of(X, y), "sample_weight")
         values, labelled = read_labels(y, self.unlabeled)
         if not labelled.any():
             raise ValueError("No row is labelled, so there is nothing to score against.")
@@ -182,12 +191,14 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         extras, rows = extras or Extras(), self.rows_
         extras.check_against(rows.extras)
+        if self.graph == "precomputed":
+            given = align_links(given, None, rows.names, "X")
         X = read_features(self, given, reset=False)
         scaled = apply_length_scales(X, self.length_scales)
         points = None if self.graph == "precomputed" else scaled
-        size, index = X.shape[0], given.index if isinstance(given, pd.DataFrame) else None
+        size, index = X.shape[0], index_of(given)
         if "affinity" in rows.extras:
-            attachment = rows.graph.attach(extras.links((size, len(rows.y))))
+            attachment = rows.graph.attach(extras.links((size, len(rows.y)), index, rows.known_as))
             attachment = attachment._replace(far=np.zeros(size, dtype=bool))
         else:
             with naming_extreme_cells(self, X, index):
@@ -222,11 +233,3 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = isinstance(self.graph, str) and self.graph == "precomputed"
         return tags
-
-
-def _refuse_reordered_index(rows: pd.Index, labels: pd.Index) -> None:
-    if not rows.equals(labels) and rows.is_unique and labels.isin(rows).all():
-        raise ValueError(
-            "X and y have the same index in different orders, and rows are matched by position. "
-            "Pass y.loc[X.index] to match them by index, or y.to_numpy() to keep the positions."
-        )

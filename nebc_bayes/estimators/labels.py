@@ -8,10 +8,9 @@ import pandas as pd
 from jaxtyping import Bool, Int
 from sklearn.utils.validation import column_or_1d
 
+from nebc_bayes._labels import check_classes, read_cells
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike
-
-MAX_CLASSES = 1_000
 
 
 def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np.ndarray, " N"]]:
@@ -31,8 +30,9 @@ def encode_labels(
             f"No row is labelled: every label is missing or is the marker {unlabeled!r}. "
             f"Label at least one row of each class."
         )
-    found = pd.unique(values[labelled])
-    classes = _sorted_classes(found if declared is None else pd.unique(_objects(declared)))
+    classes = _sorted_classes(
+        pd.unique(values[labelled] if declared is None else _objects(declared))
+    )
     if len(classes) < 2:
         raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, bool(marked.any())))
     if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
@@ -41,9 +41,10 @@ def encode_labels(
             f"{unlabeled!r} is a class, pass unlabeled=None."
         )
     number = {name: code for code, name in enumerate(classes.tolist())}
-    unknown = [name for name in found if name not in number]
-    if unknown:
-        raise ValueError(f"The label {unknown[0]!r} is not among the declared classes. Add it.")
+    title = getattr(y, "name", None)
+    labels = pd.Series(np.where(labelled, values, None), dtype=object, name=title)
+    # -1 is the default marker, so it can be a class only because the user changed that.
+    check_classes(labels, () if declared is None else number, meant=(-1, "-1"))
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[labelled] = [number[name] for name in values[labelled]]
     return classes, codes
@@ -66,9 +67,9 @@ def _read(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, np.ndarray, n
         column_or_1d(np.zeros(values.shape), warn=True)  # scikit-learn's warning or error
         values = values.ravel()
     _refuse_wrapped_marker(y, values, unlabeled)
-    missing = pd.isna(values)
-    missing[~missing] = [isinstance(v, str) and not v.strip() for v in values[~missing]]
-    marked = np.zeros(len(values), dtype=bool)
+    if getattr(getattr(y, "dtype", None), "kind", "O") not in "biuf":
+        values = read_cells(values)
+    missing, marked = pd.isna(values), np.zeros(len(values), dtype=bool)
     if not pd.isna(unlabeled):
         present = values[~missing]
         marked[~missing] = (present == unlabeled) | (present == str(unlabeled))
@@ -98,11 +99,6 @@ def _sorted_classes(names: np.ndarray) -> np.ndarray:
                 f"Unknown label type: continuous. Labels such as {odd[0]} are measurements, not "
                 f"classes. Bin them into classes, or pass them as text."
             )
-    if len(names) > MAX_CLASSES:
-        raise ValueError(
-            f"There are {len(names):,} different labels, and at most {MAX_CLASSES:,} classes are "
-            f"supported. Check that the label is not an identifier or a continuous measurement."
-        )
     try:
         ordered = sorted(names)
     except TypeError:

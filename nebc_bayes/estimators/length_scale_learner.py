@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
 from nebc_bayes.estimators.features import (
@@ -68,6 +69,7 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""
+        check_rows(y, index_of(X))
         X = read_features(self, X, reset=True)
         codes = encode_labels(y, self.unlabeled)[1]
         if len(codes) != X.shape[0]:

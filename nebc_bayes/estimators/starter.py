@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from nebc_bayes._alignment import align_links, index_of
 from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import MatrixLike, Seed
@@ -48,9 +49,10 @@ def starter_rows(
     check_count(count, "count")
     check_choice(graph, "graph", ("knn", "precomputed"))
     reader, rng = BaseEstimator(), check_random_state(random_state)
+    X = align_links(X, None, index_of(X), "X") if graph == "precomputed" else X
     features = read_features(reader, X, reset=True)
     size = features.shape[0]
-    done = np.zeros(0, int) if labelled is None else read_positions(labelled, size, "labelled")
+    done = read_positions(() if labelled is None else labelled, size, index_of(X), "labelled")
     if graph == "knn":
         warn_of_dominant_column(reader, features)
         first_row, point_of_row = distinct_rows(features)

@@ -17,6 +17,12 @@ class Rows(NamedTuple):
     names: pd.Index | None  # a DataFrame's index
     unreached: Bool[np.ndarray, " N"]
     extras: tuple[str, ...] = ()  # which of "affinity" and "prior_proba" the fit was given
+    label_names: pd.Index | None = None  # the index of y, if X had none
+
+    @property
+    def known_as(self) -> pd.Index | None:
+        """The index that an argument with an entry for each fitted row is aligned to."""
+        return self.label_names if self.names is None else self.names
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
         """Give equal unlabelled rows one answer. Their edges differ, to keep the graph sparse."""

@@ -19,6 +19,7 @@ from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.storage import estimator
 from nebc_bayes.storage.entries import Entries
 from nebc_bayes.storage.migrations import format1, format2
+from nebc_bayes.storage.migrations.column_rules import migrate_rules
 from nebc_bayes.tables.encoder import TableEncoder
 from nebc_bayes.tables.rules import restore
 
@@ -46,21 +47,21 @@ def load(path: str | os.PathLike[str], *, encoder: bool | None = None) -> Any:
     With `encoder=True` it follows its `TableEncoder` in a Pipeline, which takes raw tables. By
     default it does so if a Pipeline was saved.
     """
-    model, rules, was_pipeline = _read(Path(path))
-    if not (was_pipeline if encoder is None else encoder):
+    model, rules, settings = _read(Path(path))
+    if not (settings is not None if encoder is None else encoder):
         return model
     if rules is None:
         raise ValueError(f"{path} was stored without an encoder. Leave out encoder=True.")
-    return make_pipeline(TableEncoder.of_rules(list(map(restore, rules))), model)
+    return make_pipeline(TableEncoder.of_rules(list(map(restore, rules)), **settings or {}), model)
 
 
 def write_model(
     model: BaseEstimator, path: Path, column_rules: list[dict[str, Any]] | None = None
 ) -> None:
     """Write a model, with the command line's rules for turning a table into its features."""
-    is_pipeline = isinstance(model, Pipeline) and list(map(type, model[:-1])) == [TableEncoder]
-    if is_pipeline:
-        check_is_fitted(model[0])
+    settings = None
+    if isinstance(model, Pipeline) and list(map(type, model[:-1])) == [TableEncoder]:
+        settings = model[0].stored_settings()
         model, column_rules = model[1], [rule.stored() for rule in model[0].rules_]
     name = type(model).__name__
     if estimator.ESTIMATORS.get(name) is not type(model):
@@ -74,7 +75,7 @@ def write_model(
     estimator.write(model, entries)
     if isinstance(model, DDDClassifier):
         tree = to_datatree(model.posterior_)
-    entries["column_rules"], entries["is_pipeline"] = column_rules, is_pipeline
+    entries["column_rules"], entries["encoder"] = column_rules, settings
     tree["model"] = entries.to_dataset()
     tree.attrs = {
         "format": "nebc-bayes",
@@ -109,7 +110,7 @@ def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
     return _read(path)[:2]
 
 
-def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, bool]:
+def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, dict[str, Any] | None]:
     _check_seal(path)
     with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
         if tree.attrs["format_version"] > FORMAT_VERSION:
@@ -121,7 +122,7 @@ def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, bool]:
         try:
             entries = _entries(tree)
             model = estimator.read(tree.attrs["estimator"], entries, tree)
-            return model, entries["column_rules"], entries["is_pipeline"]
+            return model, entries["column_rules"], entries["encoder"]
         except (KeyError, TypeError) as error:
             raise ValueError(
                 f"{path} lacks {error} or uses it in a way that this version does not know. It "
@@ -133,9 +134,9 @@ def _entries(tree: xr.DataTree) -> dict[str, Any]:
     """Return the entries as today's format has them."""
     stored = Entries.from_dataset(tree["model"].to_dataset())
     if tree.attrs["format_version"] == 1:
-        return format1.migrate(stored, tree)
+        return migrate_rules(format1.migrate(stored, tree))
     if tree.attrs["format_version"] == 2:
-        return format2.migrate(stored)
+        return migrate_rules(format2.migrate(stored))
     return stored.decoded({})
 
 

@@ -7,12 +7,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.tables import dates, vectors
 from nebc_bayes.tables.cells import Cells, listed
 from nebc_bayes.tables.embedding import SentenceModel
-from nebc_bayes.tables.kinds import kind_if_used, kind_of
+from nebc_bayes.tables.kinds import IMAGE_RECIPE, IMAGES, UNREAD_NUMBERS, kind_if_used, kind_of
+from nebc_bayes.tables.leaks import filled_in_by_labelling, warn_of_label_copies
 from nebc_bayes.tables.rules import (
     MIN_DIRECTIONS,
     CategoryRule,
@@ -27,6 +29,7 @@ from nebc_bayes.tables.rules import (
 from nebc_bayes.tables.words import learn_vocabulary
 
 EARLIER_ANSWER = "earlier answers, which are replaced"
+_LABELLED_ALONE = "filled in on the labelled rows, and hardly on others"
 _SKEW = 5  # how much farther the 95th percentile lies from the median than the 5th
 
 
@@ -54,11 +57,20 @@ class Choices(NamedTuple):
 
 
 def choose_rules(
-    cells: Cells, columns: Iterable[str], choices: Choices, embed: str | None = None
+    cells: Cells,
+    columns: Iterable[str],
+    choices: Choices,
+    embed: str | None = None,
+    labels: pd.Series | None = None,
 ) -> tuple[list[Rule], dict[str, str]]:
-    """Return the rules of the columns that are used, and why each other one is left out."""
+    """Return the rules of the columns that are used, and why each other one is left out.
+
+    `labels` holds the known labels, under their rows' index.
+    """
     choices.check()
-    kinds = {name: _kind(cells, name, choices) for name in columns}
+    labels = pd.Series([], dtype=object) if labels is None else labels
+    kinds = {name: _kind(cells, name, choices, labels) for name in columns}
+    _warn_of_losses(kinds)
     model = None
     if embed is not None and "text" in kinds.values():
         model = SentenceModel(embed)
@@ -73,6 +85,7 @@ def choose_rules(
         finding = f"No column can be used as a feature ({reasons or 'there is only the label'})."
         ways = Setting("numeric"), ", ", Setting("categorical"), " or ", Setting("text")
         raise ValueError(Message(finding, " Add measurements, or name columns with ", *ways, "."))
+    warn_of_label_copies(cells, rules, labels)
     if any(rule.is_direction for rule in rules):
         rules = [_with_short_tail(cells, rule) for rule in rules]
     return rules, left_out
@@ -88,6 +101,19 @@ def account(rules: list[Rule], left_out: Mapping[str, str], limit: int) -> list[
     return [f"{title}: {listed(names, limit)}" for title, names in groups.items()]
 
 
+def _warn_of_losses(kinds: Mapping[str, str]) -> None:
+    """Point out the columns that are left out though a user may well expect them to count."""
+    remedies: dict[str, tuple[str | Setting, ...]] = {
+        _LABELLED_ALONE: ("To use it all the same, name it under ", Setting("features"), "."),
+        UNREAD_NUMBERS: ("Write one number in each cell, all in the same unit.",),
+    }
+    if "vector" not in kinds.values():  # Otherwise the images have been embedded, most likely.
+        remedies[IMAGES] = (IMAGE_RECIPE,)
+    for why, remedy in remedies.items():
+        if names := [name for name, kind in kinds.items() if kind == why]:
+            warn(Message(f"Column {listed(names)} is left out ({why}). ", *remedy))
+
+
 def _with_short_tail(cells: Cells, rule: Rule) -> Rule:
     """Distances between directions are bounded, so a long tail beside them would swamp them."""
     if type(rule) is not NumberRule:
@@ -99,7 +125,7 @@ def _with_short_tail(cells: Cells, rule: Rule) -> Rule:
     return replace(rule, knee=float(values[values > 0].quantile(0.1)))
 
 
-def _kind(cells: Cells, name: str, choices: Choices) -> str:
+def _kind(cells: Cells, name: str, choices: Choices, labels: pd.Series) -> str:
     if name in choices.ignore or (choices.features and name not in choices.used):
         return "as asked"
     if name in choices.categorical:
@@ -107,7 +133,8 @@ def _kind(cells: Cells, name: str, choices: Choices) -> str:
     if name in choices.text:
         return "text"
     if name not in choices.used:
-        return kind_of(cells, name)
+        by_labelling = filled_in_by_labelling(cells, name, labels)
+        return _LABELLED_ALONE if by_labelling else kind_of(cells, name)
     kind = kind_if_used(cells, name)
     return "number" if name in choices.numeric and kind in ("category", "text") else kind
 
@@ -116,7 +143,8 @@ def _rule(cells: Cells, name: str, kind: str, model: SentenceModel | None) -> Ru
     """Return the column's rule, or the reason to leave it out."""
     match kind:
         case "number":
-            return NumberRule(name, float(cells.numerals.read(name).median()))
+            (mark, unit), values = cells.numerals.notation(name), cells.numerals.read(name)
+            return NumberRule(name, float(values.median()), decimal=mark, unit=unit)
         case "date":
             rule = DateRule(name, day_first=dates.day_comes_first(cells.text(name)))
             return replace(rule, fill=float(rule.values(cells).median()))
@@ -124,7 +152,7 @@ def _rule(cells: Cells, name: str, kind: str, model: SentenceModel | None) -> Ru
             return CategoryRule.of(cells.text(name))
         case "text" if model is not None:
             blank = bool((cells.text(name) == "").any())
-            about = model.width, model.name, model.fingerprint, model.max_tokens
+            about = model.width, model.name, model.fingerprint, model.revision
             return SentenceRule(name, *about, has_blank=blank)
         case "text":
             vocabulary = learn_vocabulary(cells.text(name))

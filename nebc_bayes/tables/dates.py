@@ -1,16 +1,26 @@
 """Dates as people and spreadsheets write them. The order of day and month is never guessed."""
 
+import re
+
 import pandas as pd
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = r"(?:[t, ]+\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+][\d:]+))?)?"
+_TIME = r"\d\d?:\d\d[\d:.]*(?: ?[ap]m)?"
+_OFFSET = r"(?:gmt|utc)?([-+])(\d\d?):?(\d\d)?"
+_ZONE_NAME = r"(?: ?z| [a-z]{2,4}t| (?:gmt|utc|msk)| ?\([a-z ]+\))"
+_ZONE = rf"(?: ?(?:gmt|utc)?[-+]\d\d?:?(?:\d\d)?)?{_ZONE_NAME}?"
+_CLOCK = rf"(?:(?:[t, ]+| at ){_TIME}{_ZONE})?"
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_NAMED = rf"\d\d?[-. ]+{_MONTH}[-., ]+\d{{4}}|{_MONTH}[. ]+(?:\d\d?,? )?\d{{4}}"
-_CLEAR = rf"{_WEEKDAY}(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_NAMED}){_CLOCK}"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_NAMED = rf"{_DAY}[-. ]+{_MONTH}[-., ]+\d{{4}}|{_MONTH}[. ]+(?:{_DAY},? )?\d{{4}}"
+_CLEAR = (
+    rf"{_WEEKDAY}(?:(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{_NAMED}){_CLOCK}"
+    rf"|{_MONTH} \d\d?{_CLOCK} \d{{4}})"
+)
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 _ANY = (
     rf"{_CLEAR}|{_WEEKDAY}(?:\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[-. ]+{_MONTH}[-., ]+\d\d"
-    rf"|{_MONTH}[-. ]+\d\d?(?:, \d\d)?){_CLOCK}|\d\d?:\d\d[\d:.]*(?: ?[ap]m)?"
+    rf"|{_MONTH}[-. ]+\d\d?(?:, \d\d)?){_CLOCK}|{_TIME}"
 )
 
 
@@ -31,12 +41,24 @@ def days(text: pd.Series, day_first: bool | None) -> pd.Series:
     """Return days since 1970, and NaN for a cell that is not clearly a date."""
     if day_first is not None:
         text = text.str.replace(_YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
-    iso = text.where(text.str.match(r"\d{4}-"))
-    values = _days(iso, "ISO8601")
-    others = text[values.isna()]
-    return values.fillna(_days(others[others.str.lower().str.fullmatch(_CLEAR)], "mixed"))
+    values = _days(text.where(text.str.match(r"\d{4}-")), "ISO8601")
+    others = text[values.isna()].str.lower()
+    others = others[others.str.fullmatch(_CLEAR)].astype(object)
+    # pandas takes GMT-3 for three hours east, and refuses a zone's name, which is not unique.
+    others = others.str.replace(rf"({_TIME}) ?{_OFFSET}", _plain_offset, regex=True)
+    others = others.str.replace(rf"({_TIME}(?: [-+]\d+)?){_ZONE_NAME}", r"\1", regex=True)
+    return values.fillna(_days(others, "mixed"))
+
+
+def _plain_offset(found: re.Match[str]) -> str:
+    time, sign, hours, minutes = found.groups("00")
+    return f"{time} {sign}{hours:0>2}{minutes}"
 
 
 def _days(text: pd.Series, form: str) -> pd.Series:
-    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True)
-    return (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    # Read together, pandas 2 would give a time with no offset that of the row before it.
+    has_offset = text.str.contains(r":.*[-+]", na=False).astype(bool)
+    parts = (text[has_offset], text[~has_offset])
+    dates = [pd.to_datetime(part, format=form, errors="coerce", utc=True) for part in parts]
+    epoch = pd.Timestamp(0, unit="s", tz="UTC")
+    return pd.concat([(part - epoch) / pd.Timedelta(days=1) for part in dates]).reindex(text.index)

@@ -1,8 +1,9 @@
 """`TableEncoder`: the command line's column rules as a scikit-learn transformer."""
 
 import difflib
+import os
 from collections.abc import Collection, Hashable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._checks import check_choice
+from nebc_bayes._labels import is_likely_marker, read_cells
 from nebc_bayes.tables import encoding
 from nebc_bayes.tables.cells import Cells, as_text, listed
 from nebc_bayes.tables.columns import EARLIER_ANSWER, Choices, account, choose_rules
 from nebc_bayes.tables.default_model import DEFAULT_MODEL
 from nebc_bayes.tables.earlier_answers import earlier_answers
-from nebc_bayes.tables.leaks import warn_of_label_copies
 from nebc_bayes.tables.rules import Rule
 
 Names = str | Collection[Hashable] | None
@@ -27,8 +29,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a raw DataFrame into features: numbers, categories, gaps, dates, text and vectors.
 
     Identifiers and constant columns are left out, and `summary()` says what became of each column.
-    The features come as a DataFrame with the same index, which is sparse if it holds TF-IDF. Their
-    names tell `DDDClassifier` which of them belong to one text or vector.
+    The features come as a DataFrame with the same index, which is sparse if it holds TF-IDF. Its
+    `attrs` tell `DDDClassifier` which of them belong to one text or vector. `fit` fixes every rule,
+    so a row gets the same features alone, among others and after `load`.
 
     Args:
         features: use only these columns, and those under `numeric`, `categorical` and `text`.
@@ -36,8 +39,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numeric, categorical, text: use these columns so, whatever they look like.
         embed: True to give text to the default sentence model in place of TF-IDF, or an ONNX
             model's name on the Hugging Face Hub, or its folder. It needs the extra `embed`.
+            A name may end in `@revision`.
         standardize: whether to put the columns on one scale.
-        decimal: the decimal mark, "." or ",", of numbers held as text. By default the table tells.
+        decimal: the decimal mark, "." or ",", of numbers held as text. By default the fitted table
+            tells. If it is set after `fit`, it holds for new rows.
         progress: whether to show a bar while embedding. By default a terminal gets one.
 
     Attributes:
@@ -79,15 +84,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.progress = progress
 
     @classmethod
-    def of_rules(cls, rules: list[Rule]) -> Self:
-        """Return a fitted encoder with these `rules_`, such as a stored model's."""
-        return cls._keep(cls(), rules, {}, [rule.column for rule in rules])
+    def of_rules(
+        cls,
+        rules: list[Rule],
+        left_out: dict[str, str] | None = None,
+        columns: list[str] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Return an encoder as it was after `fit`. For `load`, not for users."""
+        columns = columns or [rule.column for rule in rules]
+        return cls._keep(cls(**settings), rules, left_out or {}, columns)
+
+    def stored_settings(self) -> dict[str, Any]:
+        """Return the arguments of `of_rules` beside the rules. For `save`, not for users."""
+        check_is_fitted(self)
+        settings = {name: _storable(value) for name, value in self.get_params().items()}
+        return settings | {"left_out": self.left_out_, "columns": self.columns_.index.tolist()}
 
     def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
         """Choose each column's rule.
 
-        Labels, if given, decide whether text or the other columns lead in the graph, and show a
-        column that copies them. -1 and missing values mean no label.
+        Labels, if given, decide whether text or the other columns lead in the graph, and show the
+        columns that were filled in with them. -1 and missing values mean no label; if none is
+        missing, so do words such as "Unknown".
         """
         self._fit(X, y)
         return self
@@ -123,15 +142,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.__dict__.pop("rules_", None)  # a failed fit must not look like the last one
         if self.decimal is not None:
             check_choice(self.decimal, "decimal", (".", ","))
+        check_rows(y, index_of(X))
         cells = self._cells(X)
         names, labels = list(cells.frame.columns), _known_labels(y, len(cells.frame))
         choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
         earlier = [name for name in earlier_answers(cells, labels) if name not in choices.used]
         model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
-        rules, left_out = choose_rules(
-            cells, (n for n in names if n not in earlier), choices, model
-        )
-        warn_of_label_copies(cells, rules, labels)
+        own = [name for name in names if name not in earlier]
+        rules, left_out = choose_rules(cells, own, choices, model, labels)
         encoded = encoding.encode(cells, rules, self.progress)
         encoded = encoded.standardized(labels) if self.standardize else encoded
         self._keep(encoded.rules, left_out | dict.fromkeys(earlier, EARLIER_ANSWER), names)
@@ -174,6 +192,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
+def _storable(setting: object) -> object:
+    if isinstance(setting, os.PathLike):
+        return os.fspath(setting)
+    return [*map(str, setting)] if pd.api.types.is_list_like(setting) else setting  # type: ignore
+
+
 def _find(wanted: Names, setting: str, names: list[str]) -> list[str]:
     found = [] if wanted is None else [wanted] if isinstance(wanted, str) else [*map(str, wanted)]
     for name in found:
@@ -189,5 +213,6 @@ def _known_labels(y: ArrayLike | None, size: int) -> pd.Series:
     values = np.full(size, "", dtype=object) if y is None else np.asarray(y, dtype=object).ravel()
     if len(values) != size:
         raise ValueError(f"X has {size:,} rows and y has {len(values):,} labels.")
-    text = as_text(pd.Series(values))
-    return text[~text.isin(["", "-1"])]
+    text = as_text(pd.Series(read_cells(values)))
+    markers = ["", "-1"] if (text == "").any() else [*filter(is_likely_marker, text.unique())]
+    return text[~text.isin(markers)]

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
 from nebc_bayes.tables import balance
+from nebc_bayes.tables.blocks import mark_blocks
 from nebc_bayes.tables.cells import Cells, listed
 from nebc_bayes.tables.rules import Block, NumberRule, PositionRule, Rule
 
@@ -43,16 +44,16 @@ class Encoded(NamedTuple):
         return np.hstack(parts)
 
     def frame(self) -> pd.DataFrame:
-        matrix, names = self.matrix(), feature_names(self.rules)
+        matrix, names, bounds = self.matrix(), feature_names(self.rules), vector_columns(self.rules)
         if isinstance(matrix, np.ndarray):
-            return pd.DataFrame(matrix, self.index, names, copy=False)
+            return mark_blocks(pd.DataFrame(matrix, self.index, names, copy=False), bounds)
         # pandas 3 makes NaN of the zeros of a whole matrix, but not of a single column.
         by_column = matrix.tocsc()
         columns = {
             name: pd.arrays.SparseArray.from_spmatrix(by_column[:, j : j + 1])
             for j, name in enumerate(names)
         }
-        return pd.DataFrame(columns, self.index, copy=False)
+        return mark_blocks(pd.DataFrame(columns, self.index, copy=False), bounds)
 
     def standardized(self, labels: pd.Series) -> "Encoded":
         """Return the same, under rules that put the columns on one scale.
@@ -91,6 +92,8 @@ class Encoded(NamedTuple):
 
 
 def encode(cells: Cells, rules: list[Rule], progress: bool | None = None) -> Encoded:
+    numbers = [rule for rule in rules if isinstance(rule, NumberRule)]
+    cells.numerals.expect({r.column: r.notation for r in numbers if r.notation is not None})
     return Encoded(rules, [rule.read(cells, progress) for rule in rules], cells.frame.index)
 
 

@@ -1,15 +1,48 @@
-"""Columns that give the label away, which makes a fit look far better than it is."""
+"""Columns that were filled in with the labels, which make a fit look far better than it is."""
 
+import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, hypergeom
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.tables.cells import Cells
 from nebc_bayes.tables.rules import Rule
+from nebc_bayes.tables.vectors import is_nested
 
 _MIN_LABELS = 10
 _ERRORS_LEFT = 0.25  # of those made by always answering the commonest class
 _SIGNIFICANCE = 1e-3  # shared among the columns
+_COMPARED_ROWS = 2_000  # of the labelled rows, and of the others
+
+
+def filled_in_by_labelling(cells: Cells, name: str, labels: pd.Series) -> bool:
+    """Whether the column has values on labelled rows alone, more clearly than chance would give.
+
+    A labelling tool adds such columns: a time stamp, a remark, a count that is otherwise 0. It may
+    fill them on skipped rows too, so a few others are allowed if nearly all labelled rows have one.
+    """
+    if len(labels) == len(cells.frame) or labels.nunique() < 2:
+        return False
+    missing, is_labelled = cells.numerals.missing(name), cells.frame.index.isin(labels.index)
+    if missing.to_numpy()[~is_labelled].all():
+        return is_labelled.mean() ** (~missing).sum() < 0.05
+    if is_nested(cells.frame[name]):
+        column = missing
+    elif cells.numerals.is_plain(name):
+        column = cells.numerals.leniently(name).fillna(np.inf)
+    else:
+        column = cells.text(name)
+    known, others = (column.iloc[_some(rows)].to_numpy() for rows in (is_labelled, ~is_labelled))
+    codes, values = pd.factorize(others)
+    usual = values[np.bincount(codes).argmax()]
+    filled, strays = np.sum(known != usual), np.sum(others != usual)
+    if filled < 0.9 * len(known) or strays > min(0.1 * len(others), len(known) / 2):
+        return False
+    return hypergeom.sf(filled - 1, len(known) + len(others), filled + strays, len(known)) < 1e-6
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(rows)[:: 1 + rows.sum() // _COMPARED_ROWS]
 
 
 def warn_of_label_copies(cells: Cells, rules: list[Rule], labels: pd.Series) -> None:

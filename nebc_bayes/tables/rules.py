@@ -3,6 +3,7 @@
 A rule is fitted once and holds all that it needs for new rows, so a model stores its rules.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import ClassVar, NamedTuple, Self
@@ -19,6 +20,7 @@ from nebc_bayes.graph.topics import topic_axes
 from nebc_bayes.tables import dates, words
 from nebc_bayes.tables.cells import Cells, listed
 from nebc_bayes.tables.embedding import SentenceModel
+from nebc_bayes.tables.numerals import Notation
 from nebc_bayes.tables.vectors import read_vectors
 
 MAX_CATEGORIES = 1_000
@@ -67,12 +69,21 @@ class Rule:
 class NumberRule(Rule):
     fill: float | None = None  # stands in for a missing value
     knee: float | None = field(default=None, kw_only=True)  # beyond it the scale is logarithmic
+    decimal: str | None = field(default=None, kw_only=True)  # None if the table did not show it
+    unit: str = field(default="", kw_only=True)
+    # False if the fit recorded no notation, so that each table has to show its own.
+    settled: bool = field(default=True, kw_only=True)
 
     kind = "number"
 
     @property
     def treatment(self) -> str:
-        return "numbers" if self.knee is None else "numbers, on a logarithmic scale"
+        numbers = f"numbers in {self.unit}" if self.unit else "numbers"
+        return numbers if self.knee is None else f"{numbers}, on a logarithmic scale"
+
+    @property
+    def notation(self) -> Notation | None:
+        return Notation(self.decimal, self.unit) if self.settled else None
 
     def values(self, cells: Cells) -> pd.Series:
         return cells.numerals.read(self.column)
@@ -90,16 +101,21 @@ class DateRule(NumberRule):
 
     kind = "date"
     treatment = "dates, in days"
+    notation = None
 
     def values(self, cells: Cells) -> pd.Series:
         text = cells.text(self.column)
-        shown = dates.day_comes_first(text)
+        shown = None if self.settled else dates.day_comes_first(text)
         values = dates.days(text, self.day_first if shown is None else shown)
+        if self.day_first is None:  # 31/01/2024 is clear by itself, and 02/01/2024 is not.
+            one, other = (dates.days(text[values.isna()], order) for order in (True, False))
+            values = values.fillna(one.fillna(other).where(~(one - other).abs().gt(0)))
         if (bad := values.isna() & ~cells.numerals.missing(self.column)).any():
+            fitted = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[self.day_first]
             raise ValueError(
                 f"{text[bad.idxmax()][:60]!r} in row {bad.idxmax()} of column {self.column!r} is "
-                f"not a date like 2024-01-31. Write it so: in other forms the day and month can be "
-                f"confused."
+                f"not a date like 2024-01-31{fitted}. Write it so: in other forms the day and "
+                f"month can be confused."
             )
         return values
 
@@ -107,27 +123,33 @@ class DateRule(NumberRule):
 @dataclass(frozen=True, eq=False)
 class CategoryRule(Rule):
     categories: tuple[str, ...]
+    keeps_case: bool = False
 
     kind = "category"
-    treatment = "categories"
+
+    @property
+    def treatment(self) -> str:
+        return "categories, in which letter case counts" if self.keeps_case else "categories"
 
     @classmethod
     def of(cls, text: pd.Series) -> Self:
-        categories = sorted(text.str.casefold().unique())
+        keeps_case = _case_counts(text)
+        categories = sorted((text if keeps_case else text.str.casefold()).unique())
         if len(categories) > MAX_CATEGORIES:
             finding = (
                 f"Column {text.name!r} has {len(categories):,} categories; the limit is "
                 f"{MAX_CATEGORIES:,}. Group them, or put the column under "
             )
             raise ValueError(Message(finding, Setting("ignore"), " or ", Setting("text"), "."))
-        return cls(str(text.name), tuple(categories))
+        return cls(str(text.name), tuple(categories), keeps_case)
 
     @property
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.categories]
 
     def read(self, cells: Cells, progress: bool | None) -> Block:
-        text = cells.text(self.column).str.casefold()
+        text = cells.text(self.column)
+        text = text if self.keeps_case else text.str.casefold()
         codes = pd.Index(self.categories).get_indexer(text)
         if unseen := sorted(set(text[codes < 0]) - {""}):
             warn(
@@ -136,6 +158,24 @@ class CategoryRule(Rule):
             )
         indicators = codes[:, None] == np.arange(len(self.categories))
         return Block(indicators.astype(float), (text != "").to_numpy(bool))
+
+
+def _case_counts(text: pd.Series) -> bool:
+    """Tell codes such as AA, Aa and aa from words that were typed as North, north and NORTH."""
+    spellings = pd.Series(text[text != ""].unique(), dtype=object)
+    folded = spellings.str.casefold()
+    twins, longest = spellings[folded.duplicated(keep=False)], folded.str.len().max()
+    if twins.empty:
+        return False
+    irregular = any(re.search("[a-z][A-Z]", twin) and " " not in twin for twin in twins)
+    if irregular or folded.nunique() == 1 or longest == 2:
+        return True
+    if longest == 1:
+        warn(
+            f"Column {text.name!r} has {listed(sorted(twins))}, and a capital is taken to mean the "
+            f"same as its small letter. If it does not, give those values different names."
+        )
+    return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,7 +268,8 @@ class VectorRule(DirectionRule):
 class SentenceRule(VectorRule):
     model: str  # a name on the Hugging Face Hub, or a folder
     fingerprint: str  # of the model's files
-    max_tokens: int
+    revision: str | None = None  # the commit on the Hub
+    whole_folder: bool = True  # False if the fit heeded none of the model's settings but pooling
 
     kind = "sentence"
 
@@ -237,7 +278,7 @@ class SentenceRule(VectorRule):
         return f"text, embedded by {self.model}"
 
     def read(self, cells: Cells, progress: bool | None) -> Block:
-        model = SentenceModel(self.model, self.max_tokens)
+        model = SentenceModel(self.model, self.revision, self.whole_folder)
         if model.fingerprint != self.fingerprint:
             finding = (
                 f"The files of the sentence model {self.model} differ from those that column "

@@ -18,6 +18,10 @@ def is_nested(column: pd.Series) -> bool:
     return pd.api.types.is_list_like(first) or _as_vector(first) is not None
 
 
+def empty_cells(column: pd.Series) -> pd.Series:
+    return pd.Series([_is_empty(cell) for cell in _cells(column)], column.index, bool)
+
+
 def common_width(column: pd.Series) -> int | None:
     """Return how many numbers each list holds, or None if they are not all alike."""
     vectors = (_as_vector(cell) for cell in _cells(column) if not _is_empty(cell))
@@ -49,7 +53,9 @@ def _cells(column: pd.Series) -> np.ndarray:
 
 
 def _is_empty(cell: object) -> bool:
-    return len(cell) == 0 if isinstance(cell, str | list | np.ndarray) else pd.isna(cell) is True
+    if isinstance(cell, str):
+        return cell in ("", "[]")
+    return len(cell) == 0 if isinstance(cell, list | np.ndarray) else pd.isna(cell) is True
 
 
 def _as_vector(cell: object) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Text as TF-IDF weights of its words and their stems, in any script."""
+"""Text as TF-IDF weights of its words, their stems and its signs, in any script."""
 
 import re
 import unicodedata
@@ -21,7 +21,9 @@ with would you your"""
 STOP_WORDS = tuple(_FUNCTION_WORDS.split())
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"  # not in \w
-_TOKEN = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_MARKS}])+)")
+_SYMBOLS = "So", "Sc", "Sm", "Cn"  # Unicode's categories: emoji, currencies, mathematics
+_SIGN = r"[\U0001f1e6-\U0001f1ff]{2}|[:;]-?[()]|[^\w\s]"  # a flag, a smiley, or any other sign
+_TOKEN = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_MARKS}])+)|({_SIGN})")
 
 
 class Vocabulary(NamedTuple):
@@ -45,10 +47,17 @@ class Vocabulary(NamedTuple):
 
 
 def words(text: str) -> list[str]:
-    """Return a text's words. In a script without spaces, each pair of characters is one."""
+    """Return a text's words, and its signs other than plain punctuation.
+
+    In a script without spaces, each pair of characters is a word.
+    """
     found = []
-    for run, word in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
-        found += [word] if word else [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
+    for run, word, sign in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        if run:
+            found += [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
+        # An emoji that is newer than Python's tables has the category Cn.
+        elif len(sign) != 1 or sign in "?!%#@&" or unicodedata.category(sign) in _SYMBOLS:
+            found.append(word or sign)
     return found
 
 

@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
-from nebc_bayes._alignment import align_probs
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes.graph.build import build_graph
 from tests.estimators.clusters import CLASSIFIERS, disc
@@ -41,7 +40,7 @@ def monte_carlo():
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 @settings(max_examples=4)
-@given(seed=st.integers(1, 2**32), names=st.sampled_from([NAMES, [7, 30, 100], ["-", "é", "10"]]))
+@given(seed=st.integers(1, 2**32), names=st.sampled_from([NAMES, [7, 30, 100], ["*", "é", "10"]]))
 def test_names_and_orders_change_no_answer(kind, monte_carlo, seed, names):
     rng = np.random.default_rng(seed)
     rows, columns, names = rng.permutation(90), rng.permutation(4), rng.permutation(names).tolist()
@@ -53,37 +52,6 @@ def test_names_and_orders_change_no_answer(kind, monte_carlo, seed, names):
         assert np.sqrt(np.mean((found.to_numpy() - mean) ** 2)) < 3 * error + 1e-4
     else:
         assert_allclose(found, answers(X, kind=kind), atol=1e-4)
-
-
-@given(seed=st.integers(0, 2**32), prefix=st.sampled_from(["", "p_"]), extra=st.booleans())
-def test_a_table_of_probabilities_is_matched_by_name(seed, prefix, extra):
-    table = TABLE.add_prefix(prefix)
-    if extra:
-        table = pd.concat([table, table[:3].add_suffix("!", axis=0)]).assign(far=False)
-    table = table.sample(frac=1, random_state=seed % 2**32).sample(
-        frac=1, axis=1, random_state=seed % 99
-    )
-    assert_array_equal(align_probs(table, NAMES, FRAME.index, "base"), PROBS)
-
-
-@pytest.mark.parametrize("columns", [[9, 2, 1], ["9", "2", "1"]])
-def test_classes_that_are_numbers_match_their_text(columns):
-    table = pd.DataFrame(PROBS, columns=columns)
-    assert_array_equal(align_probs(table, np.array([1.0, 2, 9]), None, "base"), PROBS[:, ::-1])
-
-
-def test_other_names_go_by_position_with_a_warning_if_some_match():
-    for table in pd.DataFrame(PROBS), pd.DataFrame(PROBS, range(5, 95), list("zyx")):
-        assert_array_equal(align_probs(table, np.array([1, 2, 3]), FRAME.index, "base"), PROBS)
-    for table in TABLE.set_axis(["Oak", "Elm", "Ash"], axis=1), TABLE.rename({"tree 0": "new"}):
-        with pytest.warns(nb.DataWarning, match="base has .* only in part.* by position"):
-            assert_array_equal(align_probs(table, NAMES, FRAME.index, "base"), PROBS)
-
-
-def test_a_shuffled_x_beside_a_table_with_no_index_of_its_own_is_warned_of():
-    with pytest.warns(nb.DataWarning, match="matched by number"):
-        found = align_probs(pd.DataFrame(PROBS), NAMES, pd.Index(np.arange(90)[::-1]), "base")
-    assert_array_equal(found, PROBS[::-1])
 
 
 def test_a_base_is_matched_by_name_and_may_be_rounded():

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.estimators.labels import MAX_CLASSES, encode_labels
+from nebc_bayes._labels import MAX_CLASSES
+from nebc_bayes.estimators.labels import encode_labels
 from tests.estimators.clusters import features, labels
 
 
@@ -17,8 +18,11 @@ from tests.estimators.clusters import features, labels
         (["b", "", "a"], ["a", "b"]),
         (["b", "  ", "a"], ["a", "b"]),
         (["b", np.nan, "a"], ["a", "b"]),
-        (["1", None, "01"], ["01", "1"]),
-        (["nan", None, "NA"], ["NA", "nan"]),
+        ([["b"], [], ["a"]], ["a", "b"]),
+        (pd.Series([np.array([7]), np.array([]), (3,)]), [3, 7]),
+        (['["b"]', "[]", "['a']"], ["a", "b"]),
+        (["[5, 9]", None, "[0, 4]"], ["[0, 4]", "[5, 9]"]),
+        (["CD4-", None, "CD4+"], ["CD4+", "CD4-"]),
         (np.array(["b", -1, "a"]), ["a", "b"]),
         (pd.array([True, pd.NA, False]), [False, True]),
         (pd.Series([7, None, 3], dtype="UInt8"), [3, 7]),
@@ -46,6 +50,26 @@ def test_another_marker_replaces_minus_one(y, marker, classes):
     assert (found.tolist(), codes.tolist()) == (classes, [1, -1, 0])
 
 
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        *((word, f'add unlabeled="{word}"') for word in ("nan", "Unknown", "<NA>", "None")),
+        *((f"ash{sign}elm", "several classes in one cell") for sign in ("#", ", ", ";", " and ")),
+        ("Ash", "taken as different classes"),
+    ],
+)
+def test_a_doubtful_class_is_pointed_out_until_it_is_declared(odd, message):
+    y = ["ash", "elm", odd, None]
+    with pytest.warns(nb.DataWarning, match=message):
+        assert odd in encode_labels(y, -1)[0]
+    assert len(encode_labels(y, -1, y[:3])[0]) == 3
+
+
+def test_one_pair_in_two_orders_is_pointed_out():
+    with pytest.warns(nb.DataWarning, match="'a#b' .* and 'b#a' .* different classes"):
+        encode_labels(["a#b", "b#a", "c"], -1)
+
+
 def test_minus_one_beside_missing_values_may_be_a_class():
     with pytest.warns(nb.DataWarning, match="If -1 is a class, pass unlabeled=None"):
         assert encode_labels([-1, 0, 1, np.nan], -1)[1].tolist() == [-1, 0, 1, -1]
@@ -54,7 +78,7 @@ def test_minus_one_beside_missing_values_may_be_a_class():
 def test_declared_classes_are_sorted_and_must_cover_the_labels():
     classes, codes = encode_labels(["c", None], -1, ["c", "a"])
     assert (classes.tolist(), codes.tolist()) == (["a", "c"], [1, -1])
-    with pytest.raises(ValueError, match="'b' is not among the declared"):
+    with pytest.raises(ValueError, match="'b', which classes does not"):
         encode_labels(["b", "c"], -1, ["c", "a"])
 
 
@@ -63,7 +87,11 @@ def test_declared_classes_are_sorted_and_must_cover_the_labels():
     [
         ([0.5, 1.25, 3.0], "continuous.* 0.5 are measurements"),
         ([0, "a"], r"mix types \(int, str\)"),
-        (np.arange(MAX_CLASSES + 1), "at most 1,000 classes"),
+        (np.arange(MAX_CLASSES + 1).repeat(3), "the limit is 1,000"),
+        ([f"T{n}" for n in range(30)], "looks like an identifier"),
+        ([["a", "b"], ["a"], ["b"]], "a row can have only one"),
+        (['["a", "b"]', "a", "b"], "a row can have only one"),
+        ([{"choices": ["a"]}, {"choices": ["b"]}], "is not one class"),
         (np.eye(3), "1d array"),
     ],
 )

@@ -1,5 +1,6 @@
 import datetime
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
 from nebc_bayes import DataWarning, DDDClassifier, TableEncoder
+from nebc_bayes.tables.blocks import marked_blocks
 
 N = np.arange(40)
 SCATTERED = 10_000 + N * 7_919 % 9_973
@@ -54,10 +57,55 @@ def table(**columns):
         ("a", [{"x": n} for n in N], "left out (records"),
         ("a", [datetime.time(n % 24) for n in N], "left out (times"),
         ("a", None, "left out (empty)"),
+        ("a", "[]", "left out (empty)"),
+        ("a", ["1", ""] * 20, "categories"),
+        ("a", [1.0, np.nan] * 20, "categories"),
+        ("a", ["2024-01-01", ""] * 20, "categories"),
+        ("a", ["AA", "Aa", "aa", "aa"] * 10, "categories, in which letter case counts"),
+        ("a", ["AaBb", "aabb", "AABB", "ccdd"] * 10, "categories, in which letter case counts"),
+        ("a", ["02139", "10001", "94110", "00501"] * 10, "categories"),
+        ("zip code", [2139, 10001, 94110, 501] * 10, "categories"),
+        ("a", ["1", "2", "2-", "3-"] * 10, "categories"),
+        ("a", [f"{n % 6 + 1}{'+- '[n // 14]}" for n in N], "categories"),
+        ("a", [f"{n * 7.5}{'-' * (n % 2)}" for n in N], "numbers"),
+        ("a", [f"{50 + 0.3 * n:.1f} kg" for n in N], "numbers in kg"),
+        ("a", [f"{n}°C" for n in N], "numbers in °C"),
+        ("a", [f"{n % 9},5 mg/dl" for n in N], "numbers in mg/dl"),
+        ("a", ["1 year", "2 years"] * 20, "categories"),
+        ("a", [f"T{n % 30}" for n in N], "left out (too many categories)"),
+        ("a", DAYS.strftime("%Y/%m/%d %I:%M:%S %p GMT-3"), "dates"),
     ],
 )
 def test_each_column_is_told_for_what_it_is(name, values, treatment):
     assert TableEncoder().fit(table(**{name: values})).columns_[name].startswith(treatment)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([f"{n}.5 kg" if n % 2 else f"{n}00 g" for n in N], "in several units"),
+        ([f"{100 + n}/{60 + n % 7}" for n in N], "several to a cell"),
+        ([f"52.{n}, 13.{n}" for n in N], "several to a cell"),
+        ([f"my photos/tree {n}.JPG" for n in N], "image files.*Embed them first"),
+        ([f"{n % 30:05}" for n in N], "30 different codes.*categorical"),
+    ],
+)
+def test_a_column_that_a_user_would_miss_is_left_out_with_a_warning(values, message):
+    with pytest.warns(DataWarning, match=message):
+        assert list(TableEncoder().fit_transform(table(a=values))) == ["height"]
+    assert list(TableEncoder(ignore="a").fit_transform(table(a=values))) == ["height"]
+
+
+def test_letters_that_lose_their_case_are_pointed_out():
+    with pytest.warns(DataWarning, match="'M', 'm', and a capital"):
+        assert len(TableEncoder().fit(table(a=[*"MmFF"] * 10)).rules_[1].categories) == 2
+
+
+def test_a_unit_is_fixed_by_the_fit():
+    encoder = TableEncoder(standardize=False).fit(pd.DataFrame({"a": ["1.5 kg", "2kg", "3"]}))
+    assert encoder.transform(pd.DataFrame({"a": ["4 kg", 5]}))["a"].tolist() == [4, 5]
+    with pytest.raises(ValueError, match="'4 lb' .* not a finite number in kg"):
+        encoder.transform(pd.DataFrame({"a": ["4 lb"]}))
 
 
 @pytest.mark.parametrize("slips", [["about 30000"], ["1O500"], ["12 kg", "15 kg"], ["<5", ">9"]])
@@ -84,6 +132,24 @@ def test_dates_mean_the_same_in_any_clear_form(form):
     assert encoder.fit_transform(frame)["seen"].tolist() == (19_723 + N).tolist()
     # Alone, the second of January would not show its order.
     assert encoder.transform(frame[1:2])["seen"].tolist() == [19_724]
+
+
+@pytest.mark.parametrize(
+    ("stamp", "hours"),
+    [
+        ("1970/01/02 03:00:00 PM GMT-3", 18),
+        ("1970/01/02 3:00 PM GMT+5:30", 9.5),
+        ("Fri Jan 02 1970 15:00:00 GMT+0100 (Central European Standard Time)", 14),
+        ("Fri Jan 02 15:00:00 +0200 1970", 13),
+        ("January 2nd, 1970 at 3:00 PM EST", 15),
+        ("1970-01-02T15:00:00-01:00", 16),
+        ("1970-01-02 15:00:00 UTC", 15),
+    ],
+)
+def test_a_time_stamp_keeps_its_offset_to_itself(stamp, hours):
+    frame = pd.DataFrame({"seen": [stamp, "1970-01-01 00:00"]})
+    found = TableEncoder(standardize=False).fit_transform(frame)["seen"]
+    assert_allclose(24 * found, [24 + hours, 0], atol=1e-6)
 
 
 def test_a_date_of_unknown_order_is_refused_in_new_rows():
@@ -120,6 +186,15 @@ def test_texts_and_vectors_have_length_1_even_when_missing():
     for name, (start, stop) in FITTED.vector_columns_.items():
         assert_allclose(np.linalg.norm(FEATURES[:, start:stop], axis=1), 1)
         assert all(n.startswith(f"{name}[") for n in FITTED.get_feature_names_out()[start:stop])
+
+
+def test_the_classifier_is_told_which_features_belong_together():
+    features = FITTED.transform(MIXED)
+    assert marked_blocks(features[:20]) == FITTED.vector_columns_
+    moved = marked_blocks(features.drop(columns=["height", "v[3]"]))
+    assert moved == {"note": tuple(edge - 1 for edge in FITTED.vector_columns_["note"])}
+    model = make_pipeline(TableEncoder(), DDDClassifier()).fit(MIXED, N // 20)
+    assert {"text: note", "text: v"} <= set(model[-1].base_weights_.index)
 
 
 def test_it_is_cloned_and_pickled_like_any_transformer():
@@ -167,14 +242,35 @@ LABELS = np.where(N < 30, N % 3, -1)
     "copy",
     [
         np.array(["x", "y", "z"])[np.where(N < 2, 2, N % 3)],
-        np.array(["x", "y", "z", ""])[LABELS],
         10 * (N % 3),
     ],
-    ids=["with two errors", "on labelled rows alone", "as codes"],
+    ids=["with two errors", "as codes"],
 )
 def test_a_near_copy_of_the_label_draws_a_warning(copy):
     with pytest.warns(DataWarning, match="'old' is nearly a copy of the label"):
         TableEncoder().fit(table(old=copy), LABELS)
+
+
+FEW = np.where(N < 12, N % 2, -1)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DAYS.where(N < 12),
+        np.where(N < 4, "hard to say", ""),
+        np.where(N < 12, 1.5 + N, 0),
+        np.where(N < 13, "Ada", None),
+        [np.ones(6) + n if n < 12 else None for n in N],
+    ],
+    ids=["time stamp", "remark", "seconds taken", "with a skipped row", "vector"],
+)
+@pytest.mark.parametrize("y", [FEW, np.array(["a", "b", "Unknown"])[FEW]], ids=["-1", "Unknown"])
+def test_a_column_that_labelling_filled_in_is_left_out_unless_it_is_asked_for(column, y):
+    with pytest.warns(DataWarning, match="'tool' is left out .filled in on the labelled rows"):
+        assert list(TableEncoder().fit_transform(table(tool=column), y)) == ["height"]
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # of the gaps
+        assert TableEncoder(features="tool").fit(table(tool=column), y).rules_[0].column == "tool"
 
 
 @pytest.mark.parametrize(
@@ -184,8 +280,11 @@ def test_a_near_copy_of_the_label_draws_a_warning(copy):
         (np.array(["x", "y", "z"])[N % 3], np.where(N < 6, N % 3, -1)),
         (np.array(["x", "y", "z"])[np.where(N < 12, 0, N % 3)], LABELS),
         (np.array(["x", "y"])[N % 2], np.where(N == 0, 1, 0)),
+        (np.where(N == 3, "x", ""), FEW),
+        (np.where((N < 5) | (N == 30), "x", ""), FEW),
     ],
-    ids=["a measurement", "too few labels", "only related", "one class nearly throughout"],
+    ids=["a measurement", "too few labels", "only related", "one class nearly throughout"]
+    + ["a rare tick", "a tick of a rare class"],
 )
 def test_an_honest_column_draws_none(column, labels):
     assert "left out" not in TableEncoder().fit(table(old=column), labels).columns_["old"]

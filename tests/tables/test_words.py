@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,8 @@ from nebc_bayes.tables import rules, words
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Straße_2, CAFE\u0301!", ["strasse", "2", "café"]),
+        ("Straße_2, CAFE\u0301!", ["strasse", "2", "café", "!"]),
+        ("ok👍🎉 ❤️🇧🇷 :( (5 €)", ["ok", "👍", "🎉", "❤", "🇧🇷", ":(", "5", "€"]),
         ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("abc東京都 x", ["abc", "東京", "京都", "x"]),
     ],
@@ -29,6 +32,13 @@ def test_weights_are_those_worked_out_by_hand():
     game, red = np.sqrt(1 + np.log(4 / 2)), np.sqrt(2 * (1 + np.log(4 / 3)))
     expected = [[game, (1 + np.log(2)) * red, 0], [game, red, 0], [0, 1, 0], [0, 0, 1]]
     assert_allclose(features.to_numpy(float), normalize(expected))
+
+
+@pytest.mark.parametrize("start", ["", "the new phone "])
+def test_texts_that_differ_only_in_their_signs_get_different_features(start):
+    signs = [f"{a}{b}{c}" for faces in ("😍👍🎉", "😡👎💔") for a, b, c in product(faces, repeat=3)]
+    features = TableEncoder().fit_transform(pd.DataFrame({"t": [start + s for s in signs]}))
+    assert (features["t[😍]"].to_numpy() > 0).tolist() == ["😍" in each for each in signs]
 
 
 def test_the_commonest_terms_are_kept(monkeypatch):

@@ -30,7 +30,6 @@ from nebc_bayes.storage.entries import Entries
 def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
     """Return the file's flat entries, with the records that they make today."""
     record = stored.decoded({"timestamp": pd.Timestamp, "multi_index": pd.MultiIndex.from_arrays})
-    record["is_pipeline"] = False
     if isinstance(base := record.get("param_base"), str) and base == "nebc_bayes.logistic_base":
         record["param_base"] = logistic_base
     if "affinity" not in record:

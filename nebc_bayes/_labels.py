@@ -1,0 +1,154 @@
+"""The one check of labels, for the estimators, AnnData and the command line.
+
+`read_cells` says what each cell holds, and `check_classes` what looks wrong in the classes found.
+"""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from nebc_bayes._messages import Message, Setting, warn
+
+MAX_CLASSES = 1_000
+_MANY_CLASSES = 20
+_LIKELY_MARKERS = {
+    *("-1", "-1.0", "-99", "-999", "?", "??", "-", "--", "–", "—", ".", r"\n", "tbd"),
+    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "missing"),
+    *("unknown", "unlabeled", "unlabelled", "unassigned"),
+}
+_SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"']| and ")
+
+
+def read_cells(cells: Iterable[object]) -> np.ndarray:
+    """Return each cell's label as an object, and None for a missing value, blank text or `[]`.
+
+    Labelling tools write a label as a list of one item. A longer list is refused.
+    """
+    return np.fromiter(map(_label_in, cells), object)
+
+
+def is_likely_marker(label: Hashable) -> bool:
+    """Whether people and programs write this where they have no label."""
+    return str(label).strip().casefold() in _LIKELY_MARKERS
+
+
+def check_classes(
+    labels: pd.Series, declared: Collection[Hashable] = (), meant: Collection[Hashable] = ()
+) -> None:
+    """Refuse labels that cannot be classes, and warn of classes that look like slips.
+
+    Args:
+        labels: every row's label, or None. Messages call them by the Series' name.
+        declared: all classes, if the user listed them. They are then taken as they are.
+        meant: classes that the user has said to be no marker of an unlabelled row.
+    """
+    counts = labels.value_counts(sort=False)
+    subject = "y" if labels.name is None else f"Column {labels.name!r}"
+    classes, unlabeled = Setting("classes"), Setting("unlabeled")
+    if not len(declared):
+        _refuse_measurements(counts, len(labels), subject)
+    elif unknown := [name for name in counts.index.tolist() if name not in declared]:
+        finding = f"{subject} has {', '.join(map(repr, unknown[:8]))}, which "
+        raise ValueError(
+            Message(finding, classes, " does not. Add it there or to ", unlabeled, ".")
+        )
+    if (size := len(set(declared)) or len(counts)) > MAX_CLASSES:
+        raise ValueError(
+            f"{subject} has {size:,} classes; the limit is {MAX_CLASSES:,}. Check that it is not "
+            f"an identifier, or group the classes."
+        )
+    if not len(declared):
+        as_text = counts.drop(list(meant), errors="ignore").rename(str).sort_index()
+        for message in _likely_mistakes(as_text):
+            warn(message)
+
+
+def _label_in(cell: object) -> object:
+    if isinstance(cell, str):
+        if not cell.startswith("["):
+            return cell if cell.strip() else None
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            items = ast.literal_eval(cell)
+            # "[0, 10]" may well be the name of a bin.
+            if isinstance(items, list) and (len(items) < 2 or isinstance(items[0], str)):
+                cell = list(map(str, items))
+    if not isinstance(cell, list | tuple | set | dict | np.ndarray):
+        return None if pd.isna(cell) else cell
+    if len(cell) > 1 or (isinstance(cell, dict) and cell):
+        raise ValueError(
+            f"The label {str(cell)[:60]} is not one class, and a row can have only one. Keep one "
+            f"class in that cell, or give the combination a name of its own."
+        )
+    return _label_in(next(iter(cell), None))
+
+
+def _refuse_measurements(counts: pd.Series, num_rows: int, subject: str) -> None:
+    numbers, size = _as_numbers(counts.index).dropna(), len(counts)
+    seldom_repeated = size > counts.sum() / 2
+    fractional = len(numbers) > size / 2 and (numbers % 1 != 0).any()
+    if fractional and (size > _MANY_CLASSES or (seldom_repeated and size > 4)):
+        kind = "a continuous measurement"
+    # One label for each of many classes is fine, as long as most rows are left to be labelled.
+    elif size > _MANY_CLASSES and seldom_repeated and counts.sum() > num_rows / 2:
+        kind = "an identifier or a continuous measurement"
+    else:
+        return
+    finding = (
+        f"{subject} looks like {kind}, not classes: it has {size:,} different values, such as "
+        f"{counts.index[0]!r}. Choose another label, bin it, or list the classes with "
+    )
+    raise ValueError(Message(finding, Setting("classes"), "."))
+
+
+def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
+    numbers = _as_numbers(counts.index)
+    numbered = numbers.min() >= 0 and numbers.max() <= numbers.count()  # classes 0, 1, 2, …
+    if numbers.count() > 2 * _MANY_CLASSES and not numbered:
+        yield (
+            f"The labels are {len(counts):,} different numbers, and each is taken as a class. If "
+            f"they are a measurement, bin them first."
+        )
+    first_with: dict[Hashable, str] = {}
+    for (name, count), number in zip(counts.items(), numbers, strict=True):
+        taken = f"{name!r} is taken as a class ({count:,} labelled). "
+        if is_likely_marker(name):
+            doubt = f"{taken}If it means that the label is unknown, add "
+            listing = ". If it is a class, list them all with ", Setting("classes")
+            yield Message(doubt, Setting("unlabeled", name), *listing, ".")
+        parts = frozenset(map(str.strip, _SEPARATOR.split(name))) - {""}
+        is_text = pd.isna(number)
+        if is_text and len(parts) > 1 and all(part in counts.index for part in parts):
+            yield (
+                f"{taken}It looks like several classes in one cell, and a row can have only one. "
+                f"Keep one of them, unless the combination is a class of its own."
+            )
+        forms = {number} if abs(number) < 2**53 else _spellings(name)
+        forms |= {parts} if is_text and len(parts) > 1 else set()
+        for other in sorted({first_with[form] for form in forms if form in first_with}):
+            yield (
+                f"{other!r} ({counts[other]:,} labelled) and {name!r} ({count:,}) are taken as "
+                f"different classes. If they are one, spell them alike."
+            )
+        first_with = dict.fromkeys(forms, name) | first_with
+
+
+def _spellings(name: str) -> set[Hashable]:
+    """Names that are one slip apart share a form with at most one letter dropped.
+
+    Digits and short words are kept whole, because "type 1" and "grade A" have honest neighbours.
+    So is a final minus, as in "CD4-".
+    """
+    name = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".,;:") or name
+    words = re.finditer(r"[^\W\d_]{4,}", name[:100])
+    dropped = (name[:i] + name[i + 1 :] for word in words for i in range(*word.span()))
+    return {re.sub(r"[\s_]+|-(?=\w)", "", form) or form for form in (name, *dropped)}
+
+
+def _as_numbers(names: pd.Index) -> pd.Series:
+    plain = pd.Series([str(name).replace(",", ".") for name in names], dtype=object)
+    return pd.to_numeric(plain, errors="coerce").astype(float)
