@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
+from nebc_bayes._messages import warn
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.answers.unlabeled_groups import NOTABLE
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
+_FEW_GENES = 50  # Up to so many, scanpy builds its graph from X, and not from the PCA.
 _PER_CELL = ("confidence", "lower", "upper", "novelty", "label_doubt", "query_rank")
 
 
@@ -53,23 +56,29 @@ def annotate(
         model: a classifier with other settings. It is fitted in place, for further questions.
         copy: whether to return an annotated copy, in place of changing `adata`.
     """
+    from natsort import natsorted
+
     if label not in adata.obs:
         raise KeyError(f"adata.obs has no column {label!r}. It has {list(adata.obs.columns)}.")
     key = key_added or f"{label}_predicted"
     if label in (key, *(f"{key}_{name}" for name in (*_PER_CELL, "group"))):
         raise ValueError(f"key_added={key!r} would overwrite the labels. Choose another.")
+    if copy and adata.isbacked:
+        adata = adata.to_memory()
     use_rep, neighbors_key = _choose_inputs(adata, use_rep, neighbors_key)
     features, affinity = _features(adata, use_rep, neighbors_key), _affinity(adata, neighbors_key)
     model = DDDClassifier() if model is None else model
     if unlabeled != -1:
         model.set_params(unlabeled=unlabeled)
     given = adata.obs[label]
-    model.fit(features, given.astype(object).to_numpy(), affinity=affinity)
+    model.fit(features, given, affinity=affinity)
 
     adata = adata.copy() if copy else adata
     answers, groups = model.results().set_axis(adata.obs_names), model.unlabeled_groups()
-    known = given.astype("category").cat.categories
-    order = [*known[known.isin(model.classes_)], *(k for k in model.classes_ if k not in known)]
+    known = given.cat.categories if given.dtype == "category" else pd.Index([])
+    # AnnData sorts text in this way whenever it is plotted or written.
+    others = natsorted(name for name in model.classes_ if name not in known)
+    order = [*known[known.isin(model.classes_)], *others]
     adata.obs[key] = pd.Categorical(answers["predicted"], order)
     for name in _PER_CELL:
         adata.obs[f"{key}_{name}"] = answers[name].astype(float)
@@ -104,7 +113,8 @@ def _choose_inputs(
             f"scanpy.pp.neighbors(adata, key_added={neighbors_key!r}) first."
         )
     params = adata.uns.get(neighbors_key or "neighbors", {}).get("params", {})
-    usual = params.get("use_rep", "X_pca" if "X_pca" in adata.obsm else "X")
+    from_x = params and (np.all(params.get("n_pcs") == 0) or adata.n_vars <= _FEW_GENES)
+    usual = params.get("use_rep", "X" if from_x or "X_pca" not in adata.obsm else "X_pca")
     if use_rep in (None, usual) and _affinity(adata, "neighbors") is not None:
         neighbors_key = neighbors_key or "neighbors"
     return use_rep or usual, neighbors_key
@@ -118,6 +128,7 @@ def _affinity(adata: AnnData, neighbors_key: str | None) -> MatrixLike | None:
 
 def _features(adata: AnnData, use_rep: str, neighbors_key: str | None) -> MatrixLike:
     if use_rep == "X" and adata.X is not None and not adata.isbacked:
+        _warn_of_raw_counts(adata.X[:: 1 + adata.n_obs // 500])
         return adata.X
     if use_rep not in adata.obsm:
         raise KeyError(
@@ -126,4 +137,15 @@ def _features(adata: AnnData, use_rep: str, neighbors_key: str | None) -> Matrix
         )
     width = adata.uns.get(neighbors_key, {}).get("params", {}).get("n_pcs")
     features = adata.obsm[use_rep]
-    return np.asarray(features)[:, : int(np.max(width))] if width else features
+    features = features if sp.issparse(features) else np.asarray(features)
+    return features[:, : int(np.max(width))] if width else features
+
+
+def _warn_of_raw_counts(sample: MatrixLike) -> None:
+    counts = sp.csr_array(sample)
+    values, (low, high) = counts.data, np.quantile(counts.sum(axis=1), [0.1, 0.9])
+    if values.size and values.min() >= 0 and (values % 1 == 0).all() and high > 1.5 * low:
+        warn(
+            "adata.X looks like raw counts, in which cells differ mostly by their sequencing "
+            "depth. Run scanpy.pp.normalize_total, scanpy.pp.log1p and scanpy.pp.pca first."
+        )

@@ -3,6 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+import scipy.sparse as sp
+from sklearn.metrics.pairwise import rbf_kernel
 
 import nebc_bayes as nb
 
@@ -53,6 +55,40 @@ def test_other_features_get_their_own_graph_and_an_unlabelled_type_is_marked(cel
     nb.annotate(adata, "type", use_rep="X_few")
     assert adata.uns["type_predicted"]["params"]["neighbors_key"] == ""
     assert hidden[adata.obs["type_predicted_group"] == "0"].mean() > 0.5
+
+
+def few_cells(names=("type 10", "type 2"), blank=None):
+    truth = np.arange(40) % 2
+    adata = anndata.AnnData(np.random.default_rng(0).normal(size=(40, 4)) + 3 * truth[:, None])
+    adata.obs["type"] = np.array([*names, blank], object)[np.where(np.arange(40) < 8, truth, 2)]
+    return adata
+
+
+def test_a_backed_file_is_annotated_in_a_copy(tmp_path):
+    few_cells().write_h5ad(tmp_path / "cells.h5ad")
+    adata = nb.annotate(anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r"), "type", copy=True)
+    assert adata.obs["type_predicted"].tolist() == ["type 10", "type 2"] * 20
+
+
+def test_features_and_classes_are_those_that_scanpy_takes():
+    adata = few_cells()
+    adata.obsm["X_pca"] = adata.X[:, :2].copy()  # With so few genes, scanpy passes this over.
+    adata.obsp["connectivities"] = sp.csr_matrix(rbf_kernel(adata.X))
+    adata.uns["neighbors"] = {"connectivities_key": "connectivities", "params": {"n_neighbors": 15}}
+    nb.annotate(adata, "type")
+    adata.strings_to_categoricals()
+    assert adata.uns["type_predicted"]["params"]["use_rep"] == "X"
+    assert adata.obs["type_predicted"].dtype.categories.equals(adata.obs["type"].cat.categories)
+
+
+def test_raw_counts_and_a_missing_label_as_text_are_pointed_out():
+    adata = few_cells(blank="nan")
+    adata.X = np.round(np.exp(adata.X))
+    with pytest.warns(nb.DataWarning) as caught:
+        nb.annotate(adata, "type")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "raw counts" in said
+    assert 'unlabeled="nan"' in said
 
 
 @pytest.mark.parametrize(
