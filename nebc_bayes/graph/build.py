@@ -22,7 +22,7 @@ from nebc_bayes.graph.affinity import (
     step_size_affinity,
     without_diagonal,
 )
-from nebc_bayes.graph.approximate import WANTED_RECALL, is_approximate, search
+from nebc_bayes.graph.approximate import EXACT_SEARCH_LIMIT, WANTED_RECALL, search
 from nebc_bayes.graph.coordinates import (
     ExtremeCell,
     center_and_scale,
@@ -35,7 +35,6 @@ from nebc_bayes.graph.neighbors import Neighbors, neighbors_of
 from nebc_bayes.graph.ordering import Ordering, local_ordering
 
 GRAPH_KINDS = ("knn", "dense", "precomputed")
-_MANY_POINTS = 15_000
 
 
 class Attachment(NamedTuple):
@@ -99,7 +98,7 @@ class Graph:
     @property
     def approximate(self) -> bool:
         """Whether the neighbours came from an approximate search."""
-        return self.geometry is not None and is_approximate(self.geometry.points)
+        return self.geometry is not None and len(self.geometry.radius) > EXACT_SEARCH_LIMIT
 
     def attach(self, X: Matrix) -> Attachment:
         """Attach new rows: points, or on a precomputed graph their affinities to its rows."""
@@ -184,7 +183,7 @@ def _geometry(X: Matrix, rows: np.ndarray, k: int, compact: bool) -> tuple[Geome
     columns = used_columns(X)
     narrow = narrowed(X, columns)
     center, scale = center_and_scale(narrow, rows)
-    compact &= len(rows) > _MANY_POINTS and not sp.issparse(X) and X.shape[1] >= 16
+    compact &= len(rows) > EXACT_SEARCH_LIMIT and not sp.issparse(X) and X.shape[1] >= 16
     for dtype in (np.float32, float) if compact else (float,):
         with _naming_columns(columns):
             points = standardized(narrow, rows, center, scale, dtype)

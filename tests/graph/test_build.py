@@ -81,7 +81,7 @@ def recall(points, found):
 @pytest.fixture
 def approximately(monkeypatch):
     monkeypatch.setattr(approximate, "EXACT_SEARCH_LIMIT", 1000)
-    monkeypatch.setattr(build, "_MANY_POINTS", 1000)
+    monkeypatch.setattr(build, "EXACT_SEARCH_LIMIT", 1000)
 
 
 def test_approximate_neighbours_are_nearly_exact_and_repeatable(approximately):
@@ -96,7 +96,7 @@ def test_approximate_neighbours_are_nearly_exact_and_repeatable(approximately):
 def test_the_search_tries_harder_until_it_finds_enough(
     approximately, monkeypatch, columns, directions
 ):
-    monkeypatch.setattr(approximate, "_PROBES", (2, 4, 8))
+    monkeypatch.setattr(approximate, "_EFFORTS", (2, 4, 8))
     rng = np.random.default_rng(0)
     points = rng.standard_normal((2000, directions)) @ rng.standard_normal((directions, columns))
     near, measured = approximate.search(points, 10)
@@ -105,12 +105,34 @@ def test_the_search_tries_harder_until_it_finds_enough(
 
 
 def test_a_search_that_stays_poor_says_how_poor(approximately, monkeypatch):
-    monkeypatch.setattr(approximate, "_PROBES", (1,))
+    monkeypatch.setattr(approximate, "_EFFORTS", (1,))
     points = np.random.default_rng(0).standard_normal((2000, 40))
     with pytest.warns(DataWarning, match=r"only about \d\d% of the true neighbours"):
         geometry = build_graph(points).geometry
     found = approximate.search(geometry.points, 10)[0].indices
     assert recall(points, found) == pytest.approx(geometry.recall, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["words", "measurements"])
+def test_sparse_rows_find_their_neighbours_without_comparing_all_pairs(
+    approximately, monkeypatch, kind
+):
+    rng = np.random.default_rng(0)
+    if kind == "words":  # some are in most rows, and the last rows share none
+        points = (rng.random((2000, 1500)) < 1 / np.arange(1, 1501)) * rng.random((2000, 1500))
+        points = la.block_diag(points, np.eye(3))[::-1]
+    else:
+        points = rng.standard_normal((2000, 4))
+    asked, exact = [], approximate.exact_indices
+    monkeypatch.setattr(
+        approximate, "exact_indices", lambda *given: asked.append(given[0]) or exact(*given)
+    )
+    near, measured = approximate.search(sp.csr_array(points), 10)
+    true = np.sort(cdist(points[:200], points), axis=1)[:, 10:11]
+    assert (near.distances[:200] <= true + 1e-9).mean() > 0.93
+    assert measured >= 0.95
+    assert all(len(set(row)) == 10 for row in near.indices)
+    assert [queries.shape[0] for queries in asked] == [300]  # the sample alone
 
 
 @pytest.mark.parametrize(
