@@ -77,12 +77,14 @@ class ChampionLists:
         self._rank = np.argsort(by_size) - np.searchsorted(entries.row, entries.row)
         self._half_squares = row_norms(points, squared=True) / 2
         self._shortest = np.argsort(self._half_squares, kind="stable")
+        self._lists: dict[int, sp.csr_array] = {}  # for each effort
 
     def candidates(self, rows: np.ndarray, effort: int) -> Int[np.ndarray, "rows candidates"]:
-        count, lists = _num_candidates(self._k, effort), self._entries.copy()
-        lists.data[self._rank >= 32 * effort] = 0
-        lists.eliminate_zeros()
-        lists = lists.tocsr()
+        if effort not in self._lists:
+            entries, kept = self._entries, self._rank < 32 * effort
+            places = entries.row[kept], entries.col[kept]
+            self._lists[effort] = sp.csr_array((entries.data[kept], places), entries.shape)
+        count, lists = _num_candidates(self._k, effort), self._lists[effort]
 
         def best(others: np.ndarray, products: np.ndarray) -> np.ndarray:
             if len(others) < count:  # among rows that share no column, the shortest are nearest
