@@ -1,3 +1,5 @@
+import inspect
+import re
 from contextlib import contextmanager
 
 import matplotlib
@@ -7,6 +9,13 @@ from hypothesis import settings
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    """Mark each test that names ArviZ or stores a model. One that uses a helper marks itself."""
+    function = getattr(item, "function", None)
+    if function and re.search(r"arviz\b|nb\.(save|load)\(", inspect.getsource(function)):
+        item.add_marker("interchange")
 
 
 @pytest.fixture
