@@ -8,8 +8,6 @@ from .answers.posterior import Posterior as Posterior
 from .bases.programs import logistic_base as logistic_base
 from .bases.protocol import Base as Base
 from .ddd.conditionals import rho_lambda as rho_lambda
-from .ddd.models import ddd_model as ddd_model
-from .ddd.models import relaxed_model as relaxed_model
 from .ddd.triangle import triangle as triangle
 from .estimators.ddd_classifier import DDDClassifier as DDDClassifier
 from .estimators.folds import hidden_label_folds as hidden_label_folds
@@ -27,6 +25,8 @@ from .graph.walk import walk_operator as walk_operator
 from .ppl.ddd_gibbs import DDDGibbs as DDDGibbs
 from .ppl.kernels import CollapsedGibbs as CollapsedGibbs
 from .ppl.kernels import RhoLambdaGibbs as RhoLambdaGibbs
+from .ppl.models import ddd_model as ddd_model
+from .ppl.models import relaxed_model as relaxed_model
 from .ppl.statement import dependent_dirichlet as dependent_dirichlet
 from .storage.file import load as load
 from .storage.file import save as save

@@ -1,1 +1,1 @@
-"""The dependent Dirichlet distribution: its models, ρ and λ, and its limits."""
+"""The mathematics of the dependent Dirichlet distribution: its urns, ρ and λ, and its evidence."""

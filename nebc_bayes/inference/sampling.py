@@ -22,7 +22,7 @@ from nebc_bayes.inference.problem import (
 )
 from nebc_bayes.inference.sample import Memo, Sample
 from nebc_bayes.inference.solved import require_room_for_labels, solved_posterior
-from nebc_bayes.samplers import nuts
+from nebc_bayes.ppl import relaxed_chain
 from nebc_bayes.samplers.driver import Run, run_chains
 from nebc_bayes.samplers.schedule import Schedule
 
@@ -66,18 +66,18 @@ def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
         )
     smallest = alpha * draw_of(problem.base, 0).min()
     problems: list[str] = []
-    if smallest < nuts.SMALLEST_CONCENTRATION * (1 - 1e-9):
+    if smallest < relaxed_chain.SMALLEST_CONCENTRATION * (1 - 1e-9):
         problems.append(
             Message(
                 f"The smallest α σ is {smallest:.1g}, and NUTS is not reliable below "
-                f"{nuts.SMALLEST_CONCENTRATION}. Raise alpha, soften sigma, or use ",
+                f"{relaxed_chain.SMALLEST_CONCENTRATION}. Raise alpha, soften sigma, or use ",
                 _COLLAPSED,
                 ".",
             )
         )
     walk, y = problem.by_label()
-    data = nuts.prepare(walk, problem.base, y, alpha, schedule.num_warmup)
-    run = run_chains(nuts.SAMPLER, data, schedule, problem.walk.dot)
+    data = relaxed_chain.prepare(walk, problem.base, y, alpha, schedule.num_warmup)
+    run = run_chains(relaxed_chain.SAMPLER, data, schedule, problem.walk.dot)
     return from_atoms("nuts", problem, alpha, run, schedule, problems)
 
 

@@ -15,10 +15,11 @@ from numpyro import handlers
 from numpyro.infer import init_to_uniform
 
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.ppl import copying
+from nebc_bayes.ppl import race
 from nebc_bayes.ppl.statement import Interpreter, interpret, placeholder
 from nebc_bayes.ppl.statement_arguments import Statement
 from nebc_bayes.ppl.urns import Assignment, Urns
+from nebc_bayes.samplers import rho_lambda
 
 Model = Callable[[], object]  # a NumPyro model with its arguments bound
 Sites = Mapping[str, Array]
@@ -29,7 +30,7 @@ class Latent(NamedTuple):
     """The discrete state of one statement."""
 
     assignment: Assignment
-    origins: copying.Origins | None  # only if the ρ/λ sweep draws the missing labels
+    origins: rho_lambda.State | None  # only if the ρ/λ sweep draws the missing labels
 
 
 class Swept(NamedTuple):
@@ -47,9 +48,7 @@ def start(
 
     def begin(name: str, statement: Statement) -> Array:
         urns = statement.read()
-        origins = (
-            copying.start(jax.random.fold_in(key, len(latents)), urns) if by_rho_lambda else None
-        )
+        origins = race.start(jax.random.fold_in(key, len(latents)), urns) if by_rho_lambda else None
         latents[name] = Latent(urns.start(), origins)
         return placeholder(urns)
 
@@ -84,8 +83,7 @@ def sweep(
         if origins is None:
             drawn = urns.draw_next(draw_key, atoms, classes)
         else:
-            origins = copying.sweep(draw_key, origins, urns)
-            drawn = copying.labels_of(origins, urns, classes)
+            origins, drawn = race.sweep(draw_key, origins, urns, classes)
         read[name], following[name] = urns, Latent(assignment, origins)
         numpyro.deterministic(f"{statement.name}_cells", atoms * urns.num_classes + classes)
         labels = urns.keep_given(drawn, classes)

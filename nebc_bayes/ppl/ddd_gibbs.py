@@ -98,7 +98,7 @@ class DDDGibbs(MCMCKernel):
         model_args: tuple,
         model_kwargs: dict,
     ) -> DDDGibbsState:
-        _require_concrete(model_args, model_kwargs)
+        require_concrete(model_args, model_kwargs)
         model = partial(self._model, *model_args, **model_kwargs)
         # Parallel chains start under a trace. Outside it, even a learned σ or B can be checked.
         with jax.ensure_compile_time_eval() if is_traced(rng_key) else nullcontext():
@@ -115,10 +115,10 @@ class DDDGibbs(MCMCKernel):
             shapes = jax.eval_shape(lambda: self._sweep(key, model, values, latents)[0])
             return DDDGibbsState(jax.tree.map(jnp.zeros_like, shapes), latents, inner, key)
 
-        return _for_each_chain(start, rng_key)(rng_key, init_params)
+        return for_each_chain(start, rng_key)(rng_key, init_params)
 
     def sample(self, state: DDDGibbsState, model_args: tuple, model_kwargs: dict) -> DDDGibbsState:
-        _require_concrete(model_args, model_kwargs)
+        require_concrete(model_args, model_kwargs)
         model = partial(self._model, *model_args, **model_kwargs)
 
         def step(state: DDDGibbsState) -> DDDGibbsState:
@@ -131,7 +131,7 @@ class DDDGibbs(MCMCKernel):
             values = self._values(inner, model_args, keywords)
             return DDDGibbsState(*self._sweep(sweep_key, model, values, state.latents), inner, key)
 
-        return _for_each_chain(step, state.rng_key)(state)
+        return for_each_chain(step, state.rng_key)(state)
 
     def _values(self, inner: PyTree, model_args: tuple, keywords: dict) -> dict[str, Array]:
         position = getattr(inner, self._inner.sample_field)
@@ -157,7 +157,7 @@ def _refresh(kernel: MCMCKernel, state: PyTree, model_args: tuple, keywords: dic
     return state._replace(block_states=tuple(blocks))
 
 
-def _for_each_chain(function: Callable, key: Array) -> Callable:
+def for_each_chain(function: Callable, key: Array) -> Callable:
     """Under chain_method="vectorized" a kernel gets one key per chain, and must map itself."""
     return function if is_prng_key(key) else jax.vmap(function)
 
@@ -191,10 +191,10 @@ def _blur(cells: Array, labels: Array | None) -> Array:
     return _BLUR * jax.random.normal(jax.random.key(seed), cells.shape) + _BLUR**2 / 2
 
 
-def _require_concrete(*arguments: object) -> None:
+def require_concrete(*arguments: object) -> None:
     if is_traced(arguments):
         raise ValueError(
-            "DDDGibbs builds tables from the labels and B, so the model's arguments cannot be "
+            "This kernel builds tables from the labels and B, so the model's arguments cannot be "
             "traced. Leave jit_model_args=False, and call MCMC.run outside jit."
         )
 

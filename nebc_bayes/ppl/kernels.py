@@ -12,10 +12,12 @@ from jaxtyping import Array, PyTree
 from numpyro.infer.mcmc import MCMCKernel
 
 from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
-from nebc_bayes._numerics import is_traced
 from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.ddd.models import ddd_model
+from nebc_bayes.ddd.conditionals import factor_conditionals
 from nebc_bayes.ddd.observed import as_square, read_observed, row_per_label
+from nebc_bayes.graph.ordering import local_ordering
+from nebc_bayes.ppl.ddd_gibbs import for_each_chain, require_concrete
+from nebc_bayes.ppl.models import ddd_model
 from nebc_bayes.samplers import collapsed, rho_lambda
 from nebc_bayes.samplers.driver import Sampler
 
@@ -61,7 +63,7 @@ class _GibbsKernel(MCMCKernel):
     ) -> GibbsState:
         arguments = inspect.signature(ddd_model).bind(*model_args, **model_kwargs)
         arguments.apply_defaults()
-        _require_concrete(arguments.args)
+        require_concrete(arguments.args)
         B, sigma, y, alpha = arguments.args
         walk = check_walk(B)
         probs = check_base_probs(sigma, walk.shape[0])
@@ -71,12 +73,11 @@ class _GibbsKernel(MCMCKernel):
         listed = read_observed(np.full(self._size, -1) if y is None else y, *probs.shape)
         walk, codes = row_per_label(walk, listed.codes(self._size), listed.repeats())
         self._data = self._prepare(walk, TabulatedBase(probs[None]), codes, check_alpha(alpha))
-        return self._start(rng_key) if _is_one_key(rng_key) else jax.vmap(self._start)(rng_key)
+        return for_each_chain(self._start, rng_key)(rng_key)
 
     def sample(self, state: GibbsState, model_args: tuple, model_kwargs: dict) -> GibbsState:
-        _require_concrete(model_args, model_kwargs)
-        advance = self._advance if _is_one_key(state.rng_key) else jax.vmap(self._advance)
-        return advance(state.rng_key, state.chain)
+        require_concrete(model_args, model_kwargs)
+        return for_each_chain(self._advance, state.rng_key)(state.rng_key, state.chain)
 
     def _start(self, key: Array) -> GibbsState:
         key, init_key = jax.random.split(key)
@@ -93,19 +94,6 @@ class _GibbsKernel(MCMCKernel):
         return jax.tree.map(jnp.asarray, self._data)
 
 
-def _require_concrete(*arguments: object) -> None:
-    if is_traced(arguments):
-        raise ValueError(
-            "This kernel builds tables from B, sigma, y and alpha, so they cannot be traced. "
-            "Leave jit_model_args=False, and call MCMC.run outside jit."
-        )
-
-
-def _is_one_key(key: Array) -> bool:
-    """Under chain_method="vectorized" a kernel gets one key per chain, and must map itself."""
-    return key.ndim == (0 if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else 1)
-
-
 class RhoLambdaGibbs(_GibbsKernel):
     """Gibbs sweeps with the ρ/λ conditional (18), which approximates the posterior.
 
@@ -118,7 +106,9 @@ class RhoLambdaGibbs(_GibbsKernel):
     @staticmethod
     def _prepare(walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> tuple:
         walk, probs = as_square(walk, base.probs)
-        return rho_lambda.prepare(*rho_lambda.factor(walk, alpha), TabulatedBase(probs), y)
+        ordering = local_ordering(walk)
+        conditionals = factor_conditionals(ordering.apply(walk), alpha)
+        return rho_lambda.prepare(conditionals, ordering, TabulatedBase(probs), y)
 
 
 class CollapsedGibbs(_GibbsKernel):

@@ -23,8 +23,8 @@ from numpyro.primitives import _PYRO_STACK, Messenger
 
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.ddd.models import relaxed_atoms
 from nebc_bayes.ddd.urn import Scalar
+from nebc_bayes.ppl.models import relaxed_atoms
 from nebc_bayes.ppl.statement_arguments import BaseLike, Statement
 from nebc_bayes.ppl.urns import Urns
 from nebc_bayes.ppl.walks import WalkLike, read_walk
@@ -97,7 +97,7 @@ def state(statement: Statement) -> Int[Array, " N"]:
         score_each_label(name, urns, cells)
         return placeholder(urns)
     g_star = _relaxed_atoms(name, urns)
-    _observe(name, urns, urns.whole_walk.mix(urns.observed.rows, g_star))
+    _observe(name, urns, urns.walk.mix(urns.observed.rows, g_star))
     return placeholder(urns) if urns.is_known else cast(Array, _SummedOut(name))
 
 
@@ -192,7 +192,7 @@ def _draw(name: str, urns: Urns, cells: Array | None, key: Array | None) -> Int[
             _require_same_labels(name, urns, cells)
             classes = held[1]
     elif supplied(f"{name}_g_star_gamma") is not None:
-        g = urns.whole_walk.mix(np.arange(urns.walk.size), _relaxed_atoms(name, urns))
+        g = urns.walk.mix(np.arange(urns.walk.size), _relaxed_atoms(name, urns))
         if urns.log_likelihood is not None:
             rows = urns.observed.rows
             g = g.at[rows].set(jax.nn.softmax(_log(g[rows]) + urns.log_likelihood))
@@ -207,7 +207,7 @@ def _relaxed_atoms(name: str, urns: Urns) -> Float[Array, "N K"]:
         raise ValueError("The relaxed model is not continuous at alpha=0. Use DDDGibbs there.")
     with numpyro.plate(f"{name}_atoms", urns.walk.size):
         g_star = relaxed_atoms(urns.alpha, urns.base_probs, f"{name}_g_star")
-    numpyro.deterministic(f"{name}_g", urns.whole_walk.mix(np.arange(urns.walk.size), g_star))
+    numpyro.deterministic(f"{name}_g", urns.walk.mix(np.arange(urns.walk.size), g_star))
     return g_star
 
 

@@ -10,7 +10,7 @@ form that holds from α = 0 to ∞.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,11 +19,12 @@ from jaxtyping import Array, Float, Int
 from nebc_bayes._numerics import is_traced
 from nebc_bayes.ddd.observed import Observed
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
-from nebc_bayes.ppl.walks import Walk, WholeWalk
+from nebc_bayes.ppl.walks import Walk
 from nebc_bayes.samplers import collapsed
 from nebc_bayes.samplers.missing_labels import draw_from_urns
 
-_MAX_EXCHANGES = 4  # a sweep. More took a quarter of a step's time, and added no effective draws.
+# More exchanges in a sweep took a quarter of a step's time, and added no effective draws.
+_MAX_EXCHANGES = 4
 _SMALLEST_ALPHA = 1e-15  # at 0 itself, a start that mixes classes on an atom has no density
 
 
@@ -54,11 +55,6 @@ class Urns:
     @property
     def num_classes(self) -> int:
         return self.base_probs.shape[1]
-
-    @property
-    def whole_walk(self) -> WholeWalk:
-        """B as `dependent_dirichlet` reads it. Only the joint sampler passes less."""
-        return cast(WholeWalk, self.walk)
 
     @property
     def is_known(self) -> bool:
@@ -95,12 +91,7 @@ class Urns:
         if not len(z):
             return assignment
         labels, base_probs, alpha = self._labels(classes), self.base_probs, self._positive_alpha
-        if self.log_likelihood is None:
-            z = collapsed.sweep(key, z, labels, base_probs, alpha, _MAX_EXCHANGES)
-        else:
-            z, classes = collapsed.sweep_uncertain(
-                key, z, labels, self.log_likelihood, base_probs, alpha, _MAX_EXCHANGES
-            )
+        z, classes = collapsed.sweep(key, z, labels, base_probs, alpha, _MAX_EXCHANGES)
         return assign(z, classes, self.num_classes)
 
     def draw_next(self, key: Array, atoms: Array, classes: Array) -> Int[Array, " N"]:
@@ -130,7 +121,7 @@ class Urns:
 
     def leave_one_out(self, z: Array, classes: Array) -> Float[Array, "L K"]:
         """Return p(y_i = k | the other labels and their atoms), with z_i summed out."""
-        _, _, atoms, weights = self._labels(classes)
+        _, _, atoms, weights, _ = self._labels(classes)
         own = (atoms == z[:, None])[..., None] * jax.nn.one_hot(classes, self.num_classes)[:, None]
         counts = collapsed.count_labels(z, classes, self.base_probs.shape)[atoms] - own
         base = jnp.maximum(self.base_probs[atoms], BASE_FLOOR)
@@ -142,5 +133,7 @@ class Urns:
         return jnp.maximum(self.alpha, _SMALLEST_ALPHA)
 
     def _labels(self, classes: Array) -> collapsed.Labels:
-        rows = self.observed.rows
-        return collapsed.Labels._make(map(jnp.asarray, (rows, classes, *self.walk.rows(rows))))
+        rows, scores = self.observed.rows, self.log_likelihood
+        likelihood = None if scores is None else jax.nn.softmax(scores)
+        parts = rows, classes, *self.walk.rows(rows), likelihood
+        return jax.tree.map(jnp.asarray, collapsed.Labels._make(parts))

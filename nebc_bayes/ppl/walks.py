@@ -21,23 +21,15 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.padded import PaddedMatrix
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.graph.walk import WalkOperator
-from nebc_bayes.samplers.categorical import RowTable, draw_entries, row_table, search, take
+from nebc_bayes.samplers.categorical import RowTable, draw_atoms, row_table, search, take
 from nebc_bayes.samplers.collapsed import padded_rows
 
 WalkLike = MatrixLike | TruncatedWalk | WalkOperator | jax_sparse.BCOO
 Rows = Int[np.ndarray, " R"]
 
 
-class Columns(NamedTuple):
-    """Some rows of B, read by columns as in SciPy's CSC format."""
-
-    starts: Int[ArrayLike, " N+1"]
-    rows: Int[ArrayLike, " entries"]
-    weights: Float[ArrayLike, " entries"]
-
-
 class Walk(Protocol):
-    """What the exact sweep needs of B."""
+    """What a statement needs of B."""
 
     @property
     def size(self) -> int: ...
@@ -51,17 +43,11 @@ class Walk(Protocol):
     def draw_atoms(self, key: Array) -> Int[Array, " N"]:
         """Draw z_i ~ Categorical(b_i) for every row."""
 
-
-class WholeWalk(Walk, Protocol):
-    """What the relaxed model and the ρ/λ sweep need besides."""
-
     def mix(self, rows: Rows, values: Float[Array, "N K"]) -> Float[Array, "R K"]:
         """Return B[rows] @ values."""
 
-    def columns(self, rows: Rows) -> Columns: ...
 
-
-def read_walk(B: WalkLike) -> WholeWalk:
+def read_walk(B: WalkLike) -> Walk:
     if isinstance(B, WalkOperator):
         return OperatorWalk(B)
     if isinstance(B, TruncatedWalk):
@@ -103,10 +89,6 @@ class FixedWalk:
             return part.toarray() @ values
         return jax_sparse.BCOO.from_scipy_sparse(part) @ values
 
-    def columns(self, rows: Rows) -> Columns:
-        part = self.matrix[rows].tocsc()
-        return Columns(part.indptr, part.indices, part.data)
-
 
 @dataclass(frozen=True)
 class DenseWalk:
@@ -131,9 +113,6 @@ class DenseWalk:
 
     def mix(self, rows: Rows, values: Array) -> Array:
         return self.matrix[rows] @ values
-
-    def columns(self, rows: Rows) -> Columns:
-        return _dense_columns(self.matrix[rows])
 
 
 @dataclass(frozen=True)
@@ -176,9 +155,6 @@ class OperatorWalk:
     def mix(self, rows: Rows, values: Array) -> Array:
         return jnp.asarray(self.operator @ values)[rows]
 
-    def columns(self, rows: Rows) -> Columns:
-        return _dense_columns(self._solve(rows))
-
     def _solve(self, rows: Rows) -> Float[Array, "R N"]:
         require_memory(
             48.0 * len(rows) * self.size,
@@ -189,7 +165,7 @@ class OperatorWalk:
 
 
 class TabulatedWalk(NamedTuple):
-    """A fixed B as arrays that can be passed into `jit`. It serves the exact sweep alone."""
+    """A fixed B as arrays that can be passed into `jit`, for the rows that have labels."""
 
     atoms: Int[np.ndarray, "L width"]  # of the labels' rows
     weights: Float[np.ndarray, "L width"]
@@ -208,14 +184,12 @@ class TabulatedWalk(NamedTuple):
     def draw_atoms(self, key: Array) -> Array:
         return draw_atoms(key, self.table)
 
+    def mix(self, rows: Rows, values: Array) -> Array:
+        return jnp.einsum("rw,rwk->rk", self.weights, values[self.atoms])
+
 
 def tabulate(walk: sp.csr_array, rows: Rows) -> TabulatedWalk:
     return TabulatedWalk(*padded_rows(walk, rows), row_table(walk))
-
-
-def draw_atoms(key: Array, table: RowTable) -> Int[Array, " N"]:
-    uniform = jax.random.uniform(key, (len(table.starts) - 1,), jnp.float32)
-    return take(table.atoms, draw_entries(table, uniform))
 
 
 def _with_atoms(weights: Float[Array, "R N"]) -> tuple[Array, Array]:
@@ -225,11 +199,6 @@ def _with_atoms(weights: Float[Array, "R N"]) -> tuple[Array, Array]:
 def _log_product(weights: Array) -> Array:
     """A weight can underflow to 0, and the chain must still be able to move off it."""
     return jnp.log(jnp.maximum(weights, jnp.finfo(weights.dtype).tiny)).sum()
-
-
-def _dense_columns(part: Float[Array, "R N"]) -> Columns:
-    count, size = part.shape
-    return Columns(count * jnp.arange(size + 1), jnp.tile(jnp.arange(count), size), part.T.ravel())
 
 
 def _to_scipy(transition: ArrayLike | PaddedMatrix) -> sp.csr_array:

@@ -90,6 +90,12 @@ def draw_entries(table: RowTable, uniform: Float[Array, " N"]) -> Int[Array, " N
     return search(table.cumulative, starts[:-1], starts[1:] - 1, uniform, jnp.diff(starts).max())
 
 
+def draw_atoms(key: Array, table: RowTable) -> Int[Array, " N"]:
+    """Draw z_i ~ Categorical(b_i) for every row."""
+    uniform = jax.random.uniform(key, (len(table.starts) - 1,), jnp.float32)
+    return take(table.atoms, draw_entries(table, uniform))
+
+
 def quantile_class(probs: Float[Array, "N K"], uniform: Float[Array, " N"]) -> Int[Array, " N"]:
     """Turn uniform numbers into classes, by each row's inverse distribution function."""
     num_classes = probs.shape[-1]

@@ -2,8 +2,9 @@
 
     p(z_i = j | rest) ∝ b_ij (α σ_{j,y_i} + n_{j,y_i}) / (α + n_j)
 
-where n counts the other labels on atom j. Labels that share an atom of a small base probability
-never leave it one at a time, so each sweep also tries to exchange the contents of two atoms.
+where n counts the other labels on atom j. An uncertain label, which has a likelihood ℓ_ik, draws
+its class together with its atom. Labels that share an atom of a small base probability never leave
+it one at a time, so each sweep also tries to exchange the contents of two atoms.
 """
 
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from jaxtyping import Array, Float, Int
 from nebc_bayes._numerics import next_power_of_two
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
-from nebc_bayes.samplers.categorical import RowTable, draw_entries, row_table, take
+from nebc_bayes.samplers.categorical import RowTable, draw_atoms, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact, draw_from_urns, rank_in_group
 
@@ -32,6 +33,7 @@ class Labels(NamedTuple):
     classes: Int[Array, " L"]
     atoms: Int[Array, "L width"]
     weights: Float[Array, "L width"]
+    likelihood: Float[Array, "L K"] | None = None  # None if the classes are certain
 
 
 class Data(NamedTuple):
@@ -44,7 +46,7 @@ class Data(NamedTuple):
 
 def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
     rows = np.flatnonzero(y >= 0).astype(np.int32)
-    return Labels._make((rows, y[rows], *padded_rows(walk, rows)))
+    return Labels._make((rows, y[rows], *padded_rows(walk, rows), None))
 
 
 def padded_rows(
@@ -77,66 +79,43 @@ def sweep(
     base_probs: Array,
     alpha: Scalar,
     max_exchanges: int = _MAX_EXCHANGES,
-) -> Array:
-    """One transition that leaves p(z_L | y_L, σ, α) unchanged."""
+) -> tuple[Array, Array]:
+    """Take one step that leaves the posterior unchanged. Return the labels' atoms and classes."""
     if len(z) == 0:
-        return z
+        return z, labels.classes
     labels = jax.tree.map(jnp.asarray, labels)
     site_key, exchange_key = jax.random.split(key)
-    z = update_each_label(site_key, z, labels, base_probs, alpha)
-    return exchange_atoms(exchange_key, z, labels, base_probs, alpha, max_exchanges)
+    z, classes = update_each_label(site_key, z, labels, base_probs, alpha)
+    labels = labels._replace(classes=classes)
+    return exchange_atoms(exchange_key, z, labels, base_probs, alpha, max_exchanges), classes
 
 
 def update_each_label(
     key: Array, z: Array, labels: Labels, base_probs: Array, alpha: Scalar
-) -> Array:
-    """Draw each z_i in turn from its full conditional."""
-
-    def update(tallies: tuple[Array, Array], label: tuple) -> tuple[tuple[Array, Array], Array]:
-        counts, totals = tallies
-        current, k, atoms, weights, uniform = label
-        counts, totals = counts.at[current, k].add(-1), totals.at[current].add(-1)
-        base = jnp.maximum(base_probs[atoms, k], BASE_FLOOR)
-        posterior = weights * urn_probability(alpha, base, counts[atoms, k], totals[atoms])
-        # At α = 0 a start can be impossible. The label then wanders until room appears.
-        chosen = atoms[_pick(jnp.where(posterior.sum() > 0, posterior, weights), uniform)]
-        return (counts.at[chosen, k].add(1), totals.at[chosen].add(1)), chosen
-
-    counts = count_labels(z, labels.classes, base_probs.shape)
-    per_label = z, labels.classes, labels.atoms, labels.weights, jax.random.uniform(key, z.shape)
-    return jax.lax.scan(update, (counts, counts.sum(axis=1, dtype=jnp.int32)), per_label)[1]
-
-
-def sweep_uncertain(
-    key: Array,
-    z: Array,
-    labels: Labels,
-    log_likelihood: Float[Array, "L K"],
-    base_probs: Array,
-    alpha: Scalar,
-    max_exchanges: int,
 ) -> tuple[Array, Array]:
-    """Like `sweep`, for labels known through likelihoods ℓ. Return the atoms and the classes.
+    """Draw each label in turn from its full conditional:
 
     p(z_i = j, y_i = k | rest) ∝ b_ij ℓ_ik (α σ_jk + n_jk) / (α + n_j)
     """
 
-    def update(counts: Array, label: tuple) -> tuple[Array, tuple[Array, Array]]:
-        current, k, atoms, weights, likelihood, uniforms = label
-        counts = counts.at[current, k].add(-1)
-        held, base = counts[atoms], jnp.maximum(base_probs[atoms], BASE_FLOOR)
-        joint = likelihood * urn_probability(alpha, base, held, held.sum(axis=1, keepdims=True))
-        slot = _pick(weights * joint.sum(axis=1), uniforms[0])
-        chosen, k = atoms[slot], _pick(joint[slot], uniforms[1]).astype(k.dtype)
-        return counts.at[chosen, k].add(1), (chosen, k)
+    def update(tallies: tuple[Array, Array], inputs: tuple) -> tuple[tuple, tuple]:
+        counts, totals = tallies
+        current, (_, k, atoms, weights, likelihood), uniforms = inputs
+        counts, totals = counts.at[current, k].add(-1), totals.at[current].add(-1)
+        cells = atoms, k if likelihood is None else slice(None)
+        base = jnp.maximum(base_probs[cells], BASE_FLOOR)
+        urns = urn_probability(alpha, base.T, counts[cells].T, totals[atoms])
+        posterior = weights * (urns if likelihood is None else likelihood @ urns)
+        # At α = 0 a start can be impossible. The label then wanders until room appears.
+        slot = _pick(jnp.where(posterior.sum() > 0, posterior, weights), uniforms[0])
+        if likelihood is not None:
+            k = _pick(likelihood * urns[:, slot], uniforms[1]).astype(k.dtype)
+        chosen = atoms[slot]
+        return (counts.at[chosen, k].add(1), totals.at[chosen].add(1)), (chosen, k)
 
-    site_key, exchange_key = jax.random.split(key)
-    likelihood, uniforms = jax.nn.softmax(log_likelihood), jax.random.uniform(site_key, (len(z), 2))
-    per_label = z, labels.classes, labels.atoms, labels.weights, likelihood, uniforms
     counts = count_labels(z, labels.classes, base_probs.shape)
-    z, classes = jax.lax.scan(update, counts, per_label)[1]
-    imputed = labels._replace(classes=classes)
-    return exchange_atoms(exchange_key, z, imputed, base_probs, alpha, max_exchanges), classes
+    per_label = z, labels, jax.random.uniform(key, (len(z), 2))
+    return jax.lax.scan(update, (counts, counts.sum(axis=1, dtype=jnp.int32)), per_label)[1]
 
 
 def exchange_atoms(
@@ -149,8 +128,8 @@ def exchange_atoms(
 ) -> Array:
     """Pick a label, draw an atom from its row of B, and propose that the two atoms swap labels.
 
-    With an empty atom this moves a group whole. Which labels share an atom does not change, so
-    the choice of label may favour those with company and still be reversible.
+    If the other atom is empty, this moves a group of labels whole. A swap does not change which
+    labels share an atom, so the move stays reversible although it favours labels that share one.
     """
     ranks = urn_ranks(z, labels.classes, base_probs.shape[1])
     in_company = (ranks[1] > 0) + 0.05
@@ -228,8 +207,7 @@ def report(key: Array, z: Array, data: Data, base_probs: Array) -> Record:
         kept["log_joint"] = log_joint(z, labels, base_probs, alpha)
     if data.rows is not None:
         atom_key, urn_key = jax.random.split(key)
-        entries = draw_entries(data.rows, jax.random.uniform(atom_key, y.shape, jnp.float32))
-        everyone = take(data.rows.atoms, entries).at[labels.rows].set(z)
+        everyone = draw_atoms(atom_key, data.rows).at[labels.rows].set(z)
         drawn = draw_from_urns(urn_key, everyone, y, base_probs, alpha)
         kept["y"] = compact(drawn, base_probs.shape[1])
     return Record(kept, atom_mean(z, labels.classes, base_probs, alpha))
@@ -240,7 +218,7 @@ def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record
     base_probs = data.base.draw(number)
 
     def one_sweep(z: Array, key: Array) -> tuple[Array, None]:
-        return sweep(key, z, data.labels, base_probs, data.alpha), None
+        return sweep(key, z, data.labels, base_probs, data.alpha)[0], None
 
     count = SWEEPS_PER_BASE_DRAW if data.base.num_draws > 1 else 1
     z = jax.lax.scan(one_sweep, z, jax.random.split(sweep_key, count))[0]

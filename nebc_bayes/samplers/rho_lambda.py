@@ -4,6 +4,9 @@ An update draws from σ_j with probability ρ_nj, or copies y_l with probability
 depend on neither the labels nor σ. So the state holds where each label came from, an atom and a
 uniform number, and labels are read off it. That state is stationary whatever σ is: the base can
 be drawn afresh at every sweep, and there is no earlier draw to forget.
+
+`sweep` takes each row's choice as given. Here the choices come from tables, for a fixed B and α.
+`ppl/race.py` draws them without tables, for a B and an α that change.
 """
 
 from typing import NamedTuple
@@ -12,15 +15,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from nebc_bayes._numerics import aligned_zeros, blocks, thread_map
 from nebc_bayes.bases.draws import BaseDraws
-from nebc_bayes.ddd.conditionals import Conditionals, factor_conditionals
-from nebc_bayes.graph.ordering import Ordering, local_ordering
+from nebc_bayes.ddd.conditionals import Conditionals
+from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.samplers.categorical import (
     RowTable,
     cumulative_shares,
+    draw_atoms,
     draw_entries,
     follow_copies,
     padded,
@@ -44,23 +48,15 @@ class Data(NamedTuple):
     column_rows: Int[np.ndarray, " entries"]
     column_cumulative: Float[np.ndarray, " Q*entries"]  # of C_lj over l, node after node
     y: Int[np.ndarray, " N"]
-    ordering: Ordering  # all of the above is in its new order; the base and the draws are not
+    ordering: Ordering  # the fields above number the rows this way; the base and the draws do not
     base: BaseDraws
 
 
 class State(NamedTuple):
     """Where each label came from."""
 
-    origin: Int[Array, " N"]  # an atom j, or -1 - k for a given label of class k
+    origin: Int[Array, " N"]  # an atom j, or -1 - i for a copy of the given label at position i
     uniform: Float[Array, " N"]  # the quantile of σ_j that was drawn
-
-
-def factor(
-    walk: sp.csr_array, alpha: float, digits: int = 13, ordering: Ordering | None = None
-) -> tuple[Conditionals, Ordering]:
-    """Factor ρ and λ, with the rows renumbered for speed. A sweep still follows the old order."""
-    ordering = ordering or local_ordering(walk)
-    return factor_conditionals(ordering.apply(walk), alpha, digits), ordering
 
 
 def prepare(conditionals: Conditionals, ordering: Ordering, base: BaseDraws, y: np.ndarray) -> Data:
@@ -98,32 +94,60 @@ def prepare(conditionals: Conditionals, ordering: Ordering, base: BaseDraws, y: 
     )
 
 
+def start(key: Array, atoms: Int[Array, " N"], given: Bool[np.ndarray, " N"]) -> State:
+    """Draw every missing label from the base at its atom, and copy none."""
+    position = jnp.arange(len(atoms), dtype=jnp.int32)
+    uniform = jax.random.uniform(key, atoms.shape, jnp.float32)
+    return State(jnp.where(given, -1 - position, atoms), uniform)
+
+
+def sweep(state: State, fresh: State, source: Int[Array, " N"], turn: Int[Array, " N"]) -> State:
+    """Let each row in its turn copy its source, or take its fresh draw if it is its own source.
+
+    A row sees the new label of a source whose turn came earlier, and the old label of any other.
+    """
+    row = jnp.arange(len(source), dtype=jnp.int32)
+    first = follow_copies(jnp.where(take(turn, source) < turn, source, row))
+
+    def update(old: Array, new: Array) -> Array:
+        return take(jnp.where(source == row, new, take(old, source)), first)
+
+    return jax.tree.map(update, state, fresh)
+
+
+def labels_of(state: State, base_probs: Float[Array, "N K"], y: Array) -> Int[Array, " N"]:
+    """Read the labels off a state, given σ and the class at each position that has a label."""
+    drawn = quantile_class(take(base_probs, jnp.maximum(state.origin, 0)), state.uniform)
+    return jnp.where(state.origin < 0, take(y, jnp.maximum(-1 - state.origin, 0)), drawn)
+
+
 def init(key: Array, data: Data) -> State:
-    """Start every missing label as an independent draw from Bσ."""
-    for_atom, uniform = jax.random.uniform(key, (2, len(data.y)), jnp.float32)
-    atom = take(data.rows.atoms, draw_entries(data.rows, for_atom))
-    return State(jnp.where(data.y < 0, atom, -1 - data.y), uniform)
+    atom_key, label_key = jax.random.split(key)
+    return start(label_key, draw_atoms(atom_key, data.rows), data.y >= 0)
 
 
-def sweep(key: Array, state: State, data: Data) -> State:
-    """Update every missing label once. Row n sees new labels before it and old ones after it."""
+def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
+    old, new = map(jnp.asarray, data.ordering)
+    state = sweep(state, *_draw_choices(key, data), old)
+    # Most rows draw from their own atom, so in the old order σ is read almost in sequence.
+    origin = jnp.where(state.origin < 0, state.origin, take(old, jnp.maximum(state.origin, 0)))
+    in_old_order = State(take(origin, new), take(state.uniform, new))
+    labels = labels_of(in_old_order, data.base.draw(number), jnp.asarray(data.y))
+    return state, Record({"y": compact(labels, data.base.shape[1])}, None)
+
+
+def _draw_choices(key: Array, data: Data) -> tuple[State, Int[Array, " N"]]:
+    """Return a fresh draw for every row, and the row that it copies, which may be itself."""
     row = jnp.arange(len(data.y), dtype=jnp.int32)
     for_entry, for_node, uniform = jax.random.uniform(key, (3, len(row)), jnp.float32)
     entry = draw_entries(data.rows, for_entry)
     atom = take(data.rows.atoms, entry)
     node = (take(data.copy_below, entry) <= for_node[:, None]).sum(axis=1, dtype=jnp.int32)
-    labelled = data.y >= 0
-    copies = (node < data.copy_below.shape[1]) & ~labelled
+    copies = (node < data.copy_below.shape[1]) & (data.y < 0)
     # A row that copies has no use for its last uniform number, so that picks whom it copies.
     # The other rows all search one column, which stays in cache, and ignore what they find.
     other = _draw_other_row(data, copies * entry, copies * atom, copies * node, uniform)
-
-    old = jnp.where(copies, other, row)
-    origin = jnp.where(copies | labelled, take(state.origin, old), atom)
-    uniform = jnp.where(copies, take(state.uniform, old), uniform)
-    earlier = take(data.ordering.old, old) < data.ordering.old
-    source = follow_copies(jnp.where(earlier, old, row))
-    return State(take(origin, source), take(uniform, source))
+    return State(jnp.where(data.y < 0, atom, -1 - row), uniform), jnp.where(copies, other, row)
 
 
 def _draw_other_row(data: Data, entry: Array, atom: Array, node: Array, uniform: Array) -> Array:
@@ -137,22 +161,6 @@ def _draw_other_row(data: Data, entry: Array, atom: Array, node: Array, uniform:
     target += own * (target >= before)
     found = search(cumulative, first, last, target, jnp.diff(starts).max(), offset)
     return take(data.column_rows, found)
-
-
-def labels_of(
-    state: State, base_probs: Float[Array, "N K"], ordering: Ordering
-) -> Int[Array, " N"]:
-    atom = take(ordering.old, jnp.maximum(state.origin, 0))
-    # Most rows draw from their own atom, so in the old order σ is read almost in sequence.
-    atom, origin, uniform = (take(x, jnp.asarray(ordering.new)) for x in (atom, *state))
-    drawn = quantile_class(take(base_probs, atom), uniform)
-    return compact(jnp.where(origin < 0, -1 - origin, drawn), base_probs.shape[1])
-
-
-def step(key: Array, state: State, data: Data, number: Array) -> tuple[State, Record]:
-    state = sweep(key, state, data)
-    labels = labels_of(state, data.base.draw(number), data.ordering)
-    return state, Record({"y": labels}, None)
 
 
 SAMPLER = Sampler(init, step)

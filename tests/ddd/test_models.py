@@ -9,8 +9,8 @@ from scipy import stats
 
 import nebc_bayes as nb
 from nebc_bayes.ddd.evidence import log_evidence
-from nebc_bayes.ddd.log_dirichlet import StandardLogGamma
 from nebc_bayes.ddd.urn import draw_dirichlet
+from nebc_bayes.ppl.log_dirichlet import StandardLogGamma
 from tests.oracles import CASES, SIGMA, B, Y, evidence, z_score
 
 

@@ -63,7 +63,7 @@ def geweke_z(kernel):
 
 
 def test_collapsed_kernel_preserves_the_joint_distribution_of_ddd_model():
-    assert geweke_z(collapsed.sweep).max() < 4
+    assert geweke_z(lambda *given: collapsed.sweep(*given)[0]).max() < 4
 
 
 def test_geweke_catches_an_urn_that_miscounts(monkeypatch):
@@ -71,7 +71,7 @@ def test_geweke_catches_an_urn_that_miscounts(monkeypatch):
         return urn_probability(alpha, base, same, same)
 
     monkeypatch.setattr(collapsed, "urn_probability", miscount)
-    assert geweke_z(collapsed.update_each_label).max() > 8
+    assert geweke_z(lambda *given: collapsed.update_each_label(*given)[0]).max() > 8
 
 
 def test_geweke_catches_an_exchange_that_ignores_the_walk(monkeypatch):

@@ -13,9 +13,9 @@ from numpyro.infer.hmc import HMCState
 
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.draws import BaseDraws
-from nebc_bayes.ddd.models import observe_labels, relaxed_atoms
+from nebc_bayes.ppl.models import observe_labels, relaxed_atoms
 from nebc_bayes.samplers import transition
-from nebc_bayes.samplers.categorical import RowTable, draw_entries, quantile_class, row_table, take
+from nebc_bayes.samplers.categorical import RowTable, draw_atoms, quantile_class, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact
 
@@ -69,8 +69,8 @@ def step(key: Array, state: HMCState, data: Data, number: Array) -> tuple[HMCSta
         state,
     )
     g_star = handlers.substitute(model, state.z)()
-    for_atom, uniform = jax.random.uniform(key, (2, len(data.y)), jnp.float32)
-    atoms = take(data.rows.atoms, draw_entries(data.rows, for_atom))
+    atom_key, class_key = jax.random.split(key)
+    atoms, uniform = draw_atoms(atom_key, data.rows), jax.random.uniform(class_key, data.y.shape)
     labels = jnp.where(data.y < 0, quantile_class(g_star[atoms], uniform), data.y)
     kept = {
         "y": compact(labels, g_star.shape[1]),

@@ -15,9 +15,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.ddd.log_dirichlet import sample_log_dirichlet
 from nebc_bayes.ddd.observed import read_observed
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar
+from nebc_bayes.ppl.log_dirichlet import sample_log_dirichlet
 
 
 def ddd_model(
