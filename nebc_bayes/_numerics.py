@@ -23,6 +23,8 @@ from nebc_bayes._messages import Message
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 R = TypeVar("R")
 
 
@@ -127,7 +129,9 @@ def next_power_of_two(number: float) -> int:
 
 def memory_limit() -> int:
     """Return the bytes that the machine, its container and `ulimit` allow."""
-    limits = [psutil.virtual_memory().total, *_container_limits(Path("/"))]
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):  # The file is missing or says "max" if there is no limit.
+        limits.append(int(_CONTAINER_LIMIT.read_text()))
     if sys.platform == "linux":  # other systems do not enforce these
         process = psutil.Process()
         used = process.memory_info()
@@ -135,20 +139,6 @@ def memory_limit() -> int:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(max(limit - reserved, 0))
     return min(limits)
-
-
-def _container_limits(root: Path) -> list[int]:
-    """Read the limits of this process's control groups and their parents, in either version."""
-    listing, limits = root / "proc/self/cgroup", []
-    for line in listing.read_text().splitlines() if listing.exists() else []:
-        _, controller, group = line.split(":", 2)
-        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
-            own = Path(group.lstrip("/"))
-            for folder in own, *own.parents:
-                with suppress(OSError, ValueError):  # not mounted here, or "max"
-                    file = root / "sys/fs/cgroup" / controller / folder / name
-                    limits.append(int(file.read_text()))
-    return limits
 
 
 def require_memory(num_bytes: float, what: str, remedy: str) -> None:

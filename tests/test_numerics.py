@@ -35,17 +35,9 @@ def test_a_request_past_ulimit_is_refused(kind, used):
         process.rlimit(kind, earlier)
 
 
-@pytest.mark.parametrize(
-    ("group", "files"),
-    [
-        ("0::/pod/job", {"pod/job/memory.max": "max", "pod/memory.max": "700"}),
-        ("0::/", {"memory.max": "700"}),
-        ("4:memory:/hidden\n3:cpu,cpuacct:/", {"memory/memory.limit_in_bytes": "700"}),
-    ],
-)
-def test_a_containers_limit_is_found(group, files, tmp_path):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": group}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert _numerics._container_limits(tmp_path) == [700]
+def test_a_containers_limit_is_heeded(tmp_path, monkeypatch):
+    monkeypatch.setattr(_numerics, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    limit.write_text("max\n")
+    assert _numerics.memory_limit() > 700
+    limit.write_text("700\n")
+    assert _numerics.memory_limit() == 700
