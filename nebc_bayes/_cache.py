@@ -59,12 +59,14 @@ def private_folder(name: str) -> Path | None:
 class DiskCache:
     """Bytes under text keys, in a folder `name` of the cache that holds about `limit` bytes.
 
-    Make keys with `_reuse.fingerprint`, so that they reveal nothing of the user's data.
+    Make keys with `_reuse.fingerprint`, so that they reveal nothing of the user's data. `fetch`
+    returns only objects that were kept under the same `version`.
     """
 
-    def __init__(self, name: str, limit: int) -> None:
+    def __init__(self, name: str, limit: int, version: str = "") -> None:
         folder = private_folder(name)
         self._path, self._limit = folder and folder / "entries.sqlite", limit
+        self._version = version
 
     def read(self, keys: Iterable[str]) -> dict[str, bytes]:
         """Return the entries that are there and undamaged."""
@@ -96,7 +98,7 @@ class DiskCache:
 
     def fetch(self, key: str, compute: Callable[[], R]) -> R:
         """Return the object kept under `key`, computing and keeping it if there is none."""
-        if found := self.read([key]):
+        if found := self.read([key := self._version + key]):
             return pickle.loads(found[key])
         result = compute()
         self.write({key: pickle.dumps(result, pickle.HIGHEST_PROTOCOL)})

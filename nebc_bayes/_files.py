@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_draft_folders: set[Path] = set()
-
 
 def check_writable(path: Path) -> None:
     """Refuse a destination that cannot be replaced."""
@@ -31,7 +29,6 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     # Beside the target, because a rename is atomic only within one file system.
     folder = target.with_name(f".nebc-bayes-{secrets.token_hex(6)}")
-    _draft_folders.add(folder)
     try:
         folder.mkdir(0o700)
         draft = folder / path.name
@@ -49,11 +46,4 @@ def replacing(path: Path) -> Iterator[Path]:
         problem = f"{reason}, so it was not written"
         raise OSError(error.errno, problem, str(path)) from error
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        _draft_folders.discard(folder)
-
-
-def discard_drafts() -> None:
-    """Remove what is half written, for a process that must end without unwinding."""
-    for folder in list(_draft_folders):
         shutil.rmtree(folder, ignore_errors=True)

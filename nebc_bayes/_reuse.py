@@ -1,4 +1,8 @@
-"""Work that does not depend on the labels, kept for the next round of labelling."""
+"""Work that does not depend on the labels, kept for the next round of labelling.
+
+A `reusable` function's result is keyed by the `fingerprint` of its arguments, and looked for in the
+stores that are in use: an estimator's `Workspace` in memory, and the command line's `DiskCache`.
+"""
 
 import functools
 import hashlib
@@ -58,6 +62,9 @@ def fingerprint(*values: object) -> str:
             digest.update(f"({len(value)}".encode())
             for item in value:
                 add(item)
+        elif isinstance(value, str | bytes):
+            content = value.encode("utf-8", "surrogatepass") if isinstance(value, str) else value
+            digest.update(f"{type(value).__name__}{len(content)}:".encode() + content)
         elif isinstance(value, sp.csr_array):
             add(("csr", value.shape, value.data, value.indices, value.indptr))
         elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

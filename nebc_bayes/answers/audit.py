@@ -9,9 +9,9 @@ from scipy.special import ndtri
 from nebc_bayes.inference.fit import Fit
 
 
-def rows_to_audit(fit: Fit, count: int) -> Int[np.ndarray, " count"]:
-    rows = fit.posterior.unlabelled
-    return np.random.default_rng([fit.posterior.seed, len(rows), 7]).permutation(rows)[:count]
+def rows_to_audit(rows: Int[np.ndarray, " U"], count: int, seed: int) -> Int[np.ndarray, " count"]:
+    """Draw some of the unlabelled `rows` at random. That needs no model."""
+    return np.random.default_rng([seed, len(rows), 7]).permutation(rows)[:count]
 
 
 def audit_size(fit: Fit, width: float, level: float) -> dict[str, int]:

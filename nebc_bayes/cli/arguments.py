@@ -1,6 +1,7 @@
 """The flags. Only the standard library is imported, so that mistakes in them show at once."""
 
 import argparse
+import codecs
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -76,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV, TSV, Excel, Parquet, or a folder of Parquet"
+        "table", type=Path, metavar="TABLE", help="CSV, TSV, Excel, JSON, Parquet or a folder"
     )
 
 
@@ -184,7 +185,9 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     add("--no-header", dest="header", action="store_false", help="the columns are called 1, 2, ...")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; tab for a tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
-    add("--encoding", metavar="NAME", help="needed unless UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", type=_codec, metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+    rows = "rows that are no data, by the numbers that a spreadsheet shows"
+    add("--skip-rows", nargs="+", action="extend", default=[], type=int, metavar="N", help=rows)
     add = parser.add_argument_group("running").add_argument
     add(
         "--level",
@@ -194,6 +197,10 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     )
     add("--exact", action="store_const", const=True, help="bounds and entropies by draws, slowly")
     add("--dry-run", action="store_true", help="say how the table is understood, and stop")
+    add("--force", action="store_true", help="overwrite files that may hold somebody's work")
+    add(
+        "--verbose", action="store_true", help="also print the chains, constants and approximations"
+    )
     add("--quiet", action="store_true", help="print only warnings and errors")
     add("--traceback", action="store_true", help="show where an error arose, for a bug report")
 
@@ -220,6 +227,13 @@ def _share(text: str) -> tuple[str, float]:
     name, _, share = text.rpartition("=")
     valid = _number(float, lambda value: bool(name) and 0 < value < 1, "like ash=0.7")
     return name.strip(), valid(share)
+
+
+def _codec(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown; use a name like cp1250") from None
 
 
 def _delimiter(text: str) -> str:

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake
-from nebc_bayes.cli.replies import AUDIT, CHOSEN
-from nebc_bayes.cli.row_keys import ASKED, KEY, RowKeys
-from nebc_bayes.cli.writing import write_table
+from nebc_bayes.cli.output import with_numbers
+from nebc_bayes.io.replies import AUDIT, CHOSEN
+from nebc_bayes.io.row_keys import ASKED, KEY
+from nebc_bayes.io.writer import write_table
+from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.spelling import TEXT
 
 if TYPE_CHECKING:
@@ -19,31 +22,31 @@ if TYPE_CHECKING:
 
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:
     """Return rows of the table, best first. Only an audit asks again for one that was skipped."""
+    from nebc_bayes.answers.audit import rows_to_audit
     from nebc_bayes.estimators.starter import starter_rows
 
-    assert data.labels is not None
     rows, labelled = data.labels.index, data.labels.notna().to_numpy()
     if args.audit:
-        return rows[np.random.default_rng(args.seed).permutation(np.flatnonzero(~labelled))][
-            : args.audit
-        ]
+        return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
     skipped = rows.isin(data.replies.skipped)
-    if (labelled | skipped).all():
+    if (done := labelled | skipped).all():
         return rows[:0]
     if model is None or data.labels.nunique() < 2:
-        done = labelled | skipped
         return rows[starter_rows(data.points(), args.batch, done, random_state=args.seed)]
     best = model.rows_to_label(int(min(args.batch + skipped.sum(), (~labelled).sum())))
     return rows[best[~skipped[best]][: args.batch]]
 
 
 def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> None:
-    """Write these rows with their label empty. Nothing hints at the model's own answer."""
-    assert data.labels is not None
-    label = str(data.labels.name)
-    unreadable = [rule.column for rule in data.rules if rule.kind == "vector"]
-    frame = data.table.cells.loc[rows].drop(columns=[*data.earlier, *unreadable])
-    keys = RowKeys(data.table.text[data.own_columns]).of(rows)
-    for name, values in ((label, None), (KEY, keys), (ASKED, AUDIT if audit else CHOSEN)):
+    """Write these rows with their label empty, and without hidden columns or earlier answers."""
+    asked, layout, label = data.table.take(rows), data.table.layout, data.finder.label
+    if layout.hidden is None:
+        warn("Hidden columns are seen only in .xlsx. If this workbook has any, --next shows them.")
+    elif layout.hidden:
+        warn(f"The hidden column {listed(layout.hidden)} is left out of {path.name}.")
+    shown = {*data.finder.columns, label} - {r.column for r in data.rules if r.kind == "vector"}
+    frame = asked.cells[[name for name in asked.cells if name in shown]].copy()
+    added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
+    for name, values in added.items():
         frame[name] = pd.Series(values, rows, TEXT)
-    write_table(path, data.table, frame, data.numbers(), data.numerals.decimal)
+    write_table(path, layout, [with_numbers(path, frame, data)], data.numerals.decimal)

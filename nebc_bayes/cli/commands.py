@@ -1,10 +1,9 @@
 """`fit` and `predict`. Each takes the flags and the list in which the run's warnings gather."""
 
-import math
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,100 +12,113 @@ import pandas as pd
 
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
-from nebc_bayes.cli import asking, intake, streaming, writing
-from nebc_bayes.cli.formats import MAX_COLUMNS
-from nebc_bayes.cli.replies import holds_unsaved_answers
-from nebc_bayes.cli.result import write_result
+from nebc_bayes.cli import asking, intake, output
 from nebc_bayes.cli.wording import say
+from nebc_bayes.io import overwriting, reader, xlsx
+from nebc_bayes.io.grid import MAX_COLUMNS
+from nebc_bayes.io.table import Table
+from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
+from nebc_bayes.tables.columns import account
+from nebc_bayes.tables.earlier_answers import ANSWERS
 from nebc_bayes.tables.encoding import vector_columns
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
-_SMALL_FILE = 10**6  # bytes; nobody labels more by hand, and a large output is slow to read
+_LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
+_TABLES = ("out", "next")  # the flags that write one
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
-    _check_loop(args)
-    _check_outputs(args, [args.table, *args.answers], ["out", "report", "save", "next"])
-    sampled = streaming.read_sample(args) if streaming.should_sample(args) else None
-    data = intake.for_fitting(args, sampled and sampled.table)
-    assert data.labels is not None
-    _protect_answers(args, data)
+    if args.audit and not args.next:
+        raise ValueError("--audit needs a file for its rows. Name one with --next.")
+    files = _outputs(args, [args.table, *args.answers], ["out", "report", "save", "next"])
+    data = intake.for_fitting(args)
+    if args.map and (not args.report or data.numbers("map").dropna().iloc[:, 1:].empty):
+        raise ValueError(
+            f"--map needs --report and two columns of numbers; got {listed(args.map)}."
+        )
+    classes = {*map(tidy, args.classes), *data.labels.dropna()}
+    _protect(args, files, data.pieces_with_answers, data.finder.label, classes)
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
-    num_classes = len(args.classes) or data.labels.nunique()
-    if args.out:
-        writing.check_fits_a_sheet(args.out, data.table, num_classes)
     if args.dry_run:
         return
 
     model = None
-    files = {flag: path for flag in ("out", "report", "save") if (path := getattr(args, flag))}
-    if num_classes > 1 and data.labels.notna().any():
+    if len(classes) > 1 and data.labels.notna().any():
         from nebc_bayes.cli.findings import findings
 
         _show_stage(args, "Fitting…")
-        model = _fit(args, data, sampled.rows_left_out if sampled else 0)
+        model = _fit(args, data)
         if not args.quiet:
             _say(args, *findings(args, data, model))
     else:
         _say(args, "", "A model needs labels of two classes. Until then, --next explores.")
-        if files:
-            warn(f"There is no model yet, so {listed(map(str, files.values()))} is not written.")
+        if unwritten := [str(files.pop(flag)) for flag in list(files) if flag != "next"]:
+            warn(f"There is no model yet, so {listed(unwritten)} is not written.")
     rows = asking.rows_to_ask(args, data, model) if args.next else pd.Index([])
+    if args.next and not len(rows):
+        warn(f"No row is left to ask about, so {files.pop('next')} is not written.")
 
-    # No file takes its place until all are written.
-    with ExitStack() as drafts:
+    with ExitStack() as stack:  # No file takes its place until all are written.
+
+        def draft(flag: str) -> Path:
+            return stack.enter_context(replacing(files[flag]))
+
         if model is not None:
-            _write_fit(args, data, model, sampled, warned, drafts)
+            _write_fit(args, data, model, warned, draft)
         if len(rows):
-            draft = drafts.enter_context(replacing(args.next))
-            asking.write_questions(draft, data, rows, audit=bool(args.audit))
-    _say(args, "", *(f"Wrote {path}" for path in files.values() if model is not None))
+            asking.write_questions(draft("next"), data, rows, audit=bool(args.audit))
+    for path in files.values():
+        overwriting.remember(path)
+    _say(args, "", *(f"Wrote {path}" for flag, path in files.items() if flag != "next"))
     if len(rows):
         answers = " ".join(shlex.quote(str(path)) for path in (*args.answers, args.next))
-        kind = "random rows" if args.audit else "rows"
         _say(
             args,
-            f"Wrote {args.next}, with {len(rows):,} {kind} to label. Fill in {data.labels.name!r} "
-            f"there, and run again with: --answers {answers}",
+            f"Wrote {args.next}, with {len(rows):,} {'random ' * bool(args.audit)}rows to label. "
+            f"Fill in {data.labels.name!r} there, and run again with: --answers {answers}",
         )
-    elif args.next:
-        warn(f"No row is left to ask about, so {args.next} is not written.")
 
 
 def predict(args: Namespace, warned: list[str]) -> None:
-    _check_outputs(args, [args.table, args.model], ["out"])
+    files = _outputs(args, [args.table, args.model], ["out"])
 
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
     from nebc_bayes.storage.file import read_model
 
     model, stored = read_model(args.model)
-    rules = intake.stored_rules(model, stored, args.model)
-    source = streaming.source_to_predict(args, [rule.column for rule in rules])
-    data = (
-        streaming.first_rows(args, source, rules) if source else intake.for_predicting(args, rules)
+    rules, classes = intake.stored_rules(model, stored, args), list(map(str, model.classes_))
+    source = intake.open_source(args, [rule.column for rule in rules])
+    left_out = intake.unused_columns(source.layout, rules, classes)
+    _protect(args, files, source.pieces, None, classes)
+    large = source.grid.num_rows > 2 * reader.ROWS or args.table.stat().st_size > _LARGE_TEXT
+    streamed = (
+        args.table.is_dir() or args.scheduler or (large if args.stream is None else args.stream)
     )
-    read, *columns = data.account(MAX_COLUMNS if args.dry_run else 20)
-    _say(args, f"Reading {args.table} ({source.description})" if source else read, *columns)
-    if args.out:
-        writing.check_fits_a_sheet(args.out, data.table, len(model.classes_))
+    data, read = None, f"Reading {args.table} ({source.layout.description}, streamed)"
+    if not streamed:
+        data = intake.by_rules(source.whole(), rules, args.decimal, args.quiet)
+        read = f"Read {len(data.encoded.index):,} rows ({source.layout.description})"
+    _say(args, read, *account(rules, left_out, MAX_COLUMNS if args.dry_run else 20))
     if args.dry_run:
+        if streamed:  # Its first piece shows most of what can go wrong.
+            intake.by_rules(next(source.pieces()), rules, args.decimal, args.quiet)
         return
     _show_stage(args, "Predicting…")
     options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
-    answer = model.answering(**options)
+    job = output.Job(rules, left_out, args.decimal, model.answering(**options))
     with replacing(args.out) as draft:
-        if source:
-            totals = streaming.write_answers(draft, args, source, data, answer)
+        if data is None:
+            totals = output.write_pieces(draft, job, source, args)
         else:
-            write_result(draft, data, answers := answer(data.features))
-            totals = streaming.count_flags(answers)
+            totals = output.write_whole(draft, job, data)
+        intake.check_any_value(totals["rows"], rules)
+    overwriting.remember(args.out)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
-            rows = f"{count:,} of {totals['rows']:,} rows"
-            print(f"warning: {rows} {meaning}; see the column {flag}.", file=sys.stderr)
+            warn(f"{count:,} of {totals['rows']:,} rows {meaning}; see the column {flag}.")
     _say(args, f"Wrote {args.out}")
 
 
@@ -118,29 +130,16 @@ def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
         yield f"Without --dry-run, {args.embed} embeds the text in place of TF-IDF"
 
 
-def _fit(args: Namespace, data: intake.Intake, rows_left_out: int) -> "DDDClassifier":
-    audited = data.features.index.isin(data.replies.audited)
-    audit = audited if audited.any() else None
-    return _classifier(args, data).fit(
-        data.features, data.labels, audit=audit, rows_left_out=rows_left_out
-    )
-
-
-def _label_design(data: intake.Intake) -> str:
-    """The files say how their rows were picked. Of the table's own labels nothing is known."""
-    assert data.labels is not None
-    if len(data.replies.chosen):
-        return "chosen"
-    return "random" if len(data.replies.audited) == data.labels.count() else "auto"
-
-
-def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
+def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
-    shares = args.class_proportions
-    return DDDClassifier(
+    # The files say how their rows were picked. Of the table's own labels nothing is known.
+    audited, shares = data.labels.index.isin(data.replies.audited), args.class_proportions
+    design = "random" if audited.sum() == data.labels.count() else "auto"
+    design = "chosen" if len(data.replies.chosen) else design
+    model = DDDClassifier(
         base=args.base,
-        label_design=_label_design(data) if args.label_design == "auto" else args.label_design,
+        label_design=design if args.label_design == "auto" else args.label_design,
         sampler=args.sampler,
         alpha=args.alpha,
         gamma=args.gamma,
@@ -149,7 +148,7 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
         num_chains=args.num_chains,
         num_warmup=args.num_warmup,
         n_neighbors=args.n_neighbors,
-        # Held by the model, so that after `load` it takes the table's numbers as they are.
+        # The model holds them, so that after `load` it takes the table's numbers as they are.
         length_scales=data.length_scales(),
         vector_columns=vector_columns(data.rules),
         unlabeled=None,
@@ -157,74 +156,84 @@ def _classifier(args: Namespace, data: intake.Intake) -> "DDDClassifier":
         progress=not args.quiet and sys.stderr.isatty(),
         random_state=args.seed,
     )
+    audit, left_out = audited if audited.any() else None, data.rows_left_out or 0
+    return model.fit(data.features, data.labels, audit=audit, rows_left_out=left_out)
 
 
 def _write_fit(
     args: Namespace,
     data: intake.Intake,
     model: "DDDClassifier",
-    sampled: streaming.Sampled | None,
     warned: list[str],
-    drafts: ExitStack,
+    draft: Callable[[str], Path],
 ) -> None:
     if args.out or args.report:
         _show_stage(args, "Working out each row's answers…")
         answers = model.results(level=args.level, exact=args.exact)
-    if args.out and sampled:
-        answer, draft = (
-            model.answering(level=args.level, exact=args.exact),
-            drafts.enter_context(replacing(args.out)),
+    if args.out:
+        answer = model.answering(level=args.level, exact=args.exact)
+        job = output.Job(
+            data.rules, data.left_out, args.decimal, answer, answers, data.replies.labels
         )
-        streaming.write_answers(draft, args, sampled.source, data, answer, answers)
-    elif args.out:
-        write_result(drafts.enter_context(replacing(args.out)), data, answers)
+        if data.rows_left_out is None:
+            output.write_whole(draft("out"), job, data)
+        else:
+            output.write_pieces(draft("out"), job, data.source, args)
     if args.save:
         from nebc_bayes.storage.file import write_model
 
-        rules = [rule.stored() for rule in data.rules]
-        write_model(model, drafts.enter_context(replacing(args.save)), rules)
+        write_model(model, draft("save"), [rule.stored() for rule in data.rules])
     if args.report:
         from nebc_bayes.cli.report import write_report
 
-        path = drafts.enter_context(replacing(args.report))
-        write_report(path, args.table.name, data, model, answers, args.level, warned)
+        write_report(draft("report"), args.table.name, data, model, answers, args.level, warned)
 
 
-def _check_loop(args: Namespace) -> None:
-    if args.next:
-        writing.check_format(args.next, "--next")
-    elif args.audit:
-        raise ValueError("--audit needs a file for its rows. Name one with --next.")
-
-
-def _protect_answers(args: Namespace, data: intake.Intake) -> None:
-    """Labels cost a person's time, so their only copy is never replaced."""
-    assert data.labels is not None
-    for flag, path, limit in (("--next", args.next, math.inf), ("--out", args.out, _SMALL_FILE)):
-        small = path and path.is_file() and path.stat().st_size < limit
-        if small and holds_unsaved_answers(path, data.table.text[data.own_columns], data.labels):
-            raise ValueError(
-                f"{flag} would overwrite {path}, which holds answers. Keep it under --answers, "
-                f"and give {flag} a new name."
-            )
-
-
-def _check_outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> None:
-    """Refuse before any slow work what would fail, or destroy a file, after it."""
-    outputs = {f"--{flag}": path for flag in flags if (path := getattr(args, flag))}
-    if not outputs and not args.dry_run and not getattr(args, "answers", None):
+def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str, Path]:
+    """Return the files to write. Refuse before any slow work those that would fail after it."""
+    files = {flag: path for flag in flags if (path := getattr(args, flag))}
+    if not files and not args.dry_run and not getattr(args, "answers", None):
         wanted = ", ".join(f"--{flag}" for flag in flags)
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
-    if args.out:
-        writing.check_format(args.out)
     taken = dict.fromkeys(inputs, "an input")
-    for flag, path in outputs.items():
+    for flag, path in files.items():
+        if flag in _TABLES and path.suffix.lower() not in SUFFIXES:
+            raise ValueError(f"The name of --{flag} must end in {', '.join(SUFFIXES)}; got {path}.")
+        if args.table.resolve() in path.resolve().parents:
+            raise ValueError(f"--{flag} would become part of the table {args.table}. Move it.")
         check_writable(path)
         for other, owner in taken.items():
             both_exist = path.exists() and other.exists()
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-                raise ValueError(f"{flag} would overwrite {other}, which is {owner}. Rename it.")
-        taken[path] = flag
+                raise ValueError(f"--{flag} would overwrite {other}, which is {owner}. Rename it.")
+        taken[path] = f"--{flag}"
+    return files
+
+
+def _protect(
+    args: Namespace,
+    files: dict[str, Path],
+    pieces: Callable[[], Iterable[Table]],
+    label: str | None,
+    classes: Collection[str],
+) -> None:
+    """Refuse to overwrite somebody's work, and to write a sheet that cannot hold the table."""
+    for flag, path in files.items():
+        if (
+            args.force
+            or not path.exists()
+            or not path.stat().st_size
+            or overwriting.is_unchanged(path)
+        ):
+            continue
+        work = None if overwriting.is_report_or_model(path) else "is no report and no model"
+        if work := overwriting.work_in(path, pieces, label, classes) if flag in _TABLES else work:
+            raise ValueError(
+                f"--{flag} would overwrite {path}, which {work}. Choose a new name, and put "
+                f"any file of answers under --answers. To overwrite it, add --force."
+            )
+    if args.out and args.out.suffix.lower() == ".xlsx":
+        xlsx.check_fits((piece.cells for piece in pieces()), len(classes) + len(ANSWERS))
 
 
 def _say(args: Namespace, *lines: str) -> None:

@@ -15,7 +15,6 @@ _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
 
 
 def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
-    assert data.labels is not None
     lines = ["", as_flags(model.summary())]
     if data.labels.isna().any():
         lines += ["", *_class_counts(model, data.labels, args.level)]
@@ -56,7 +55,7 @@ def _groups(model: DDDClassifier, data: Intake) -> list[str]:
     lines = ["", "Groups that no label is near. A label on the typical row would place each:"]
     for size, position in zip(groups["size"], groups["row"][:_MAX_GROUPS], strict=False):
         row = data.encoded.index[position]
-        shown = "".join(f" ({data.table.text.loc[row, name][:60]!r})" for name in names)
+        shown = "".join(f" ({data.table.text(name)[row][:60]!r})" for name in names)
         lines.append(f"  {size:,} rows like row {row}{shown}")
     return lines
 

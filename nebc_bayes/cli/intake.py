@@ -1,45 +1,44 @@
 """From a file and the flags to what an estimator takes, with an account of what was understood."""
 
-import difflib
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._labels import check_classes
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
-from nebc_bayes.cli.label_column import read_label_column
-from nebc_bayes.cli.replies import Replies, read_replies
-from nebc_bayes.cli.row_keys import ASKED, KEY
-from nebc_bayes.cli.table import Table, read_table
-from nebc_bayes.tables.cells import Cells, listed, name_key, tidy
-from nebc_bayes.tables.columns import EARLIER_ANSWER, Choices, account, choose_rules
-from nebc_bayes.tables.earlier_answers import earlier_answers
+from nebc_bayes.io.reader import ReadOptions, Source, open_table
+from nebc_bayes.io.replies import Replies, labels_in, read_replies
+from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
+from nebc_bayes.io.sampling import DEFAULT_SAMPLE
+from nebc_bayes.io.table import Layout, Table
+from nebc_bayes.tables.cells import Cells, listed, tidy
+from nebc_bayes.tables.columns import Choices, account, choose_rules
+from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
 from nebc_bayes.tables.encoding import Encoded, encode, length_scales
-from nebc_bayes.tables.leaks import warn_of_label_copies
 from nebc_bayes.tables.numerals import Numerals
 from nebc_bayes.tables.rules import NumberRule, Rule, SentenceRule, restore
-from nebc_bayes.tables.spelling import TEXT
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+# Flags that name columns for a role of their own, which `Intake.named` then holds. Each has the
+# reason why its columns are no features, or None if they may be both.
+_ROLES: dict[str, str | None] = {"map": None}
+
 
 @dataclass(frozen=True)
-class Intake:
+class Features:
+    """A table or a piece of one, with the features of those rows that have a value in any."""
+
     table: Table
     numerals: Numerals
-    encoded: Encoded  # of the rows that get an answer
-    left_out: dict[str, str]  # column: why
-    labels: pd.Series | None = None  # the table's own, and those that came as answers
-    replies: Replies = field(default_factory=Replies)
-    standardize: bool = False
-    plane: pd.DataFrame | None = None  # the coordinates of the report's map, if they were named
+    encoded: Encoded
 
     @property
     def rules(self) -> list[Rule]:
@@ -49,40 +48,50 @@ class Intake:
     def features(self) -> pd.DataFrame:
         return self.encoded.frame()
 
-    @property
-    def earlier(self) -> list[str]:
-        """The columns that an earlier run added, which this one replaces."""
-        return [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]
 
-    @property
-    def own_columns(self) -> list[str]:
-        assert self.labels is not None
-        return _own_columns(self.table, str(self.labels.name), self.earlier)
+@dataclass(frozen=True)
+class Intake(Features):
+    """What `fit` works with. If the table was sampled, `table` is the sample."""
+
+    source: Source
+    finder: TableRows
+    left_out: dict[str, str]  # columns, each with its reason
+    labels: pd.Series  # the table's own, and those that came as answers
+    replies: Replies
+    rows_left_out: int | None  # None unless the table was sampled
+    standardize: bool
+    named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
+
+    def texts(self, flag: str) -> pd.DataFrame:
+        """Return the columns that a flag names, in the fitted rows. An empty cell is ""."""
+        return self.table.texts(self.named[flag]).loc[self.labels.index]
+
+    def numbers(self, flag: str) -> pd.DataFrame:
+        """Return the same as numbers, with NaN for any other cell."""
+        numerals = _cells(self.table, self.named[flag], self.numerals.decimal).numerals
+        columns = {name: numerals.leniently(name) for name in self.named[flag]}
+        return pd.DataFrame(columns).loc[self.labels.index]
 
     @cached_property
-    def _standardized(self) -> Encoded:
-        assert self.labels is not None
-        return self.encoded.standardized(self.labels.dropna())
+    def _scaled(self) -> Encoded:
+        return self.encoded.standardized(self.labels.dropna()) if self.standardize else self.encoded
 
     def length_scales(self) -> np.ndarray | None:
-        return length_scales(self._standardized.rules) if self.standardize else None
+        return length_scales(self._scaled.rules) if self.standardize else None
 
     def points(self) -> Matrix:
         """Return the features as the graph sees them."""
-        return (self._standardized if self.standardize else self.encoded).matrix()
+        return self._scaled.matrix()
 
-    def numbers(self) -> pd.DataFrame:
-        """Return the columns that were read as numbers, with their gaps unfilled."""
-        names = [rule.column for rule in self.rules if rule.kind == "number"]
-        return pd.DataFrame(
-            {self.table.find(name): self.numerals.read(name) for name in names}, copy=False
-        )
+    def pieces_with_answers(self) -> Iterator[Table]:
+        return (piece.with_labels(self.replies.labels) for piece in self.finder.pieces())
 
     def account(self, limit: int = 8) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
-        mark = ", decimal comma" if self.numerals.decimal == "," else ""
-        lines = [f"Read {len(self.encoded.index):,} rows ({self.table.source}{mark})"]
-        replies = self.replies
+        how = self.table.layout.description + ", decimal comma" * (self.numerals.decimal == ",")
+        if self.rows_left_out is not None:
+            how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
+        lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
         if len(replies.labels) or len(replies.skipped):
             new = f"; new class {listed(replies.new_classes)}" if replies.new_classes else ""
             audit = f" ({len(replies.audited):,} in an audit)" if len(replies.audited) else ""
@@ -90,101 +99,134 @@ class Intake:
                 f"Answers: {len(replies.labels):,} rows labelled{audit}, "
                 f"{len(replies.skipped):,} skipped{new}"
             )
-        if self.labels is not None:
-            lines.append(f"Label {self.labels.name!r}: {_label_counts(self.labels, limit)}")
+        lines.append(f"Label {self.labels.name!r}: {_label_counts(self.labels, limit)}")
         return lines + account(self.rules, self.left_out, limit)
 
 
-def for_fitting(args: Namespace, table: Table | None = None) -> Intake:
-    table = table or _read(args, [args.label])
-    if args.next or args.answers:
-        table = _with_label_column(table, args.label)
-    label, declared = table.find(args.label), [tidy(name) for name in args.classes]
-    given, others = table.text[label], table.text.columns.drop(label)
-    blank = ["", *map(tidy, args.unlabeled)]
-    cells = _cells(table, dict(zip(others, others, strict=True)), args.decimal)
-    earlier = earlier_answers(cells, given[~given.isin(blank)], declared)
-    choices = Choices(*({*map(table.find, getattr(args, flag))} for flag in Choices._fields))
-    _refuse_answers_as_input(label, earlier, choices)
-    columns = _own_columns(table, label, earlier)
+def open_source(args: Namespace, expected: Sequence[str]) -> Source:
+    options = ReadOptions(args.sheet, args.delimiter, args.encoding, args.header, args.skip_rows)
+    return open_table(args.table, expected, options)
 
-    replies = Replies()
-    if args.answers:
-        replies = read_replies(args, table.text[columns], given)
-        given = given.copy()
-        given[replies.labels.index] = replies.labels
-    labels = read_label_column(given, args.unlabeled, declared, exploring=bool(args.next))
 
-    rules, left_out = choose_rules(cells, columns, choices, None if args.dry_run else args.embed)
-    left_out |= {n: EARLIER_ANSWER if n in earlier else "identifier" for n in others.drop(columns)}
-    warn_of_label_copies(cells, rules, labels.dropna())
-    encoded = _encode(args, cells, rules)
-    labels = labels.loc[encoded.index]
-    plane = _plane(table, args).loc[encoded.index] if args.map else None
+def for_fitting(args: Namespace) -> Intake:
+    source = open_source(args, [args.label])
+    source = source.with_column(args.label) if args.next or args.answers else source
+    layout, markers = source.layout, [tidy(marker) for marker in args.unlabeled]
+    label, declared = layout.find(args.label), [tidy(name) for name in args.classes]
+    choices = Choices(*({*map(layout.find, getattr(args, flag))} for flag in Choices._fields))
+    given = {flag: np.ravel(names).tolist() for flag in _ROLES if (names := getattr(args, flag))}
+    named = {flag: list(map(layout.find, names)) for flag, names in given.items()}
+
+    sampling = args.sample or args.scheduler or args.table.is_dir()
+    whole = None if sampling else source.whole()
+    pieces = source.pieces if whole is None else lambda: [whole]
+    known = pd.concat(labels_in(piece.text(label), markers) for piece in pieces())
+    earlier = earlier_answers(layout.titles, {*known, *declared})
+    left_out = _columns_that_are_no_features(layout, label, earlier, named, choices)
+    unseen = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}
+    finder = TableRows(pieces, [name for name in layout.titles if name not in unseen], label)
+    replies = read_replies(args.answers, finder, known, source.options, markers, declared)
+
+    labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
+    table, rows_left_out = whole, None
+    if table is None:
+        table, rows_left_out = source.sample(labels.index, args.sample or DEFAULT_SAMPLE, args.seed)
+    labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
+    _check_labels(labels, declared, exploring=bool(args.next))
+
+    columns = [name for name in layout.titles if name != label and name not in left_out]
+    cells = _cells(table, columns, args.decimal)
+    embed = None if args.dry_run else args.embed
+    rules, unused = choose_rules(cells, columns, choices, embed, labels.dropna())
+    encoded = _encode(cells, rules, args.quiet)
+    check_any_value(len(encoded.index), rules)
     return Intake(
-        table, cells.numerals, encoded, left_out, labels, replies, args.standardize, plane
+        *(table, cells.numerals, encoded, source, finder, unused | left_out),
+        *(labels.loc[encoded.index], replies, rows_left_out, args.standardize, named),
     )
 
 
-def _plane(table: Table, args: Namespace) -> pd.DataFrame:
-    names = [table.find(name) for name in args.map]
-    numerals = _cells(table, dict(zip(names, names, strict=True)), args.decimal).numerals
-    plane = pd.concat({name: numerals.leniently(name) for name in names}, axis=1)
-    if not args.report or plane.shape[1] < 2 or plane.dropna().empty:
-        raise ValueError(f"--map needs --report and two columns of numbers; got {listed(names)}.")
-    return plane
+def _columns_that_are_no_features(
+    layout: Layout,
+    label: str,
+    earlier: dict[str, str],
+    named: dict[str, list[str]],
+    choices: Choices,
+) -> dict[str, str]:
+    """Return the columns besides the label that have another role, each with that role."""
+    if label in choices.used:
+        raise ValueError(f"The label {label!r} cannot also be a feature. Name it only as --label.")
+    if reused := sorted(n for n in choices.used | {label} if earlier.get(n) == EARLIER_ANSWER):
+        raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
+    roles = {name: "identifier" for name in layout.titles if name in (KEY, ASKED, *layout.index)}
+    roles |= {name: why for flag in named for name in named[flag] if (why := _ROLES[flag])}
+    return {n: role for n, role in (roles | earlier).items() if n not in choices.used | {label}}
 
 
-def for_predicting(args: Namespace, rules: list[Rule], table: Table | None = None) -> Intake:
-    expected = [rule.column for rule in rules]
-    table = table or _read(args, expected)
-    try:
-        columns = {table.find(name): name for name in expected}
-    except ValueError as error:
-        raise ValueError(f"The table must have every column that the model uses. {error}") from None
-    if args.embed is not None:
-        rules = [replace(r, model=args.embed) if isinstance(r, SentenceRule) else r for r in rules]
-    others = table.text.columns.drop(list(columns))
-    earlier = earlier_answers(_cells(table, dict(zip(others, others, strict=True)), args.decimal))
-    left_out = {name: EARLIER_ANSWER if name in earlier else "not in the model" for name in others}
-    cells = _cells(table, columns, args.decimal)
-    return Intake(table, cells.numerals, _encode(args, cells, rules), left_out)
+def _check_labels(labels: pd.Series, declared: Collection[str], exploring: bool) -> None:
+    """While `exploring`, there need not be two classes yet."""
+    classes = labels.dropna().unique()
+    if not len(classes) and not exploring:
+        raise ValueError(
+            f"Column {labels.name!r} has no labels. Label at least one row of each class; "
+            f"--next FILE writes the rows to start with."
+        )
+    check_classes(labels, declared)
+    if len({*declared, *classes}) < 2 and not exploring:
+        raise ValueError(
+            f"Column {labels.name!r} has only one class, {classes[0]!r}. Label a row of another "
+            f"class (--next FILE looks for one), or name all classes with --classes."
+        )
 
 
-def stored_rules(model: "BaseEstimator", stored: list[dict] | None, path: Path) -> list[Rule]:
+def stored_rules(model: "BaseEstimator", stored: list[dict] | None, args: Namespace) -> list[Rule]:
     if stored is not None:
-        return list(map(restore, stored))
+        return [
+            replace(rule, model=args.embed)
+            if args.embed and isinstance(rule, SentenceRule)
+            else rule
+            for rule in map(restore, stored)
+        ]
     usable = hasattr(model, "results") and model.graph != "precomputed"
     if not usable or not hasattr(model, "feature_names_in_"):
         raise ValueError(
-            f"{path} does not say which columns it classifies by. Make it with fit --save, or in "
-            f"Python from a classifier that was fitted to a DataFrame of features."
+            f"{args.model} does not say which columns it classifies by. Make it with fit --save, "
+            f"or in Python from a classifier that was fitted to a DataFrame of features."
         )
     return [NumberRule(name) for name in model.feature_names_in_]
 
 
-def _read(args: Namespace, expected: Sequence[str]) -> Table:
-    return read_table(args.table, expected, args.sheet, args.delimiter, args.encoding, args.header)
+def unused_columns(layout: Layout, rules: list[Rule], classes: Collection[str]) -> dict[str, str]:
+    """Return the columns that a stored model does not use, each with the reason."""
+    try:
+        used = {layout.find(rule.column) for rule in rules}
+    except ValueError as error:
+        raise ValueError(f"The table must have every column that the model uses. {error}") from None
+    others = dict.fromkeys((name for name in layout.titles if name not in used), "not in the model")
+    return others | earlier_answers(others, classes)
 
 
-def _cells(table: Table, names: dict[str, str], decimal: str | None) -> Cells:
-    """Return some columns of the rows that are data, under new names."""
-    frame, text = (
-        part[list(names)].set_axis(list(names.values()), axis=1)
-        for part in (table.cells, table.text)
-    )
-    frame = frame if len(frame) == len(text) else frame.loc[text.index]
-    return Cells(frame, decimal, text, table.delimiter)
+def by_rules(table: Table, rules: list[Rule], decimal: str | None, quiet: bool) -> Features:
+    cells = _cells(table, [rule.column for rule in rules], decimal)
+    return Features(table, cells.numerals, _encode(cells, rules, quiet))
 
 
-def _encode(args: Namespace, cells: Cells, rules: list[Rule]) -> Encoded:
-    """Encode the rows that have a value in at least one of the rules' columns."""
-    encoded = encode(cells, rules, False if args.quiet else None)
-    usable = encoded.has_value
-    if not usable.any():
+def check_any_value(rows: int, rules: list[Rule]) -> None:
+    if not rows:
         names = listed(rule.column for rule in rules)
         raise ValueError(f"No row has a value in {names}. Check that this is the table.")
-    if not usable.all():
+
+
+def _cells(table: Table, names: list[str], decimal: str | None) -> Cells:
+    columns = {name: table.data(table.layout.find(name)) for name in names}
+    frame = pd.DataFrame(columns, table.rows, copy=False)
+    return Cells(frame, decimal, delimiter=table.layout.delimiter)
+
+
+def _encode(cells: Cells, rules: list[Rule], quiet: bool) -> Encoded:
+    """Encode the rows that have a value in at least one of the rules' columns."""
+    encoded = encode(cells, rules, False if quiet else None)
+    if not (usable := encoded.has_value).all():
         warn(
             f"Row {listed(encoded.index[~usable].tolist())} has no value in any feature. It is "
             f"kept in the output, with no answer."
@@ -194,36 +236,10 @@ def _encode(args: Namespace, cells: Cells, rules: list[Rule]) -> Encoded:
     return encoded
 
 
-def _own_columns(table: Table, label: str, earlier: list[str]) -> list[str]:
-    return [name for name in table.text.columns if name not in (label, KEY, ASKED, *earlier)]
-
-
-def _with_label_column(table: Table, label: str) -> Table:
-    """Give a table that has no labels yet a column for them, unless the name is a likely slip."""
-    if difflib.get_close_matches(name_key(label), map(name_key, table.text.columns), 1, 0.8):
-        return table
-    name = tidy(label)
-    cells, text = (
-        part.assign(**{name: pd.Series("", part.index, TEXT)}) for part in (table.cells, table.text)
-    )
-    source = f"{table.source}; the column {name!r} is new"
-    return replace(table, header=[*table.header, name], cells=cells, text=text, source=source)
-
-
 def _label_counts(labels: pd.Series, limit: int) -> str:
     counts = labels.value_counts().sort_index()
     if counts.empty:
         return "no row is labelled yet"
     shown = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:limit].items())
     classes = "1 class" if len(counts) == 1 else f"{len(counts):,} classes"
-    more = ", …" if len(counts) > limit else ""
-    return f"{counts.sum():,} rows labelled, in {classes}: {shown}{more}"
-
-
-def _refuse_answers_as_input(label: str, earlier: list[str], choices: Choices) -> None:
-    if label in choices.used:
-        raise ValueError(f"The label {label!r} cannot also be a feature. Name it only as --label.")
-    if earlier and name_key(label) in ("predicted", "nebcpredicted"):
-        earlier = [*earlier, label]
-    if reused := sorted((choices.used | {label}).intersection(earlier)):
-        raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
+    return f"{counts.sum():,} rows labelled, in {classes}: {shown}" + ", …" * (len(counts) > limit)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
-from nebc_bayes.cli.wording import as_flags
+from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.plots import plot_class_counts, plot_groups
 
@@ -42,15 +42,19 @@ def write_report(
     counts["labelled"] = answers["given"].value_counts()
     chances = answers["label_doubt"].dropna().sort_values(ascending=False, kind="stable")
     suspects = chances[chances > _SUSPECT]
-    identifiers = [name for name, why in data.left_out.items() if why == "identifier"]
     columns = [rule.column for rule in sorted(data.rules, key=lambda rule: not rule.is_direction)]
-    context = [*identifiers[:1], *columns][:_NUM_CONTEXT_COLUMNS]
+    hidden = data.table.layout.hidden or ()
+    context = [name for name in columns if name not in hidden][:_NUM_CONTEXT_COLUMNS]
     groups, plane = notable_groups(model.record_), _own_plane(data, model)
     weights = model.base_weights_.sort_values(ascending=False)
 
     def rows(numbers: pd.Index) -> list[dict[str, object]]:
         return [
-            {"number": n, "cells": data.table.text.loc[n, context].tolist(), **answers.loc[n]}
+            {
+                "number": n,
+                "cells": data.table.take(pd.Index([n])).texts(context).loc[n],
+                **answers.loc[n],
+            }
             for n in numbers[:_NUM_ROWS]
         ]
 
@@ -72,7 +76,7 @@ def write_report(
         accuracy=dict(posterior.expected_accuracy(level)) if len(unlabelled) else None,
         map=_image(lambda ax: plot_groups(model, plane, ax=ax), 5),
         laid_out=plane is None,
-        drawn_in=plane is not None and data.plane is None,
+        drawn_in=plane is not None and "map" not in data.named,
         groups=list(
             zip(groups.to_dict("records"), rows(answers.index[groups["row"]]), strict=True)
         ),
@@ -91,13 +95,13 @@ def write_report(
         account=data.account(limit=50),
         warned=warned,
     )
-    path.write_text(page, encoding="utf-8")
+    path.write_text(printable(page), encoding="utf-8")
 
 
 def _own_plane(data: Intake, model: DDDClassifier) -> pd.DataFrame | None:
     """Return the columns that were named, or the only features, with far rows drawn in."""
-    if data.plane is not None:
-        return data.plane
+    if "map" in data.named:
+        return data.numbers("map")
     if data.features.shape[1] > 2 or any(rule.kind != "number" for rule in data.rules):
         return None
     usual = data.features[~model.far_]
@@ -122,11 +126,12 @@ def _image(draw: Callable[[Axes], Axes], height: float) -> str:
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nebc-bayes"})
     with style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.*constrained_layout")
-        figure, buffer = Figure((8, height), layout="constrained"), io.BytesIO()
+        figure, buffer = Figure((8, height), layout="constrained"), io.StringIO()
         for points in draw(figure.subplots()).collections:
             points.set_rasterized(np.shape(points.get_offsets())[0] > 200)
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    image = printable(buffer.getvalue()).encode()
+    return "data:image/svg+xml;base64," + base64.b64encode(image).decode()
 
 
 def _percent(share: float) -> str:

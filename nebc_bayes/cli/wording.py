@@ -1,6 +1,7 @@
 """The library's messages name Python's arguments. On the command line the remedy is a flag."""
 
 import os
+import re
 import sys
 
 from nebc_bayes._messages import Setting, warn, worded
@@ -11,12 +12,21 @@ _SPELLINGS = {
     "standardize": "leave out --no-standardize",
     "results": "The output",
 }
+# Control characters, marks that turn the direction of writing, and what XML cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal or a page would obey."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_flags(message: str | Exception) -> str:
     """Return a text, or an error's or a warning's, with its settings spelled as flags."""
     text = message.args[0] if isinstance(message, Exception) and len(message.args) == 1 else message
-    return worded(text if isinstance(text, str) else str(message), _flag)
+    return printable(worded(text if isinstance(text, str) else str(message), _flag))
 
 
 def _flag(setting: Setting) -> str:
@@ -28,7 +38,7 @@ def say(text: str) -> None:
     """Print to standard output, whose troubles must not cost the result."""
     encoding = sys.stdout.encoding or "utf-8"  # a redirected console on Windows has no γ
     try:
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(printable(text).encode(encoding, "replace").decode(encoding), flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would try again
         if not isinstance(error, BrokenPipeError):  # a reader such as head has had enough
@@ -38,7 +48,7 @@ def say(text: str) -> None:
 def explain(error: Exception) -> str:
     """Return an error as one line."""
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
+        return printable(f"{error.filename}: {error.strerror}.")
     text = " ".join(as_flags(error).split())
     if isinstance(error, MemoryError) and type(error) is not MemoryError or "RESOURCE_EXH" in text:
         return f"Memory ran out ({text[:200]}). Use fewer rows or columns."

@@ -43,8 +43,8 @@ from nebc_bayes.inference.allowance import Picking
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
-from nebc_bayes.streaming.frames import is_lazy, labelled_and_sample, lazy_answers
-from nebc_bayes.streaming.sampling import DEFAULT_SAMPLE, proportions_in_sample
+from nebc_bayes.io.dask_frames import is_lazy, labelled_and_sample, lazy_answers
+from nebc_bayes.io.sampling import DEFAULT_SAMPLE, proportions_in_sample
 
 
 class DDDClassifier(GraphClassifier):
@@ -310,7 +310,8 @@ class DDDClassifier(GraphClassifier):
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
         check_is_fitted(self)
-        return audits.rows_to_audit(self.record_, check_count(count, "count"))
+        rows, seed = self.posterior_.unlabelled, self.posterior_.seed
+        return audits.rows_to_audit(rows, check_count(count, "count"), seed)
 
     def audit_size(self, width: float, level: float = 0.9) -> pd.Series:
         """Return about how many random labels in all narrow the intervals to this full width.

@@ -32,7 +32,7 @@ from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.inference.rows import Rows
-from nebc_bayes.streaming.frames import Answer, is_lazy, lazy_answers
+from nebc_bayes.io.dask_frames import Answer, is_lazy, lazy_answers
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
@@ -189,6 +189,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def _attach(self, given: MatrixLike, extras: Extras | None = None) -> NewRows:
         check_is_fitted(self)
+        if is_lazy(given):
+            raise ValueError(
+                "A Dask DataFrame is answered lazily, by results(X). Take its column 'predicted' "
+                "or its columns 'p_…', or pass X.compute() if the rows fit in memory."
+            )
         extras, rows = extras or Extras(), self.rows_
         extras.check_against(rows.extras)
         if self.graph == "precomputed":

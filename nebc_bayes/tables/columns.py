@@ -28,7 +28,6 @@ from nebc_bayes.tables.rules import (
 )
 from nebc_bayes.tables.words import learn_vocabulary
 
-EARLIER_ANSWER = "earlier answers, which are replaced"
 _LABELLED_ALONE = "filled in on the labelled rows, and hardly on others"
 _SKEW = 5  # how much farther the 95th percentile lies from the median than the 5th
 

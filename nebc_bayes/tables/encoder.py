@@ -17,7 +17,7 @@ from nebc_bayes._checks import check_choice
 from nebc_bayes._labels import is_likely_marker, read_cells
 from nebc_bayes.tables import encoding
 from nebc_bayes.tables.cells import Cells, as_text, listed
-from nebc_bayes.tables.columns import EARLIER_ANSWER, Choices, account, choose_rules
+from nebc_bayes.tables.columns import Choices, account, choose_rules
 from nebc_bayes.tables.default_model import DEFAULT_MODEL
 from nebc_bayes.tables.earlier_answers import earlier_answers
 from nebc_bayes.tables.rules import Rule
@@ -146,13 +146,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         cells = self._cells(X)
         names, labels = list(cells.frame.columns), _known_labels(y, len(cells.frame))
         choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
-        earlier = [name for name in earlier_answers(cells, labels) if name not in choices.used]
+        earlier = earlier_answers(names, set(map(str, labels)))
+        earlier = {name: why for name, why in earlier.items() if name not in choices.used}
         model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
         own = [name for name in names if name not in earlier]
         rules, left_out = choose_rules(cells, own, choices, model, labels)
         encoded = encoding.encode(cells, rules, self.progress)
         encoded = encoded.standardized(labels) if self.standardize else encoded
-        self._keep(encoded.rules, left_out | dict.fromkeys(earlier, EARLIER_ANSWER), names)
+        self._keep(encoded.rules, left_out | earlier, names)
         return encoded
 
     def _keep(self, rules: list[Rule], left_out: dict[str, str], names: list[str]) -> Self:

@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from nebc_bayes.cli import cache, intake
+from nebc_bayes import _cache
+from nebc_bayes.cli import caching, intake
 from nebc_bayes.cli.arguments import build_parser
 from nebc_bayes.cli.main import main
 
@@ -11,8 +12,9 @@ from nebc_bayes.cli.main import main
 def in_an_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # It changes JAX's settings for the whole process, which other tests share.
-    monkeypatch.setattr(cache, "keep_compilations", lambda folder: None)
-    monkeypatch.setattr(cache, "user_cache_path", lambda name: tmp_path_factory.mktemp("cache"))
+    monkeypatch.setattr(caching, "keep_compilations", lambda: None)
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(_cache, "user_cache_path", lambda name: cache)
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_the_report_is_self_contained_and_shows_users_text_as_text(run):
     page = Path("report.html").read_text(encoding="utf-8")
     assert not re.search("<script|<i>|<link|https?:", page)
     assert "&lt;script&gt;ash" in page
-    assert page.count("<td>&lt;i&gt;T") == 10
+    assert "&gt;T" not in page  # The column was left out.
     assert re.findall("<h2>(.*)</h2>", page)[:5] == [
         *("Map", "Class counts", "Rows to label next", "Suspect labels", "Diagnostics")
     ]
@@ -140,7 +140,7 @@ def test_the_report_of_a_fully_labelled_table_finds_the_wrong_label(run):
     run(*FIT, "--report", "report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert "nothing to fill in" in page
-    assert re.findall(r">(\d+)</td><td>(T\d\d)<", page) == [("9", "T07")]
+    assert re.findall(r'"number">(\d+)</td>.*<td>elm<', page) == ["9"]
 
 
 @pytest.mark.parametrize(("trouble", "code"), [(KeyboardInterrupt, 130), (OSError("Full."), 1)])
@@ -153,7 +153,7 @@ def test_trouble_with_the_last_file_leaves_all_as_they_were(run, monkeypatch, tr
     for name in ("out.csv", "report.html"):
         Path(name).write_text("earlier")
     before = files()
-    done = run(*FIT, "--out", "out.csv", "--save", "model.nc", "--report", "report.html")
+    done = run(*FIT, "--out", "out.csv", "--save", "model.nc", "--report", "report.html", "--force")
     assert (done.code, done.err.count("\n")) == (code, 1)
     assert files() == before
 

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from nebc_bayes._files import replacing
-from nebc_bayes._reuse import reusable, reusing
-from nebc_bayes.cli import cache
-from nebc_bayes.cli.table import read_table
+from nebc_bayes._reuse import reusable
+from nebc_bayes.cli import caching
 from nebc_bayes.cli.wording import explain
-from nebc_bayes.cli.writing import write_table
+from nebc_bayes.io.writer import write_table
+from tests.cli.files import read_table
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs its signals and limits")
 
@@ -34,7 +34,7 @@ def test_a_failed_write_names_its_file_and_leaves_the_earlier_one(name, small_di
     Path(name).write_text("earlier")
     table = read_table(Path("in.csv"), ["species"])
     with pytest.raises(OSError, match=name) as caught, small_disk(), replacing(Path(name)) as draft:
-        write_table(draft, table, table.cells)
+        write_table(draft, table.layout, [table.cells])
     assert explain(caught.value) == f"{name}: File too large, so it was not written."
     assert sorted(os.listdir()) == ["in.csv", name]
     assert Path(name).read_text() == "earlier"
@@ -47,23 +47,18 @@ def test_of_two_drafts_the_one_that_failed_is_named():
 
 @posix
 @pytest.mark.parametrize(
-    ("name", "work", "word"),
-    [
-        ("SIGTERM", "time.sleep(60)", "terminated"),
-        ("SIGINT", "hashlib.pbkdf2_hmac('sha256', b'', b'', 10**9)", "interrupted"),
-    ],
-    ids=["in Python", "in one long compiled call"],
+    ("name", "words"), [("SIGTERM", ""), ("SIGINT", "nebc-bayes: interrupted.\n")]
 )
-def test_a_signal_ends_the_run_and_leaves_no_debris(name, work, word):
-    process = python(f"""
-import hashlib, pathlib, signal, time
+def test_a_signal_ends_the_run_and_leaves_no_debris(name, words):
+    process = python("""
+import pathlib, signal, time
 from nebc_bayes._files import replacing
 from nebc_bayes.cli import main
 def run(args):
     with replacing(pathlib.Path("out.csv")) as draft:
         draft.write_text("half")
         print(flush=True)
-        {work}
+        time.sleep(60)
 main._run = run
 signal.signal(signal.SIGINT, signal.default_int_handler)
 raise SystemExit(main.main(["fit", "t.csv", "--label", "y"]))
@@ -75,7 +70,7 @@ raise SystemExit(main.main(["fit", "t.csv", "--label", "y"]))
         said = process.communicate(timeout=30)[1]
     finally:
         process.kill()
-    assert (process.returncode, said) == (128 + number, f"nebc-bayes: {word}.\n")
+    assert (process.returncode, said) == (128 + number, words)
     assert os.listdir() == []
 
 
@@ -101,8 +96,9 @@ print("Loaded:", *{"numpy", "pandas", "jax", "scipy", "pyarrow"} & set(sys.modul
 def test_a_damaged_compilation_is_replaced_in_silence():
     said = python("""
 import pathlib, zlib
-from nebc_bayes.cli import cache, commands, main
-cache.user_cache_path = lambda name: pathlib.Path("cache")
+from nebc_bayes import _cache
+from nebc_bayes.cli import commands, main
+_cache.user_cache_path = lambda name: pathlib.Path("cache")
 def fit(*_):
     import jax
     jax.clear_caches()
@@ -117,19 +113,15 @@ print({entry.stat().st_size > 100 for entry in entries})
     assert said == ("{True}\n", "")
 
 
-def test_the_cache_keeps_what_was_used_last_within_its_limit(monkeypatch):
-    monkeypatch.setattr(cache, "user_cache_path", Path)
-    monkeypatch.setattr(cache, "MAX_COMPILED_BYTES", 250)
-    (folder := Path("nebc-bayes/jax")).mkdir(parents=True)
+def test_compiled_code_that_was_used_last_is_kept():
     for name, read, written in ("a", 9, 1), ("b", 2, 2), ("c", 3, 3), ("d", 4, 4):
-        (folder / name).write_bytes(bytes(100))
-        os.utime(folder / name, (read, written))
-    with cache.caching():
-        pass
-    assert sorted(os.listdir(folder)) == ["a", "d"]
+        Path(name).write_bytes(bytes(100))
+        os.utime(name, (read, written))
+    caching._trim(Path(), 250)
+    assert sorted(os.listdir()) == ["a", "d"]
 
 
-def test_the_shelf_goes_by_content_and_replaces_what_is_damaged(monkeypatch):
+def test_a_later_run_reuses_work_by_its_content():
     calls = []
 
     @reusable
@@ -137,20 +129,10 @@ def test_the_shelf_goes_by_content_and_replaces_what_is_damaged(monkeypatch):
         calls.append(values)
         return 2 * values
 
-    def run(values, folder="shelf"):
-        with reusing(cache.Shelf(Path(folder))):
+    def run(values):
+        with caching.between_runs():
             np.testing.assert_array_equal(doubled(values), 2 * values)
         return len(calls)
 
-    assert [run(np.arange(900)), run(np.arange(900))] == [1, 1]
-    (entry,) = Path("shelf").iterdir()
-    entry.write_bytes(entry.read_bytes()[:500] + b"\xff" + entry.read_bytes()[501:])
-    assert [run(np.arange(900)), run(np.arange(900)), run(np.arange(900).reshape(2, -1))] == [
-        2,
-        2,
-        3,
-    ]
-    monkeypatch.setattr(cache, "MAX_GRAPH_BYTES", 16_000)
-    assert (run(np.arange(901)), len(os.listdir("shelf"))) == (4, 2)
-    Path("file").touch()
-    assert run(np.arange(900), "file/unwritable") == 5
+    values = np.arange(900)
+    assert [run(values), run(values.copy()), run(values.reshape(2, -1))] == [1, 1, 2]

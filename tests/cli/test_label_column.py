@@ -22,7 +22,7 @@ def test_whole_numbers_in_a_column_with_gaps_gain_no_decimals(read):
 @pytest.mark.parametrize("marker", ["-1", "?", "NA", "unknown"])
 def test_a_likely_marker_is_a_class_with_a_warning_until_it_is_named(read, marker):
     content = table(["ash", marker, "elm"])
-    with pytest.warns(DataWarning, match="is taken as a class.*--unlabeled"):
+    with pytest.warns(DataWarning, match="is taken as a class.*unlabeled="):
         assert read(content).labels.tolist() == ["ash", marker, "elm"]
     assert read(content, "--unlabeled", marker).labels.tolist() == ["ash", None, "elm"]
     assert read(content, "--classes", "ash", "elm", marker).labels.count() == 3
@@ -55,7 +55,7 @@ def test_many_whole_numbers_draw_a_warning_unless_they_number_the_classes(read):
         ([*range(1001)] * 3, [], "1,001 classes; the limit is 1,000"),
         (["", ""], [], "has no labels"),
         (["ash", ""], [], "only one class, 'ash'"),
-        (["ash", "oak"], ["--classes", "ash", "elm"], "'oak', which --classes does not"),
+        (["ash", "oak"], ["--classes", "ash", "elm"], "'oak', which classes does not"),
     ],
 )
 def test_what_cannot_be_the_labels_is_refused(read, labels, flags, message):

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
-from nebc_bayes.tables import embedding
 from tests.tables.tiny_model import save_model
 
 ROOT = Path(__file__).parents[2]
@@ -112,7 +111,9 @@ def test_answers_are_never_overwritten(run):
         ["--answers", "ask.csv", "--out"],
     ):
         assert "would overwrite ask.csv" in run(*FIT, *flags, "ask.csv").err
-    assert "which holds answers" in run(*FIT, "--next", "b.csv", "--out", "ask.csv").err
+    assert (
+        "holds labels that this run lacks" in run(*FIT, "--next", "b.csv", "--out", "ask.csv").err
+    )
     assert Path("ask.csv").read_bytes() == before
     shutil.copy("ask.csv", "kept.csv")
     assert run(*FIT, "--answers", "kept.csv", "--next", "ask.csv", "--dry-run").code == 0
@@ -167,8 +168,7 @@ def test_python_and_the_command_line_store_the_same_model_of_text(run):
     assert_allclose(nb.load("python.nc").predict_proba(new), expected)
 
 
-def test_a_stored_model_remembers_its_sentence_model(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "user_cache_path", lambda name: tmp_path / "cache")
+def test_a_stored_model_remembers_its_sentence_model(run, tmp_path):
     notes = [f"tree {'leans ' * (n // 2)}{'east' if n % 2 else 'west'}" for n in range(40)]
     table = pd.DataFrame({"note": notes, "topic": ["w", "e"] * 4 + [None] * 32})
     table.to_csv("tickets.csv", index=False)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from nebc_bayes import DataWarning
 from nebc_bayes.cli.asking import write_questions
-from nebc_bayes.cli.result import write_result
+from tests.cli.files import write_result
 
 N = np.arange(12)
 TABLE = pd.DataFrame(
@@ -46,7 +46,7 @@ def answer(read):
 
 
 def labels_by_tag(data):
-    tags = data.table.text["tag"].str.zfill(3)
+    tags = data.table.text("tag").str.zfill(3)
     return {tags[row]: label for row, label in data.labels.dropna().items()}
 
 
@@ -74,7 +74,7 @@ SAVES = {
     "d.xlsx": lambda f, name: resaved(f).to_excel(name, index=False, startrow=2, startcol=1),
     "i.csv": lambda f, name: f.assign(seen="").to_csv(name, index=False),
     "e.parquet": lambda f, name: f.to_parquet(name),
-    "f.csv": lambda f, name: f[["species", "nebc_row"]].rename(columns=str.upper).to_csv(name),
+    "f.csv": lambda f, name: f.iloc[:, -3:].rename(columns=str.upper).to_csv(name),
     "g.csv": lambda f, name: resaved(f).drop(columns="nebc_row").to_csv(name, index=False),
     "h.csv": lambda f, name: f[["tag", "species"]].assign(why="bark").to_csv(name, index=False),
 }
@@ -105,13 +105,13 @@ def test_a_table_may_gain_rows_and_gain_or_lose_columns(asked, answer):
 
 
 def test_an_answer_is_never_given_to_the_row_that_took_its_place(asked, answer):
-    with pytest.warns(DataWarning, match="Row 2 of ask0.csv matches no single row of table.csv"):
+    with pytest.warns(DataWarning, match="Row 2 of ask0.csv matches no single row of the table"):
         labels = labels_by_tag(answer(asked, table=TABLE.drop(7)))
     assert labels == {tag: label for tag, label in EXPECTED.items() if tag != "049"}
 
 
 def test_copies_of_a_row_keep_their_own_answers(read, answer):
-    table = TABLE.iloc[[0, 1, 2, 2, 2]].drop(columns="note")
+    table = TABLE.iloc[[0, 1, 2, 2, 2]].drop(columns=["note", "tag"])
     write_questions(Path("ask.csv"), read(table.to_csv(index=False)), pd.Index([6, 4]), audit=True)
     data = answer(pd.read_csv("ask.csv").assign(species=["ash", "elm"]), table=table)
     assert data.labels.tolist() == ["ash", "elm", "elm", None, "ash"]
@@ -122,8 +122,8 @@ def test_what_cannot_be_settled_is_refused_with_its_place(asked, answer):
     crossed = asked.assign(nebc_row=asked["nebc_row"].to_numpy()[::-1])
     for frames, table, message in [
         ([asked, asked.assign(species="ash")], TABLE, "'elm' in row 3 of ask0.csv but 'ash' in"),
-        ([asked], TABLE.assign(species="ash"), "'ash' in row 4 of table.csv but 'elm' in row 3"),
-        ([asked], TABLE.assign(height=N + 0.25), "No row of ask0.csv is in table.csv"),
+        ([asked], TABLE.assign(species="ash"), "'ash' in row 4 of the table but 'elm' in row 3"),
+        ([asked], TABLE.assign(height=N + 0.25), "No row of ask0.csv is in the table"),
         ([crossed], TABLE, "only some columns are sorted"),
         ([asked.drop(columns="species")], TABLE, "ask0.csv: There is no column 'species'"),
     ]:
@@ -160,6 +160,5 @@ def test_answers_join_a_column_of_numbers_in_its_type_if_they_can(read, suffix, 
     write_questions(Path(ask), data, data.labels.index[2:], audit=False)
     save(load(ask).assign(species=given), ask)
     data = read(None, "--answers", ask, name=table)
-    answers = {"predicted": data.labels, "unreached": False, "far": False}
-    write_result(Path(out), data, pd.DataFrame(answers))
+    write_result(out, data)
     assert load(out)["species"].tolist() == expected

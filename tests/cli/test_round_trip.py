@@ -19,8 +19,8 @@ from openpyxl.utils.escape import unescape
 from pyarrow import parquet
 
 from nebc_bayes import DataWarning
-from nebc_bayes.cli.table import read_table
-from nebc_bayes.cli.writing import write_table
+from nebc_bayes.io.writer import write_table
+from tests.cli.files import read_table, write_result
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 HEIGHT, SPECIES = [0.5, 1.5, 2.5], ["ash", "elm", "ash"]
@@ -31,7 +31,7 @@ def convert(source, target):
     table = read_table(Path(source), ["species"])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        write_table(Path(target), table, table.cells)
+        write_table(Path(target), table.layout, [table.cells])
     return " ".join(str(warning.message) for warning in caught)
 
 
@@ -100,11 +100,10 @@ def test_a_tsv_that_quotes_nothing_keeps_its_quotation_marks(notes):
     assert first_column("out.parquet") == notes
 
 
-def test_a_tsv_from_r_is_unquoted_and_quoted_again():
+def test_a_tsv_from_r_is_unquoted():
     Path("in.tsv").write_bytes(b'"note"\t"height"\t"species"\n"a b"\t1\t"ash"\n"c"\t2\t"elm"\n')
     convert("in.tsv", "out.tsv"), convert("in.tsv", "out.csv")
-    assert Path("out.tsv").read_bytes() == Path("in.tsv").read_bytes()
-    assert first_column("out.csv") == ["a b", "c"]
+    assert first_column("out.tsv") == first_column("out.csv") == ["a b", "c"]
 
 
 def test_a_csv_cell_that_starts_with_a_quotation_keeps_it():
@@ -187,7 +186,7 @@ def test_a_workbooks_cells_survive_with_its_errors():
     for row in [("other", "height", "species"), *((cell, 1.5, "#N/A") for cell in others)]:
         book.active.append(row)
     book.save("in.xlsx")
-    assert set(read_table(Path("in.xlsx"), ["species"]).text["species"]) == {""}
+    assert set(read_table(Path("in.xlsx"), ["species"]).text("species")) == {""}
     assert convert("in.xlsx", "out.xlsx") == convert("in.xlsx", "out.csv") == ""
     assert list(map(repr, first_column("out.xlsx"))) == list(map(repr, others))
     assert "mixed types in column 'other'" in convert("in.xlsx", "out.parquet")
@@ -204,10 +203,9 @@ def test_a_sheet_past_the_size_of_a_plain_zip_is_written(monkeypatch):
     assert first_column("out.xlsx") == ["a", "b", "c"]
 
 
-def test_a_feature_keeps_digits_that_a_number_would_lose():
-    Path("in.csv").write_text("zip,long,plain,species\n007,12345678901234567,1.50,ash\n")
-    table = read_table(Path("in.csv"), ["species"])
-    write_table(Path("out.parquet"), table, table.cells, table.text.iloc[:, :3].astype(float))
+def test_a_feature_keeps_digits_that_a_number_would_lose(read):
+    content = "zip,long,plain,species\n007,12345678901234567,1.50,ash\n8,9,2,elm\n"
+    write_result("out.parquet", read(content, "--numeric", "zip", "long"))
     assert pd.read_parquet("out.parquet").iloc[0, :3].tolist() == ["007", "12345678901234567", 1.5]
 
 
@@ -215,4 +213,4 @@ def test_parquet_says_that_it_cannot_repeat_a_name():
     Path("in.csv").write_text("a,a,species\n1,2,ash\n")
     table = read_table(Path("in.csv"), ["species"])
     with pytest.warns(DataWarning, match=r"repeated names in column 'a \(2\)'"):
-        write_table(Path("out.parquet"), table, table.cells)
+        write_table(Path("out.parquet"), table.layout, [table.cells])

@@ -1,13 +1,12 @@
 import csv
-from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from nebc_bayes import DataWarning
-from nebc_bayes.cli.result import write_result
-from nebc_bayes.cli.writing import check_fits_a_sheet
+from nebc_bayes.io import xlsx
+from tests.cli.files import write_result
 
 TEXTS = ["=1+1", "@home", "+1-555-0100", "-x", "007", 'two\nlines, "quoted"']
 TABLE = pd.DataFrame(
@@ -16,10 +15,7 @@ TABLE = pd.DataFrame(
 
 
 def write(data, name):
-    answers = {"predicted": data.labels, "confidence": 0.75, "unreached": False, "far": False}
-    path = Path(name)
-    write_result(path, data, pd.DataFrame(answers))
-    return path
+    return write_result(name, data, confidence=0.75)
 
 
 def rows_of(path, delimiter=","):
@@ -79,4 +75,4 @@ def test_the_users_own_column_is_not_overwritten(read):
 def test_a_cell_that_a_sheet_would_cut_is_refused(read):
     data = read(TABLE.replace("007", "x" * 40_000))
     with pytest.raises(ValueError, match="32,767 characters a cell"):
-        check_fits_a_sheet(Path("out.xlsx"), data.table, 2)
+        xlsx.check_fits([data.table.cells], 2)

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nebc_bayes.cli import cache, pieces
+from nebc_bayes import _cache
+from nebc_bayes.cli import caching
 from nebc_bayes.cli.main import main
+from nebc_bayes.io import reader
 
 pytestmark = pytest.mark.filterwarnings("default")
 FIT = "--label", "kind", "--ignore", "truth", "--quiet"
@@ -18,9 +20,10 @@ def run(*arguments):
 @pytest.fixture(autouse=True, scope="module")
 def small_pieces_and_no_shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "ROWS", 200)
-        patch.setattr(cache, "keep_compilations", lambda folder: None)
-        patch.setattr(cache, "user_cache_path", lambda name: tmp_path_factory.mktemp("cache"))
+        patch.setattr(reader, "ROWS", 200)
+        patch.setattr(caching, "keep_compilations", lambda: None)
+        cache = tmp_path_factory.mktemp("cache")
+        patch.setattr(_cache, "user_cache_path", lambda name: cache)
         yield
 
 
@@ -123,7 +126,6 @@ def test_what_cannot_be_streamed_is_refused_at_once(table, folder, tmp_path, cap
     table[:5].to_parquet(tmp_path / "one.parquet")
     table[:5].drop(columns="truth").to_parquet(tmp_path / "two.parquet")
     for source, out, words in [
-        (folder / "parts", tmp_path / "a.xlsx", "workbook cannot be streamed"),
         (folder / "parts", folder / "parts" / "a.parquet", "part of the table"),
         (tmp_path, folder / "a.csv", "differ in the columns 'truth'"),
     ]:

@@ -4,12 +4,14 @@ import datetime
 import functools
 import html
 import math
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._numerics import blocks
 from nebc_bayes.tables.spelling import is_compound, is_text, spell, spelled, values_of
 
 BEYOND_A_SHEET = "numbers of over 15 digits, infinities, time zones, or very early or fine times"
@@ -25,16 +27,18 @@ class _Exact(float):
         return float.__repr__(self).removesuffix(".0").upper()
 
 
-def check_fits(cells: pd.DataFrame, more_columns: int) -> None:
-    if len(cells) >= _ROWS or cells.shape[1] + more_columns > _COLUMNS:
-        raise ValueError(
-            f"A sheet holds {_ROWS:,} rows and {_COLUMNS:,} columns, too few. {_OTHER_FORMAT}"
-        )
-    for name, column in cells.items():
-        if is_text(column) or is_compound(column):
-            text = spelled(column).fillna("")
-            for row, cell in text[text.str.len() > _CELL_LENGTH // 2].items():
-                _check_length(cell, row, name)
+def check_fits(pieces: Iterable[pd.DataFrame], more_columns: int) -> None:
+    rows = 0
+    for cells in pieces:
+        if (rows := rows + len(cells)) >= _ROWS or cells.shape[1] + more_columns > _COLUMNS:
+            raise ValueError(
+                f"A sheet holds {_ROWS:,} rows and {_COLUMNS:,} columns, too few. {_OTHER_FORMAT}"
+            )
+        for name, column in cells.items():
+            if is_text(column) or is_compound(column):
+                text = spelled(column).fillna("")
+                for row, cell in text[text.str.len() > _CELL_LENGTH // 2].items():
+                    _check_length(cell, row, name)
 
 
 def _check_length(text: str, row: object, name: object) -> None:
@@ -45,7 +49,9 @@ def _check_length(text: str, row: object, name: object) -> None:
         )
 
 
-def write(path: Path, header: list[str], columns: list[pd.Series]) -> list[object]:
+def write(
+    path: Path, header: list[str], frames: Iterable[pd.DataFrame], hidden: list[int]
+) -> list[object]:
     """Write one sheet. Return the columns in which a number or a time had to become text."""
     import xlsxwriter
 
@@ -63,7 +69,7 @@ def write(path: Path, header: list[str], columns: list[pd.Series]) -> list[objec
             sheet.write_number(row, column, _Exact(number[0]), style(number[1]))
         elif text := spell(cell):
             if not isinstance(cell, str | bytes | list | dict):
-                as_words[columns[column].name] = None
+                as_words[header[column]] = None
             if text.startswith("<r>") and text.endswith("</r>"):  # it would be taken for markup
                 text = f"<r><t>{html.escape(text, quote=False)}</t></r>"
             _check_length(text, row + 1, header[column])
@@ -71,15 +77,16 @@ def write(path: Path, header: list[str], columns: list[pd.Series]) -> list[objec
 
     sheet.freeze_panes(1, 0)
     for column, name in enumerate(header):
-        sheet.set_column(column, column, min(max(len(name) + 2, 12), 40))
+        sheet.set_column(
+            column, column, min(max(len(name) + 2, 12), 40), None, {"hidden": column in hidden}
+        )
         put(0, column, name)
-    step = max(1_000_000 // len(columns), 1)
-    for start in range(0, len(columns[0]), step):
-        block = [values_of(column.iloc[start : start + step]) for column in columns]
-        for row, cells in enumerate(zip(*block, strict=True), start + 1):
-            for column, cell in enumerate(cells):
-                if cell is not None and cell == cell:  # NaN is missing too
-                    put(row, column, cell)
+    parts = (f.iloc[span] for f in frames for span in blocks(len(f), 1_000_000 // len(header)))
+    rows = (row for p in parts for row in zip(*(values_of(c) for _, c in p.items()), strict=True))
+    for row, cells in enumerate(rows, 1):
+        for column, cell in enumerate(cells):
+            if cell is not None and cell == cell:  # NaN is missing too.
+                put(row, column, cell)
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:

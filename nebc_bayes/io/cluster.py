@@ -20,7 +20,9 @@ def map_on_cluster(
     `work` and the pieces travel inside tasks, so the scheduler repeats what a lost worker held.
     """
     if find_spec("distributed") is None:
-        raise ValueError("A cluster needs Dask: pip install 'nebc-bayes[dask]'.")
+        raise ValueError(
+            'A cluster needs Dask. Run: pip install "dask[dataframe,distributed]>=2025.5.1"'
+        )
     from distributed import Client, KilledWorker
 
     with Client(address, timeout=_PATIENCE, set_as_default=False) as client:

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.streaming.sampling import deal_sample, kept_rows
+from nebc_bayes.io.sampling import deal_sample, kept_rows
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
 Answer = Callable[[pd.DataFrame], pd.DataFrame]
-_LABEL = "nebc-bayes label"
-ROWS_AT_ONCE = 20_000  # bounds a task's memory, whatever the partition's size
+_REMEDY = 'Take both from one table, as in fit(table.drop(columns="kind"), table["kind"]).'
+_ROWS_AT_ONCE = 20_000  # bounds a task's memory, whatever the partition's size
 
 
 def is_lazy(X: object) -> TypeGuard["dd.DataFrame"]:
@@ -44,7 +44,7 @@ class _Task:
 
 
 def _answer_partition(rows: pd.DataFrame, task: _Task) -> pd.DataFrame:
-    parts = [task.answer(rows.iloc[span]) for span in blocks(len(rows), ROWS_AT_ONCE)]
+    parts = [task.answer(rows.iloc[span]) for span in blocks(len(rows), _ROWS_AT_ONCE)]
     return pd.concat(parts) if parts else task.empty
 
 
@@ -61,23 +61,24 @@ def labelled_and_sample(
     """
     import dask
 
-    if not is_lazy(labels) or labels.ndim != 1 or labels.npartitions != frame.npartitions:
-        raise ValueError(
-            "With a Dask DataFrame as X, y must be a Dask Series with the same partitions, as in "
-            'fit(table.drop(columns="kind"), table["kind"]).'
-        )
+    if not is_lazy(labels) or labels.ndim != 1:
+        raise ValueError(f"With a Dask DataFrame as X, y must be a Dask Series. {_REMEDY}")
 
-    def count(rows: pd.DataFrame) -> int:
-        return int((~is_labelled(rows[_LABEL])).sum())
+    def count(y: pd.Series) -> int:
+        return int((~is_labelled(y)).sum())
 
-    def take(rows: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
-        return rows.iloc[kept_rows(is_labelled(rows[_LABEL]), chosen)]
+    def take(X: pd.DataFrame, y: pd.Series, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.Series]:
+        if not X.index.equals(y.index):
+            raise ValueError(f"X and y must have the same rows in each partition. {_REMEDY}")
+        rows = kept_rows(is_labelled(y), chosen)
+        return X.iloc[rows], y.iloc[rows]
 
-    # As one collection, for Dask's optimiser would merge the narrower one's partitions.
-    pieces = frame.assign(**{_LABEL: labels}).to_delayed()
-    unlabelled = dask.compute(*map(dask.delayed(count), pieces))
-    taken = pd.concat(
-        dask.compute(*map(dask.delayed(take), pieces, deal_sample(unlabelled, size, seed)))
-    )
-    left_out = max(sum(unlabelled) - size, 0)
-    return taken[list(frame.columns)], taken[_LABEL].rename(labels.name), left_out
+    # Dask's optimiser merges the partitions of a narrow selection of columns, and not those of a
+    # wide one, after which it would pair up the wrong partitions. So neither is optimised.
+    Xs, ys = (each.to_delayed(optimize_graph=False) for each in (frame, labels))
+    if len(Xs) != len(ys):
+        raise ValueError(f"X has {len(Xs):,} partitions and y has {len(ys):,}. {_REMEDY}")
+    unlabelled = dask.compute(*map(dask.delayed(count), ys))
+    taken = dask.compute(*map(dask.delayed(take), Xs, ys, deal_sample(unlabelled, size, seed)))
+    X, y = map(pd.concat, zip(*taken, strict=True))
+    return X, y, max(sum(unlabelled) - size, 0)

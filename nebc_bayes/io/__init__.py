@@ -1,0 +1,1 @@
+"""Files in and out: one reader, the writers, files of answers, and tables larger than memory."""

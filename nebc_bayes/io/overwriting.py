@@ -1,0 +1,93 @@
+"""A file is overwritten only if this program wrote it, and nobody's work would be lost with it."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from nebc_bayes._cache import DiskCache
+from nebc_bayes._reuse import fingerprint
+from nebc_bayes.io.reader import open_table
+from nebc_bayes.io.row_keys import ASKED, KEY, plain
+from nebc_bayes.io.table import Table
+from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
+
+_MAX_BYTES = 10**7
+
+
+def remember(path: Path) -> None:
+    """Note that this program has just written the file."""
+    DiskCache("written", _MAX_BYTES).write({_key(path): b"ours"})
+
+
+def is_unchanged(path: Path) -> bool:
+    return bool(DiskCache("written", _MAX_BYTES).read([_key(path)]))
+
+
+def is_report_or_model(path: Path) -> bool:
+    """Nobody works in these, so one that an earlier version wrote is known by its start or end."""
+    with path.open("rb") as file:
+        start = file.read(1000)
+        file.seek(max(path.stat().st_size - 100, 0))
+        return b": missing labels</title>" in start or b"nebc-bayes sha256 " in file.read()
+
+
+def _key(path: Path) -> str:
+    with path.open("rb") as file:
+        return fingerprint(str(path.resolve()), hashlib.file_digest(file, "sha256").digest())
+
+
+def work_in(
+    path: Path, pieces: Callable[[], Iterable[Table]], label: str | None, classes: Collection[str]
+) -> str | None:
+    """Return why the file may hold work that the table in `pieces` lacks, or None if it holds none.
+
+    Without a `label`, any column that holds one of the `classes` is taken for a column of labels.
+    """
+    ours = next(iter(pieces())).layout.titles
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            source = open_table(path, [KEY, "predicted", *ours])
+            names = source.layout.titles
+            added = [
+                n for n, why in earlier_answers(names, classes).items() if why == EARLIER_ANSWER
+            ]
+            own = [name for name in names if name not in (*added, KEY, ASKED)]
+            if len(own) == len(names) or not source.layout.alone or not {*own} <= {*ours}:
+                return "is not as this program wrote it"
+            if any(map(_was_corrected, source.pieces())):
+                return "has corrections in the column 'predicted'"
+            labels = [label] if label else own
+            theirs = _labelled(source.pieces(), own, labels, classes if not label else None)
+    except (ValueError, OSError, KeyError):
+        return "cannot be read as a table of this program"
+    lacking = theirs and theirs - _labelled(pieces(), own, labels, classes if not label else None)
+    return "holds labels that this run lacks" if lacking else None
+
+
+def _labelled(
+    pieces: Iterable[Table], columns: list[str], labels: list[str], classes: Collection[str] | None
+) -> Counter[int]:
+    """Count the rows that have a label, by a hash of their cells."""
+    counts = Counter[int]()
+    for piece in pieces:
+        cells = piece.texts(labels)
+        labelled = (cells != "" if classes is None else cells.isin(classes)).any(axis=1)
+        rows = piece.take(piece.rows[labelled]).texts(columns).to_numpy(object)
+        counts.update(hash(tuple(map(plain, row))) for row in rows)
+    return counts
+
+
+def _was_corrected(piece: Table) -> bool:
+    """In an output as it was written, `confidence` is the probability of the predicted class."""
+    if not {"predicted", "confidence"} <= piece.layout.titles.keys() or piece.layout.matches(
+        "nebc_predicted"
+    ) + piece.layout.matches("nebc_confidence"):
+        return False
+    predicted, confidence = piece.text("predicted"), piece.text("confidence")
+    return any(
+        f"p_{name}" not in piece.cells
+        or (piece.text(f"p_{name}") != confidence)[predicted == name].any()
+        for name in set(predicted) - {""}
+    )

@@ -1,0 +1,224 @@
+"""Files of answers: the rows that `--next` asked about, read back once they have their labels.
+
+An answer goes to the row that its key names, and only if the cells that came with it agree.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from nebc_bayes._labels import read_cells
+from nebc_bayes._messages import warn
+from nebc_bayes.io.delimited import find_encoding
+from nebc_bayes.io.reader import ReadOptions, open_table
+from nebc_bayes.io.row_keys import ASKED, KEY, KEY_PARTS, TableRows, agrees, plain
+from nebc_bayes.io.table import Table
+from nebc_bayes.tables.cells import listed
+
+CHOSEN, AUDIT = "chosen", "audit"
+_COMPARED = 200  # Sorting moves nearly every cell, so it shows in this many lines.
+
+
+class Replies(NamedTuple):
+    """What the files say, under the numbers of the table's rows."""
+
+    labels: pd.Series  # under the label column's name
+    chosen: pd.Index  # answered rows that the program had picked
+    audited: pd.Index  # answered rows that it had drawn at random
+    skipped: pd.Index
+    new_classes: list[str]  # which the table itself does not have
+
+
+class _Line(NamedTuple):
+    place: str
+    label: str | None
+    asked: str
+    equals: pd.Index  # the rows of the table that it may be, which are all equal
+    identity: tuple[object, ...]  # the same for lines that are about one row
+    named: int | None  # the one among `equals` that its key names
+    in_place: bool  # whether that row still has the number that the key gives
+
+
+def labels_in(text: pd.Series, markers: Collection[str]) -> pd.Series:
+    """Return the labels that a column holds. The `markers` mean that a label is unknown."""
+    text = text[text != ""]
+    labels = pd.Series(read_cells(text), text.index, object, text.name).dropna()
+    return labels[~labels.isin(markers)]
+
+
+def read_replies(
+    paths: Iterable[Path],
+    table: TableRows,
+    known: pd.Series,
+    options: ReadOptions,
+    markers: Collection[str],
+    declared: Collection[str],
+) -> Replies:
+    """Match the answers to the table's rows, of which some have `known` labels of their own."""
+    classes = {*known, *declared}
+    # A spreadsheet saves the class 1.0 as 1, and True as TRUE.
+    spellings = {plain(name): name for name in sorted(classes)}
+    lines = [
+        line._replace(label=spellings.get(plain(line.label), line.label))
+        if line.label and line.label not in classes
+        else line
+        for path in sorted({*paths})
+        for line in _lines_of(path, _read(path, table.label, options), table, markers)
+    ]
+    rows, places = _assign(lines, known.to_dict()), defaultdict[int, dict[str, str]](dict)
+    for row, line in zip(rows, lines, strict=True):
+        if line.label is not None:
+            if row in known.index:
+                places[row].setdefault(known[row], f"row {row} of the table")
+            places[row].setdefault(line.label, line.place)
+    conflicts = [
+        " but ".join(f"{label!r} in {place}" for label, place in views.items())
+        for views in places.values()
+        if len(views) > 1
+    ]
+    if conflicts:
+        raise ValueError(
+            f"The answers conflict on {len(conflicts):,} of the rows, giving one row two labels: "
+            f"{'; '.join(conflicts[:5])}. Correct or empty the wrong one."
+        )
+    labels = pd.Series(
+        [min(views) for views in places.values()], pd.Index(places, int), object, table.label
+    )
+    audit, chosen = (
+        pd.Index({row for row, line in zip(rows, lines, strict=True) if line.asked == way}, int)
+        for way in (AUDIT, CHOSEN)
+    )
+    skipped = pd.Index(rows, int).difference(labels.index).difference(known.index)
+    if unaudited := len(audit.intersection(skipped)):
+        warn(
+            f"{unaudited:,} of the {len(audit):,} rows of the audit have no answer. If they are "
+            f"the hard ones, the audit overstates the accuracy. Label them if you can."
+        )
+    chosen, new = chosen.intersection(labels.index), sorted({*labels} - classes) if classes else []
+    return Replies(labels, chosen.difference(audit), audit.intersection(labels.index), skipped, new)
+
+
+def _read(path: Path, label: str, options: ReadOptions) -> Table:
+    """The options describe the table. They apply here only if the file cannot do without them."""
+    is_unicode = not path.is_file() or (find_encoding(path) or "").startswith("utf")
+    own = ReadOptions(encoding=None if is_unicode else options.encoding, answers=True)
+    try:
+        source = open_table(path, [label, KEY], own)
+        if options.delimiter and not source.layout.matches(label):
+            source = open_table(path, [label, KEY], own._replace(delimiter=options.delimiter))
+        source.layout.find(label)
+        return source.whole()
+    except ValueError as error:
+        cause = error if str(path) in str(error) else f"{path}: {error}"
+        raise ValueError(f"The answers cannot be read. {cause}") from error
+
+
+def _lines_of(
+    path: Path, file: Table, table: TableRows, markers: Collection[str]
+) -> Iterator[_Line]:
+    def column(name: str) -> pd.Series:
+        found = file.layout.matches(name)
+        return file.text(found[0]) if found else pd.Series("", file.rows, object)
+
+    labels, asked = labels_in(column(table.label), markers), column(ASKED).str.lower()
+    keys = column(KEY).astype(object).str.lower().str.extract(KEY_PARTS).dropna(subset="digest")
+    keys["digest"] = [int(digest, 16) for digest in keys["digest"]]
+    keys = keys.where(keys.notna(), 0).astype("int64")
+    # An unnamed column is most likely the file's own index.
+    shared = [n for n in table.columns if (column(n) != "").any()]
+    shared = [n for n in shared if keys.empty or file.layout.titles[file.layout.matches(n)[0]]]
+    cells = pd.DataFrame({name: column(name) for name in shared}, file.rows)
+    complete = all(map(file.layout.matches, table.columns))
+    found = _find(path, keys, cells, table, complete)
+
+    lost = labels.index.difference(list(found))
+    remedy = (
+        f"If a column was edited, delete that column from the answers. To find the rows by their "
+        f"cells alone, delete {KEY}."
+    )
+    if len(lost) and not found:
+        raise ValueError(f"No row of {path} is in the table. Was it made from another? {remedy}")
+    if len(lost):
+        warn(
+            f"Row {listed(lost.tolist())} of {path} matches no single row of the table, so its "
+            f"answer is not used. One of the two has changed. {remedy}"
+        )
+    if labels.empty:
+        warn(f"{path} has no answer in the column {table.label!r}. Check that it was saved.")
+    if len(unknown := keys.index[~asked[keys.index].isin([AUDIT, CHOSEN])]):
+        asked = asked.mask(asked.index.isin(unknown), CHOSEN)
+        warn(
+            f"Row {listed(unknown.tolist())} of {path} lacks its {ASKED}, and is taken as chosen. "
+            f"If it is from an audit, write audit in that column, which narrows the intervals."
+        )
+    named = keys.to_dict("index")
+    for line, rows in sorted(found.items()):
+        place, equals = f"row {line} of {path}", rows.index
+        number, digest, order = named[line].values() if line in named else (0, place, 0)
+        row = (
+            equals[order - 1] if 0 < order <= len(equals) else number if number in equals else None
+        )
+        identity = digest, order or -number
+        yield _Line(place, labels.get(line), asked[line], equals, identity, row, row == number)
+
+
+def _find(
+    path: Path, keys: pd.DataFrame, cells: pd.DataFrame, table: TableRows, complete: bool
+) -> dict[int, pd.DataFrame]:
+    """Return each line's row of the table, or its rows if several are equal."""
+    holders = table.with_keys(keys["number"], keys["digest"], keys["order"].any())
+    digests, groups = (
+        keys["digest"][keys["digest"].isin(holders[KEY])],
+        holders.groupby(KEY).indices,
+    )
+    saved = cells.loc[digests.index]
+    original = holders.drop_duplicates(KEY).set_index(KEY).loc[digests, saved.columns]
+    original = original.set_axis(saved.index)
+    changed, crossed = pd.DataFrame(False, saved.index, saved.columns), set()
+    for name in saved:
+        pairs = zip(saved.index, saved[name].tolist(), original[name].tolist(), strict=True)
+        moved = [
+            (line, new, old) for line, new, old in pairs if new != old and not agrees(new, old)
+        ]
+        changed.loc[[line for line, new, _ in moved if new], name] = True
+        crossed |= {
+            line
+            for line, new, _ in moved[:_COMPARED]
+            if new and any(agrees(new, old) for *_, old in moved)
+        }
+    doubtful = changed.index[changed.any(axis=1)].union(cells.index.difference(saved.index))
+    alike = table.by_cells(cells.loc[doubtful])
+    if crossed := crossed | {line for line in alike if line in saved.index}:
+        raise ValueError(
+            f"In {path}, row {listed(sorted(crossed))} has the cells of one row and the {KEY} of "
+            f"another, as when only some columns are sorted. Undo that. If the labels still stand "
+            f"beside the right cells, delete the columns that they were parted from."
+        )
+    unique = {line: rows for line, rows in alike.items() if rows[KEY].nunique() == 1}
+    # A key leads nowhere if its row is gone or the whole table was saved anew. A few columns
+    # could then lead to another row, so they count only if they tell every line's row.
+    if len(unique) < len(alike) or (len(saved) and not complete):
+        unique = {line: rows for line, rows in unique.items() if line not in keys.index}
+    intact = 2 * changed.sum(axis=1) <= (saved != "").sum(axis=1)
+    return unique | {line: holders[[KEY]].iloc[groups[d]] for line, d in digests[intact].items()}
+
+
+def _assign(lines: list[_Line], known: dict[int, str]) -> list[int]:
+    """Give lines about different rows different ones among their equals, as far as those last."""
+    rows: dict[tuple[object, ...], int] = {}
+    taken = set()
+    for line in sorted(lines, key=lambda line: (not line.in_place, line.named is None)):
+        if line.identity not in rows:
+            named = [] if line.named is None else [line.named]
+            free = (
+                row
+                for row in chain(named, line.equals)
+                if row not in taken and (line.in_place or known.get(row, line.label) == line.label)
+            )
+            rows[line.identity] = next(chain(free, named, line.equals))
+            taken.add(rows[line.identity])
+    return [rows[line.identity] for line in lines]

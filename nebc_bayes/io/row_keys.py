@@ -1,0 +1,108 @@
+"""A row's identity, which survives sorting its file or its table.
+
+A key such as `r17-9f2c1ab04e` holds the row's number and a digest of its cells. If the table has
+equal rows, their order among equals follows, as in `r17-9f2c1ab04e-2`. A key starts with a letter,
+so that no spreadsheet takes it for a number or a date.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Context, Decimal
+
+import numpy as np
+import pandas as pd
+
+from nebc_bayes.io.table import Table
+from nebc_bayes.tables.cells import as_text, name_key
+
+KEY, ASKED = "nebc_row", "nebc_asked"
+KEY_PARTS = r"^r(?P<number>\d{1,15})-(?P<digest>[0-9a-f]{10})(?:-(?P<order>\d{1,15}))?$"
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
+_DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T]0?0:00(?::00)?)?")
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """Looks rows up in a table, whole or in pieces. Its `columns` make up a row's identity."""
+
+    pieces: Callable[[], Iterable[Table]]
+    columns: list[str]
+    label: str
+
+    def select(self, pick: Callable[[Table], pd.Index]) -> pd.DataFrame:
+        """Return the text and the label of the rows that are picked, and their digest under KEY."""
+        names = [*self.columns, self.label]
+        text = pd.concat(piece.take(pick(piece)).texts(names) for piece in self.pieces())
+        return text.assign(**{KEY: self._digests(text)})
+
+    def keys(self, asked: Table) -> list[str]:
+        equal = self.like(asked.texts(self.columns))[KEY]
+        groups = equal.groupby(equal)
+        order = ("-" + (groups.cumcount() + 1).astype(str)).where(groups.transform("size") > 1, "")
+        return [f"r{row}-{equal[row]:010x}{order[row]}" for row in asked.rows]
+
+    def with_keys(self, numbers: pd.Series, digests: pd.Series, equals: bool) -> pd.DataFrame:
+        """Return the rows with these digests. If all are in their place, no others are read."""
+        found = self.select(lambda piece: piece.rows[piece.rows.isin(numbers)])
+        if not equals and found[KEY].reindex(numbers).tolist() == digests.tolist():
+            return found
+        return self.select(lambda p: p.rows[np.isin(self._digests(p.texts(self.columns)), digests)])
+
+    def like(self, cells: pd.DataFrame, form: Callable[[str], str] = str) -> pd.DataFrame:
+        """Return the rows whose every cell, in this form, occurs in the same column of `cells`."""
+
+        def pick(piece: Table) -> pd.Index:
+            rows = piece.rows
+            for name, wanted in cells.items():
+                text = as_text(piece.cells[name].loc[rows])
+                forms = set(map(form, wanted))
+                rows = rows[text.isin([cell for cell in text.unique() if form(cell) in forms])]
+            return rows
+
+        return self.select(pick)
+
+    def by_cells(self, cells: pd.DataFrame) -> dict[int, pd.DataFrame]:
+        """Return the rows that have each line's cells, as they are written or else as re-saved."""
+        found: dict[int, pd.DataFrame] = {}
+        for form in str, plain:
+            if (lines := cells.drop(list(found))).size:
+                rows, positions = self.like(lines, form), defaultdict(list)
+                for position, row in enumerate(rows[lines.columns].to_numpy(object)):
+                    positions[tuple(map(form, row))].append(position)
+                for line, row in zip(lines.index, lines.to_numpy(object), strict=True):
+                    if same := positions.get(tuple(map(form, row))):
+                        found[line] = rows[[KEY, self.label]].iloc[same]
+        return found
+
+    def _digests(self, text: pd.DataFrame) -> np.ndarray:
+        """Keys are in users' files, so this function must never change."""
+        hashes = np.zeros(len(text), np.uint64)
+        for name in sorted(self.columns, key=name_key):
+            codes, distinct = pd.factorize(text[name])
+            hashed = pd.util.hash_array(distinct.to_numpy(object), categorize=False)
+            hashes = hashes * np.uint64(1_000_003) + hashed[codes]
+        return (hashes >> np.uint64(24)).astype(np.int64)
+
+
+def plain(cell: str) -> str:
+    """Return a form that a spreadsheet's way of writing numbers, dates and TRUE leaves the same."""
+    if (number := _number(cell)) is not None:  # Every digit of a long identifier counts.
+        whole = number == number.to_integral_value()
+        return str(number.normalize(Context(len(cell) if whole else 9)))
+    if date := _DATE.fullmatch(cell):
+        return str(sorted(int(part) % 100 for part in date.groups()))
+    return cell.title() if cell.casefold() in ("true", "false") else cell
+
+
+def agrees(saved: str, original: str) -> bool:
+    """Return whether a spreadsheet could have saved the original so, perhaps rounded."""
+    shown, number = _number(saved), _number(original)
+    if shown is None or number is None:
+        return plain(saved).casefold() == plain(original).casefold()
+    return 2 * abs(shown - number) <= Decimal(1).scaleb(int(shown.as_tuple().exponent))
+
+
+def _number(cell: str) -> Decimal | None:
+    return Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None

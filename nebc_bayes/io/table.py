@@ -1,0 +1,106 @@
+"""A table that has been read, or a piece of one."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pandas as pd
+import pyarrow as pa
+
+from nebc_bayes.io.delimited import NUMERAL
+from nebc_bayes.io.grid import Dialect
+from nebc_bayes.tables.cells import as_text, listed, name_key
+from nebc_bayes.tables.spelling import TEXT, as_arrow, spelled
+
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
+NO_HEADER = "If the table has no header, give --no-header, and name its columns 1, 2, 3 and so on."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all pieces of a table share."""
+
+    description: str  # how the table was read, in words
+    titles: dict[str, str]  # each column's unique name, and its title as written
+    dialect: Dialect | None = None  # of a text file
+    schema: pa.Schema | None = None  # of Parquet and JSON
+    hidden: Collection[str] | None = ()  # hidden columns; None if the format does not tell
+    index: Collection[str] = ()  # columns that only hold a DataFrame's unnamed index
+    alone: bool = True  # whether the file has no title above the table, and no other sheet
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.dialect.delimiter if self.dialect else None
+
+    def matches(self, name: str) -> list[str]:
+        """Return the column of exactly this name, or those that differ in case and spacing."""
+        if name in self.titles:
+            return [name]
+        return [other for other in self.titles if name_key(other) == name_key(name)]
+
+    def find(self, name: str) -> str:
+        """Return the one column that matches, or say what may be wrong."""
+        names, found = list(self.titles), self.matches(name)
+        if len(found) > 1 or (found and f"{found[0]} (2)" in self.titles):
+            raise ValueError(f"More than one column is called {name!r}. Rename all but one.")
+        if not found:
+            close = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+            numbered = names == [str(n + 1) for n in range(len(names))]
+            if not numbered and (name.isdigit() or any(map(NUMERAL.fullmatch, names))):
+                hint += f" {NO_HEADER}"
+            if self.dialect and len(names) == 1:
+                hint += " If the table has more columns, give --delimiter."
+            raise ValueError(f"There is no column {name!r}. {hint}")
+        return found[0]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows are indexed by the numbers that a spreadsheet shows, and columns by unique names."""
+
+    layout: Layout
+    cells: pd.DataFrame  # every row below the header that is not empty, as written
+    rows: pd.Index  # those of them that are data, and no note or total
+    _text: dict[str, pd.Series] = field(default_factory=dict, init=False, repr=False)
+
+    def data(self, name: str) -> pd.Series:
+        """Return a column's cells in the rows that are data."""
+        column = self.cells[name]
+        return column if len(column) == len(self.rows) else column.loc[self.rows]
+
+    def text(self, name: str) -> pd.Series:
+        """Return the same as tidy text, in which an empty cell is ""."""
+        if name not in self._text:
+            self._text[name] = as_text(self.data(name))
+        return self._text[name]
+
+    def texts(self, names: Iterable[str]) -> pd.DataFrame:
+        return pd.DataFrame({name: self.text(name) for name in names}, self.rows, copy=False)
+
+    def take(self, rows: pd.Index) -> "Table":
+        return Table(self.layout, self.cells.loc[rows], rows)
+
+    def with_labels(self, labels: pd.Series) -> "Table":
+        """Put labels into the column of their name, which keeps its type if all can have it."""
+        if labels.empty:
+            return self
+        column, cells = self.cells[labels.name], self.cells.copy(deep=False)
+        if column.dtype == object:  # In a workbook each cell has a type of its own.
+            values = [int(name) if _WHOLE.fullmatch(name) else name for name in labels]
+            labels = pd.Series(values, labels.index, object, labels.name)
+        else:
+            labels, column = labels.astype(TEXT), spelled(column, point_zero=False)
+        column = column.mask(column.index.isin(labels.index), labels.reindex(column.index))
+        if isinstance(kind := cells[labels.name].dtype, pd.ArrowDtype):
+            with suppress(pa.ArrowException):
+                if spelled(_cast(labels, kind), point_zero=False).equals(labels):
+                    column = _cast(column, kind)
+        cells[labels.name] = column
+        return Table(self.layout, cells, self.rows)
+
+
+def _cast(text: pd.Series, kind: pd.ArrowDtype) -> pd.Series:
+    return pd.Series(as_arrow(text).cast(kind.pyarrow_dtype), text.index, kind, text.name)

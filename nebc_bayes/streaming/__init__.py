@@ -1,1 +1,0 @@
-"""Tables larger than memory: a fit on a sample, and answers a piece at a time."""
