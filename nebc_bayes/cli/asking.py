@@ -49,4 +49,4 @@ def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> No
     added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
     for name, values in added.items():
         frame[name] = pd.Series(values, rows, TEXT)
-    write_table(path, layout, [with_numbers(path, frame, data)], data.numerals.decimal)
+    write_table(path, layout, [with_numbers(path, frame, data)], data.columns.decimal)

@@ -19,7 +19,7 @@ from nebc_bayes.io.grid import MAX_COLUMNS
 from nebc_bayes.io.table import Table
 from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
-from nebc_bayes.tables.columns import account
+from nebc_bayes.tables.choosing import account
 from nebc_bayes.tables.earlier_answers import ANSWERS
 from nebc_bayes.tables.encoding import vector_columns
 

@@ -11,17 +11,18 @@ import pandas as pd
 
 from nebc_bayes._labels import check_classes
 from nebc_bayes._messages import warn
+from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import Matrix
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
 from nebc_bayes.io.replies import Replies, labels_in, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.sampling import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
-from nebc_bayes.tables.cells import Cells, listed, tidy
-from nebc_bayes.tables.columns import Choices, account, choose_rules
+from nebc_bayes.tables.cells import listed, tidy
+from nebc_bayes.tables.choosing import Choices, account, choose_rules
+from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
 from nebc_bayes.tables.encoding import Encoded, encode, length_scales
-from nebc_bayes.tables.numerals import Numerals
 from nebc_bayes.tables.rules import NumberRule, Rule, SentenceRule, restore
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Features:
     """A table or a piece of one, with the features of those rows that have a value in any."""
 
     table: Table
-    numerals: Numerals
+    columns: Columns
     encoded: Encoded
 
     @property
@@ -68,9 +69,10 @@ class Intake(Features):
 
     def numbers(self, flag: str) -> pd.DataFrame:
         """Return the same as numbers, with NaN for any other cell."""
-        numerals = _cells(self.table, self.named[flag], self.numerals.decimal).numerals
-        columns = {name: numerals.leniently(name) for name in self.named[flag]}
-        return pd.DataFrame(columns).loc[self.labels.index]
+        columns = _columns(self.table, self.named[flag], self.columns.decimal)
+        return pd.DataFrame({name: columns.numbers(name) for name in columns}).loc[
+            self.labels.index
+        ]
 
     @cached_property
     def _scaled(self) -> Encoded:
@@ -88,7 +90,7 @@ class Intake(Features):
 
     def account(self, limit: int = 8) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
-        how = self.table.layout.description + ", decimal comma" * (self.numerals.decimal == ",")
+        how = self.table.layout.description + ", decimal comma" * (self.columns.decimal == ",")
         if self.rows_left_out is not None:
             how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
@@ -134,14 +136,14 @@ def for_fitting(args: Namespace) -> Intake:
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
     _check_labels(labels, declared, exploring=bool(args.next))
 
-    columns = [name for name in layout.titles if name != label and name not in left_out]
-    cells = _cells(table, columns, args.decimal)
+    names = [name for name in layout.titles if name != label and name not in left_out]
+    columns = _columns(table, names, args.decimal)
     embed = None if args.dry_run else args.embed
-    rules, unused = choose_rules(cells, columns, choices, embed, labels.dropna())
-    encoded = _encode(cells, rules, args.quiet)
+    rules, unused = choose_rules(columns, choices, embed, labels.dropna())
+    encoded = _encode(columns, rules, args.quiet)
     check_any_value(len(encoded.index), rules)
     return Intake(
-        *(table, cells.numerals, encoded, source, finder, unused | left_out),
+        *(table, columns, encoded, source, finder, unused | left_out),
         *(labels.loc[encoded.index], replies, rows_left_out, args.standardize, named),
     )
 
@@ -207,8 +209,8 @@ def unused_columns(layout: Layout, rules: list[Rule], classes: Collection[str]) 
 
 
 def by_rules(table: Table, rules: list[Rule], decimal: str | None, quiet: bool) -> Features:
-    cells = _cells(table, [rule.column for rule in rules], decimal)
-    return Features(table, cells.numerals, _encode(cells, rules, quiet))
+    columns = _columns(table, [rule.column for rule in rules], decimal)
+    return Features(table, columns, _encode(columns, rules, quiet))
 
 
 def check_any_value(rows: int, rules: list[Rule]) -> None:
@@ -217,15 +219,16 @@ def check_any_value(rows: int, rules: list[Rule]) -> None:
         raise ValueError(f"No row has a value in {names}. Check that this is the table.")
 
 
-def _cells(table: Table, names: list[str], decimal: str | None) -> Cells:
+def _columns(table: Table, names: list[str], decimal: str | None) -> Columns:
     columns = {name: table.data(table.layout.find(name)) for name in names}
     frame = pd.DataFrame(columns, table.rows, copy=False)
-    return Cells(frame, decimal, delimiter=table.layout.delimiter)
+    return Columns(frame, decimal, table.layout.delimiter)
 
 
-def _encode(cells: Cells, rules: list[Rule], quiet: bool) -> Encoded:
+def _encode(columns: Columns, rules: list[Rule], quiet: bool) -> Encoded:
     """Encode the rows that have a value in at least one of the rules' columns."""
-    encoded = encode(cells, rules, False if quiet else None)
+    with showing_progress(False if quiet else None):
+        encoded = encode(columns, rules)
     if not (usable := encoded.has_value).all():
         warn(
             f"Row {listed(encoded.index[~usable].tolist())} has no value in any feature. It is "

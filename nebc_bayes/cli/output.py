@@ -26,7 +26,7 @@ from nebc_bayes.io.writer import write_table
 from nebc_bayes.tables.cells import as_text, listed
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX
 from nebc_bayes.tables.encoding import feature_names
-from nebc_bayes.tables.rules import Rule
+from nebc_bayes.tables.rules import NumberRule, Rule
 from nebc_bayes.tables.spelling import TEXT
 
 _MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # As a float it would lose digits.
@@ -64,7 +64,7 @@ class Job:
         table = data.table if self.replies is None else data.table.with_labels(self.replies)
         cells = table.cells.drop(columns=earlier)
         answers = _named_apart(answers, cells.columns).reindex(rows)
-        return _Answered(pd.concat([cells, answers], axis=1), flagged, data.numerals.decimal, [])
+        return _Answered(pd.concat([cells, answers], axis=1), flagged, data.columns.decimal, [])
 
     def _answers(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return the answers, in types that are the same in every piece and can have gaps."""
@@ -118,11 +118,13 @@ def with_numbers(path: Path, frame: pd.DataFrame, data: intake.Features) -> pd.D
     typed = {}
     for rule in data.rules if path.suffix.lower() in (".xlsx", ".parquet") else ():
         name = data.table.layout.find(rule.column)
-        if rule.kind == "number" and name in frame and frame[name].dtype == TEXT:
-            text, values = (
-                as_text(frame[name]),
-                data.numerals.leniently(rule.column).reindex(frame.index),
-            )
+        if (
+            type(rule) is NumberRule
+            and not rule.unit
+            and name in frame
+            and frame[name].dtype == TEXT
+        ):
+            text, values = as_text(frame[name]), rule.values(data.columns).reindex(frame.index)
             if not ((text != "") & values.isna() | text.str.fullmatch(_MORE_THAN_A_NUMBER)).any():
                 typed[name] = values
     return pd.DataFrame(dict(frame.items()) | typed, copy=False)

@@ -8,7 +8,8 @@ import pandas as pd
 from nebc_bayes.io.delimited import NUMERAL
 from nebc_bayes.io.grid import HEAD
 from nebc_bayes.io.table import NO_HEADER, Table
-from nebc_bayes.tables.cells import Cells, listed, name_key
+from nebc_bayes.tables.cells import as_text, listed, name_key
+from nebc_bayes.tables.columns import Columns
 
 _SUMMED = 6  # columns at each end of the table
 _MAX_NOTES = 10
@@ -18,13 +19,12 @@ _TOTAL = re.compile(r"(grand )?total:?|average:?|mean:?")  # Any other word is k
 def check_first_rows(first: pd.DataFrame, header_row: int, keys: set[str]) -> list[str]:
     """Refuse a header that is data, and headings below it. Return some columns of numbers."""
     names = list(first.columns)
-    cells = Cells(first[list(dict.fromkeys(names[: 5 * _SUMMED] + names[-5 * _SUMMED :]))])
-    numerals = cells.numerals
-    numeric = [name for name in cells.frame if numerals.could_be(name)]
+    columns = Columns(first[list(dict.fromkeys(names[: 5 * _SUMMED] + names[-5 * _SUMMED :]))])
+    numeric = [name for name, column in columns.items() if column.is_numeric]
     if header_row and numeric:
         _refuse_data_as_header(first, header_row, numeric, keys)
-        numbers = sum(numerals.readable(name) for name in numeric)
-        words = sum(~numerals.readable(name) & ~numerals.missing(name) for name in numeric)
+        numbers = sum(columns[name].numbers().notna() for name in numeric)
+        words = sum(~columns[name].missing for name in numeric) - numbers
         counting = first.astype(str).eq([str(n + 1) for n in range(len(names))]).all(axis=1)
         is_heading = (words > numbers) | (counting & (len(names) > 3))
         headings = first.index[is_heading & (is_heading | (numbers == 0)).cummin()].tolist()
@@ -58,8 +58,8 @@ def column_sums(table: Table, numeric: list[str]) -> np.ndarray:
 
 
 def _numbers(table: Table, numeric: list[str]) -> np.ndarray:
-    numerals = Cells(pd.DataFrame({name: table.data(name) for name in numeric})).numerals
-    return np.array([numerals.leniently(name) for name in numeric]).reshape(-1, len(table.rows)).T
+    columns = Columns(pd.DataFrame({name: table.data(name) for name in numeric}))
+    return np.array([columns.numbers(name) for name in numeric]).reshape(-1, len(table.rows)).T
 
 
 def closing_rows(last: Table, numeric: list[str], earlier_sums: np.ndarray | float) -> list[int]:
@@ -67,7 +67,7 @@ def closing_rows(last: Table, numeric: list[str], earlier_sums: np.ndarray | flo
     if len(last.rows) < 3:
         return []
     tail = last.take(last.rows[-HEAD:])
-    text = Cells(pd.DataFrame({"all": tail.cells.to_numpy(object).ravel()})).text("all")
+    text = as_text(pd.Series(tail.cells.to_numpy(object).ravel(), dtype=object))
     text = text.to_numpy(object).reshape(tail.cells.shape)
     values = _numbers(last, numeric)
     above = (earlier_sums + np.nancumsum(values, axis=0) - np.nan_to_num(values))[-HEAD:]

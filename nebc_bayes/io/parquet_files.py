@@ -13,7 +13,7 @@ from pyarrow import parquet
 from nebc_bayes._messages import warn
 from nebc_bayes.io.grid import Grid, batch_of
 from nebc_bayes.tables.cells import listed
-from nebc_bayes.tables.kinds import IMAGE_RECIPE
+from nebc_bayes.tables.choosing import IMAGE_RECIPE
 
 PARQUET = (".parquet", ".pq")
 _IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")

@@ -1,169 +1,179 @@
-"""Choosing each column's rule, from what it is and from what the user asked for."""
+"""A table's columns, and the ways to read them. Each is worked out when it is first needed."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from itertools import combinations
-from typing import NamedTuple
+import re
+from contextlib import suppress
+from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.tables import dates, vectors
-from nebc_bayes.tables.cells import Cells, listed
-from nebc_bayes.tables.embedding import SentenceModel
-from nebc_bayes.tables.kinds import IMAGE_RECIPE, IMAGES, UNREAD_NUMBERS, kind_if_used, kind_of
-from nebc_bayes.tables.leaks import filled_in_by_labelling, warn_of_label_copies
-from nebc_bayes.tables.rules import (
-    MIN_DIRECTIONS,
-    CategoryRule,
-    DateRule,
-    NumberRule,
-    PositionRule,
-    Rule,
-    SentenceRule,
-    VectorRule,
-    WordsRule,
-)
-from nebc_bayes.tables.words import learn_vocabulary
+from nebc_bayes._messages import Message, Setting
+from nebc_bayes.tables import numerals, vectors
+from nebc_bayes.tables.cells import as_text
+from nebc_bayes.tables.spelling import as_arrow, has_bytes
 
-_LABELLED_ALONE = "filled in on the labelled rows, and hardly on others"
-_SKEW = 5  # how much farther the 95th percentile lies from the median than the 5th
+_MISSING = [
+    *("", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none"),
+    *("missing", "[]", r"\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"),
+]
+_SURE_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}(?!\d)).*\.")  # 4.2, and not 4.200
 
 
-class Choices(NamedTuple):
-    """What the user asked for, as names of the table's columns."""
+class Column:
+    """A column's cells, under an index by which messages name the rows."""
 
-    features: Collection[str] = ()
-    ignore: Collection[str] = ()
-    numeric: Collection[str] = ()
-    categorical: Collection[str] = ()
-    text: Collection[str] = ()
+    def __init__(self, cells: pd.Series, unit: str | None = None) -> None:
+        self.cells, self.name, self._unit = cells, str(cells.name), unit
+        self.is_nested, self.is_typed = vectors.is_nested(cells), cells.dtype.kind in "iufm"
+
+    @cached_property
+    def text(self) -> pd.Series:
+        """The cells as text, with "" for an empty one."""
+        return as_text(self.cells)
+
+    @cached_property
+    def missing(self) -> pd.Series:
+        if self.is_nested:  # Spelling vectors out as text would take long.
+            return vectors.empty_cells(self.cells)
+        return self.text.str.lower().isin(_MISSING) if self.plain is None else self.plain.isna()
+
+    @cached_property
+    def plain(self) -> pd.Series | None:
+        """The values, if the column has a numeric type, or only cells like 12.5 and empty ones."""
+        if self.is_typed:
+            cells = (
+                self.cells / pd.Timedelta(days=1) if self.cells.dtype.kind == "m" else self.cells
+            )
+            return pd.Series(cells.to_numpy(float, na_value=np.nan), cells.index)
+        with suppress(pa.ArrowInvalid):
+            return None if self.is_nested else numerals.plain_floats(self.text)
+        return None
+
+    @cached_property
+    def unit(self) -> str:
+        if self._unit is None and self.plain is None:
+            return numerals.unit_of(self.text[~self.missing])
+        return self._unit or ""
+
+    @cached_property
+    def point(self) -> pd.Series:
+        """The values under a decimal point, with NaN for any other cell."""
+        return self._parsed(".") if self.plain is None else self.plain
+
+    @cached_property
+    def comma(self) -> pd.Series:
+        """The same under a decimal comma."""
+        return self._parsed(",") if self.has_marks else self.point
+
+    @cached_property
+    def has_marks(self) -> bool:
+        return not (self.is_typed or self.is_nested) and has_bytes(as_arrow(self.text), b".,")
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether most of the cells that are not missing are numbers."""
+        half = (~self.missing).sum() / 2
+        # The pattern spares a column of words the parsing.
+        if self.plain is None and (self.is_nested or self.text.str.match(r".{0,9}\d").sum() < half):
+            return False
+        return self.numbers().count() > half
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark that some cells need, if no others need the other one."""
+        if not (self.has_marks and self.is_numeric):
+            return None
+        is_text = self.plain is not None and self.cells.dtype != object
+        if is_text and any(map(_SURE_POINT.match, self.text.iloc[:100].tolist())):
+            return "."
+        point, comma = self.needs(".").any(), self.needs(",").any()
+        return None if point == comma else "." if point else ","
+
+    def needs(self, mark: str) -> pd.Series:
+        """Return which cells are numbers under this decimal mark alone."""
+        unread = (self.comma if mark == "." else self.point).isna()
+        return unread & self.numbers().notna()
+
+    def numbers(self, mark: str | None = None) -> pd.Series:
+        """Return the values, or NaN. `mark` matters only for a cell such as 4.200."""
+        if mark == ",":
+            return self.comma.fillna(self.point)
+        return self.point.fillna(self.comma) if self.plain is None else self.plain
+
+    def refuse(self, bad: pd.Series, *cause: str | Setting) -> None:
+        """Name the first of the `bad` cells, if there is any."""
+        if bad.any():
+            row = bad.idxmax()
+            cell = f"{self.text[row][:60]!r} in row {row} of column {self.name!r} "
+            raise ValueError(Message(cell, *cause))
+
+    def _parsed(self, mark: str) -> pd.Series:
+        values = numerals.parse(self.text, mark, self.unit)
+        if self.cells.dtype == object:  # A workbook's own numbers have no decimal mark.
+            typed = self.cells.map(lambda cell: isinstance(cell, Real) and type(cell) is not bool)
+            values[typed] = self.cells[typed].astype(float)
+        return values
+
+
+class Columns(dict[str, Column]):
+    """The columns of a frame whose index and names are unique, by name.
+
+    Args:
+        frame: the cells as given.
+        decimal: the decimal mark, if the user gave it.
+        delimiter: what separated the cells in their file.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, decimal: str | None = None, delimiter: str | None = None
+    ) -> None:
+        super().__init__({name: Column(cells) for name, cells in frame.items()})
+        self.index, self._given, self._delimiter = frame.index, decimal, delimiter
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {column.mark for column in self.values() if column.mark}
 
     @property
-    def used(self) -> set[str]:
-        return {*self.features, *self.numeric, *self.categorical, *self.text}
+    def decimal(self) -> str | None:
+        """The mark that was given, or the only one that the table shows."""
+        return self._given or (min(self._marks) if len(self._marks) == 1 else None)
 
-    def check(self) -> None:
-        for first, second in combinations(self._fields, 2):
-            twice = sorted({*getattr(self, first)} & {*getattr(self, second)})
-            if twice and (first != "features" or second == "ignore"):
-                both = Setting(first), " and ", Setting(second)
-                raise ValueError(
-                    Message(f"{listed(twice)} is under ", *both, ", which disagree. Keep one.")
-                )
+    def mark_of(self, name: str) -> str | None:
+        return self._given or self[name].mark or self.decimal
 
+    def numbers(self, name: str) -> pd.Series:
+        """Return a column's values as the table itself suggests, with NaN for any other cell."""
+        return self[name].numbers(self.mark_of(name))
 
-def choose_rules(
-    cells: Cells,
-    columns: Iterable[str],
-    choices: Choices,
-    embed: str | None = None,
-    labels: pd.Series | None = None,
-) -> tuple[list[Rule], dict[str, str]]:
-    """Return the rules of the columns that are used, and why each other one is left out.
+    def read(self, name: str, fitted: tuple[str | None, str] | None = None) -> pd.Series:
+        """Return a column's values, with NaN where one is missing, or name a cell that has none.
 
-    `labels` holds the known labels, under their rows' index.
-    """
-    choices.check()
-    labels = pd.Series([], dtype=object) if labels is None else labels
-    kinds = {name: _kind(cells, name, choices, labels) for name in columns}
-    _warn_of_losses(kinds)
-    model = None
-    if embed is not None and "text" in kinds.values():
-        model = SentenceModel(embed)
-    elif embed is not None:
-        finding = " has no effect, since no column is taken as text. Name one with "
-        warn(Message(Setting("embed"), finding, Setting("text"), "."))
-    chosen = {name: _rule(cells, name, kind, model) for name, kind in kinds.items()}
-    rules = [rule for rule in chosen.values() if isinstance(rule, Rule)]
-    left_out = {name: why for name, why in chosen.items() if isinstance(why, str)}
-    if not rules:
-        reasons = listed(f"{name}: {why}" for name, why in left_out.items())
-        finding = f"No column can be used as a feature ({reasons or 'there is only the label'})."
-        ways = Setting("numeric"), ", ", Setting("categorical"), " or ", Setting("text")
-        raise ValueError(Message(finding, " Add measurements, or name columns with ", *ways, "."))
-    warn_of_label_copies(cells, rules, labels)
-    if any(rule.is_direction for rule in rules):
-        rules = [_with_short_tail(cells, rule) for rule in rules]
-    return rules, left_out
-
-
-def account(rules: list[Rule], left_out: Mapping[str, str], limit: int) -> list[str]:
-    """Say which columns are used and how, and why the others are not."""
-    groups = defaultdict(list)
-    for rule in rules:
-        groups[f"Used as {rule.treatment}"].append(rule.column)
-    for name, why in left_out.items():
-        groups[f"Left out ({why})"].append(name)
-    return [f"{title}: {listed(names, limit)}" for title, names in groups.items()]
-
-
-def _warn_of_losses(kinds: Mapping[str, str]) -> None:
-    """Point out the columns that are left out though a user may well expect them to count."""
-    remedies: dict[str, tuple[str | Setting, ...]] = {
-        _LABELLED_ALONE: ("To use it all the same, name it under ", Setting("features"), "."),
-        UNREAD_NUMBERS: ("Write one number in each cell, all in the same unit.",),
-    }
-    if "vector" not in kinds.values():  # Otherwise the images have been embedded, most likely.
-        remedies[IMAGES] = (IMAGE_RECIPE,)
-    for why, remedy in remedies.items():
-        if names := [name for name, kind in kinds.items() if kind == why]:
-            warn(Message(f"Column {listed(names)} is left out ({why}). ", *remedy))
-
-
-def _with_short_tail(cells: Cells, rule: Rule) -> Rule:
-    """Distances between directions are bounded, so a long tail beside them would swamp them."""
-    if type(rule) is not NumberRule:
-        return rule
-    values = cells.numerals.read(rule.column).dropna()
-    low, middle, high = values.quantile([0.05, 0.5, 0.95])
-    if values.min() < 0 or values.nunique() < 10 or high - middle <= _SKEW * (middle - low):
-        return rule
-    return replace(rule, knee=float(values[values > 0].quantile(0.1)))
-
-
-def _kind(cells: Cells, name: str, choices: Choices, labels: pd.Series) -> str:
-    if name in choices.ignore or (choices.features and name not in choices.used):
-        return "as asked"
-    if name in choices.categorical:
-        return "category"
-    if name in choices.text:
-        return "text"
-    if name not in choices.used:
-        by_labelling = filled_in_by_labelling(cells, name, labels)
-        return _LABELLED_ALONE if by_labelling else kind_of(cells, name)
-    kind = kind_if_used(cells, name)
-    return "number" if name in choices.numeric and kind in ("category", "text") else kind
-
-
-def _rule(cells: Cells, name: str, kind: str, model: SentenceModel | None) -> Rule | str:
-    """Return the column's rule, or the reason to leave it out."""
-    match kind:
-        case "number":
-            (mark, unit), values = cells.numerals.notation(name), cells.numerals.read(name)
-            return NumberRule(name, float(values.median()), decimal=mark, unit=unit)
-        case "date":
-            rule = DateRule(name, day_first=dates.day_comes_first(cells.text(name)))
-            return replace(rule, fill=float(rule.values(cells).median()))
-        case "category":
-            return CategoryRule.of(cells.text(name))
-        case "text" if model is not None:
-            blank = bool((cells.text(name) == "").any())
-            about = model.width, model.name, model.fingerprint, model.revision
-            return SentenceRule(name, *about, has_blank=blank)
-        case "text":
-            vocabulary = learn_vocabulary(cells.text(name))
-            if not vocabulary.terms:
-                return "no word occurs twice"
-            return WordsRule.of(cells.text(name), vocabulary)
-        case "vector":
-            width = vectors.common_width(cells.frame[name])
-            if width is None:
-                return "records, or lists that are not vectors of one length"
-            values = vectors.read_vectors(cells.frame[name], width)
-            if width < MIN_DIRECTIONS:
-                return PositionRule(name, tuple(np.nanmedian(values, axis=0).tolist()))
-            return VectorRule(name, width, has_blank=not np.nan_to_num(values).any(axis=1).all())
-    return kind
+        Under a `fitted` decimal mark and unit, the other rows never change a cell's value. They can
+        only raise a doubt, which is an error.
+        """
+        mark, unit = fitted or (self.mark_of(name), self[name].unit)
+        column = self[name] if self[name].unit == unit else Column(self[name].cells, unit)
+        mark = self._given or mark
+        if column.has_marks and not self._given and not (mark and column.mark == mark):
+            ambiguous = (column.point - column.comma).abs() > 0
+            ways = ". Give ", Setting("decimal", "."), " or ", Setting("decimal", ","), "."
+            doubt = "could be in thousands or have decimals"
+            if self._marks - {mark or "."}:
+                column.refuse(ambiguous, doubt, ", as the table has another decimal mark", *ways)
+            # Where commas separate the cells, nobody writes thousands with a point.
+            if mark is None:
+                ambiguous &= column.text.str.contains(",") | (self._delimiter == ";")
+                column.refuse(ambiguous, doubt, *ways)
+        values = column.numbers(mark)
+        remedy = ". Correct it or empty the cell, or fit with that column under "
+        ways = remedy, Setting("ignore"), " or ", Setting("categorical"), "."
+        expected = f"is not a finite number in {unit}" if unit else "is not a finite number"
+        column.refuse(~np.isfinite(values) & ~column.missing, expected, *ways)
+        # A new row is read as it would be alone, by whichever mark it needs.
+        if column.has_marks and (self._given or not fitted):
+            strays = column.needs("." if mark == "," else ",")
+            column.refuse(strays, "has another decimal mark than expected", *ways)
+        return values

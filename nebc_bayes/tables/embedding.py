@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 from sklearn.preprocessing import normalize
-from tqdm.auto import tqdm
 
 from nebc_bayes._cache import DiskCache
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import blocks
+from nebc_bayes._progress import progress_bar
 from nebc_bayes.tables.model_files import ModelFiles, read_recipe
 
 CACHE_BYTES = 1_500_000_000  # nearly a million texts under the default model
@@ -46,9 +46,9 @@ class SentenceModel:
 
     @property
     def width(self) -> int:
-        return self.embed(["width"], progress=False).shape[1]
+        return self.embed(["width"]).shape[1]
 
-    def embed(self, texts: Sequence[str], progress: bool | None) -> Float[np.ndarray, "n width"]:
+    def embed(self, texts: Sequence[str]) -> Float[np.ndarray, "n width"]:
         """Return one vector of length 1 for each text."""
         model = f"{self.fingerprint} {self._recipe[2:]} "
         keys = {text: hashlib.sha256((model + text).encode()).hexdigest() for text in texts}
@@ -56,8 +56,7 @@ class SentenceModel:
         held = cache.read(keys.values())
         # Texts of like length fill the same batches.
         missing = sorted((text for text in keys if keys[text] not in held), key=len)
-        hidden = True if not missing else None if progress is None else not progress
-        with tqdm(total=len(missing), desc="Embedding", unit=" texts", disable=hidden) as bar:
+        with progress_bar("Embedding", len(missing), "texts") as bar:
             for span in blocks(len(missing), _TEXTS_AT_ONCE):
                 new = {keys[text]: v.tobytes() for text, v in self._vectors(missing[span])}
                 cache.write(new)

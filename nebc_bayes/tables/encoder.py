@@ -15,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._checks import check_choice
 from nebc_bayes._labels import is_likely_marker, read_cells
+from nebc_bayes._progress import showing_progress
 from nebc_bayes.tables import encoding
-from nebc_bayes.tables.cells import Cells, as_text, listed
-from nebc_bayes.tables.columns import Choices, account, choose_rules
+from nebc_bayes.tables.cells import as_text, listed
+from nebc_bayes.tables.choosing import Choices, account, choose_rules
+from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.default_model import DEFAULT_MODEL
 from nebc_bayes.tables.earlier_answers import earlier_answers
 from nebc_bayes.tables.rules import Rule
@@ -112,22 +114,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: ArrayLike | None = None) -> pd.DataFrame:
-        return self._features(self._fit(X, y), X)
+        return _features(self._fit(X, y), X)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return the features of any rows. Columns are found by name, and others are ignored."""
         check_is_fitted(self)
-        cells = self._cells(X)
+        frame = _frame(X)
         if not isinstance(X, pd.DataFrame | pd.Series):
-            if cells.frame.shape[1] != self.n_features_in_:
+            if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
-                    f"X has {cells.frame.shape[1]} features, but TableEncoder is expecting "
+                    f"X has {frame.shape[1]} features, but TableEncoder is expecting "
                     f"{self.n_features_in_} features as input. Pass a DataFrame with their names."
                 )
-            cells = self._cells(cells.frame.set_axis(self.columns_.index, axis=1))
-        if absent := [rule.column for rule in self.rules_ if rule.column not in cells.frame]:
+            frame.columns = self.columns_.index
+        if absent := [rule.column for rule in self.rules_ if rule.column not in frame]:
             raise ValueError(f"X lacks {listed(absent)}, which the encoder uses. Add it.")
-        return self._features(encoding.encode(cells, self.rules_, self.progress), X)
+        with showing_progress(self.progress):
+            return _features(encoding.encode(Columns(frame, self.decimal), self.rules_), X)
 
     def summary(self) -> str:
         """Say which columns are used and how, and why the others are left out."""
@@ -143,15 +146,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.decimal is not None:
             check_choice(self.decimal, "decimal", (".", ","))
         check_rows(y, index_of(X))
-        cells = self._cells(X)
-        names, labels = list(cells.frame.columns), _known_labels(y, len(cells.frame))
+        frame = _frame(X)
+        names, labels = list(frame.columns), _known_labels(y, len(frame))
         choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
-        earlier = earlier_answers(names, set(map(str, labels)))
+        earlier = earlier_answers(names, set(labels))
         earlier = {name: why for name, why in earlier.items() if name not in choices.used}
         model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
-        own = [name for name in names if name not in earlier]
-        rules, left_out = choose_rules(cells, own, choices, model, labels)
-        encoded = encoding.encode(cells, rules, self.progress)
+        table = Columns(frame.drop(columns=list(earlier)), self.decimal)
+        rules, left_out = choose_rules(table, choices, model, labels)
+        with showing_progress(self.progress):
+            encoded = encoding.encode(table, rules)
         encoded = encoded.standardized(labels) if self.standardize else encoded
         self._keep(encoded.rules, left_out | earlier, names)
         return encoded
@@ -165,25 +169,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.rules_ = rules
         return self
 
-    def _cells(self, X: pd.DataFrame) -> Cells:
-        if hasattr(X, "toarray"):
-            raise TypeError("X is a sparse matrix, which needs no encoding. Pass it on as it is.")
-        frame = pd.DataFrame(X)
-        if frame.empty:
-            raise ValueError(f"X has the shape {frame.shape}. Give it rows and columns.")
-        if unreal := [name for name, dtype in frame.dtypes.items() if dtype.kind == "c"]:
-            raise ValueError(f"Complex data not supported: split {listed(unreal)} into two parts.")
-        names = pd.Index([str(name) for name in frame.columns], dtype=object)
-        if names.has_duplicates:
-            repeated = listed(names[names.duplicated()].unique())
-            raise ValueError(f"More than one column is called {repeated}. Rename all but one.")
-        return Cells(frame.set_axis(names, axis=1).reset_index(drop=True), self.decimal)
-
-    def _features(self, encoded: encoding.Encoded, X: pd.DataFrame) -> pd.DataFrame:
-        encoded.report_gaps()
-        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else encoded.index
-        return encoded._replace(index=index).frame()
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rules_")
 
@@ -191,6 +176,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _frame(X: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with its rows numbered from 0, and its names as text."""
+    if hasattr(X, "toarray"):
+        raise TypeError("X is a sparse matrix, which needs no encoding. Pass it on as it is.")
+    frame = pd.DataFrame(X)
+    if frame.empty:
+        raise ValueError(f"X has the shape {frame.shape}. Give it rows and columns.")
+    if unreal := [name for name, dtype in frame.dtypes.items() if dtype.kind == "c"]:
+        raise ValueError(f"Complex data not supported: split {listed(unreal)} into two parts.")
+    names = pd.Index([str(name) for name in frame.columns], dtype=object)
+    if names.has_duplicates:
+        repeated = listed(names[names.duplicated()].unique())
+        raise ValueError(f"More than one column is called {repeated}. Rename all but one.")
+    return frame.set_axis(names, axis=1).reset_index(drop=True)
+
+
+def _features(encoded: encoding.Encoded, X: pd.DataFrame) -> pd.DataFrame:
+    encoded.report_gaps()
+    index = index_of(X)
+    return (encoded if index is None else encoded._replace(index=index)).frame()
 
 
 def _storable(setting: object) -> object:

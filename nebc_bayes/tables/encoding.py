@@ -14,7 +14,8 @@ from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
 from nebc_bayes.tables import balance
 from nebc_bayes.tables.blocks import mark_blocks
-from nebc_bayes.tables.cells import Cells, listed
+from nebc_bayes.tables.cells import listed
+from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.rules import Block, NumberRule, PositionRule, Rule
 
 _WILD = 10  # a value this many 10%-to-90% ranges from the median does not count towards the scale
@@ -91,10 +92,8 @@ class Encoded(NamedTuple):
             )
 
 
-def encode(cells: Cells, rules: list[Rule], progress: bool | None = None) -> Encoded:
-    numbers = [rule for rule in rules if isinstance(rule, NumberRule)]
-    cells.numerals.expect({r.column: r.notation for r in numbers if r.notation is not None})
-    return Encoded(rules, [rule.read(cells, progress) for rule in rules], cells.frame.index)
+def encode(table: Columns, rules: list[Rule]) -> Encoded:
+    return Encoded(rules, [rule.read(table) for rule in rules], table.index)
 
 
 def feature_names(rules: list[Rule]) -> list[str]:

@@ -3,9 +3,8 @@
 A rule is fitted once and holds all that it needs for new rows, so a model stores its rules.
 """
 
-import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,17 +15,13 @@ from sklearn.preprocessing import normalize
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import Matrix
-from nebc_bayes.graph.topics import topic_axes
 from nebc_bayes.tables import dates, words
-from nebc_bayes.tables.cells import Cells, listed
+from nebc_bayes.tables.cells import listed
+from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.embedding import SentenceModel
-from nebc_bayes.tables.numerals import Notation
 from nebc_bayes.tables.vectors import read_vectors
 
 MAX_CATEGORIES = 1_000
-MAX_ROWS_AS_WORDS = 20_000  # the search for neighbours among sparse rows is quadratic
-NUM_TOPICS = 128
-MIN_DIRECTIONS = 5  # a shorter list is a position, whose length matters
 
 
 class Block(NamedTuple):
@@ -39,10 +34,12 @@ class Rule:
     """The features are (what `read` gives − `center`) / `scale`."""
 
     column: str
-    center: float = field(default=0.0, kw_only=True)
-    scale: float = field(default=1.0, kw_only=True)
+    _: KW_ONLY
+    center: float = 0.0
+    scale: float = 1.0
 
     kind: ClassVar[str]
+    is_direction: ClassVar[bool] = False  # whether each row has length 1, and is compared by cosine
 
     @property
     def treatment(self) -> str:
@@ -53,12 +50,7 @@ class Rule:
     def names(self) -> list[str]:
         return [self.column]
 
-    @property
-    def is_direction(self) -> bool:
-        """Whether each row of the features has length 1, and is compared by cosine."""
-        return False
-
-    def read(self, cells: Cells, progress: bool | None) -> Block:
+    def read(self, table: Columns) -> Block:
         raise NotImplementedError
 
     def stored(self) -> dict[str, object]:
@@ -68,28 +60,29 @@ class Rule:
 @dataclass(frozen=True, eq=False)
 class NumberRule(Rule):
     fill: float | None = None  # stands in for a missing value
-    knee: float | None = field(default=None, kw_only=True)  # beyond it the scale is logarithmic
-    decimal: str | None = field(default=None, kw_only=True)  # None if the table did not show it
-    unit: str = field(default="", kw_only=True)
-    # False if the fit recorded no notation, so that each table has to show its own.
-    settled: bool = field(default=True, kw_only=True)
+    knee: float | None = None  # beyond it the scale is logarithmic
+    decimal: str | None = None  # None if the table did not show it
+    unit: str = ""
+    settled: bool = False  # whether a fit fixed the notation. If not, each table shows its own.
 
     kind = "number"
+
+    @classmethod
+    def of(cls, table: Columns, name: str) -> Self:
+        median = float(table.read(name).median())
+        return cls(name, median, decimal=table.mark_of(name), unit=table[name].unit, settled=True)
 
     @property
     def treatment(self) -> str:
         numbers = f"numbers in {self.unit}" if self.unit else "numbers"
         return numbers if self.knee is None else f"{numbers}, on a logarithmic scale"
 
-    @property
-    def notation(self) -> Notation | None:
-        return Notation(self.decimal, self.unit) if self.settled else None
+    def values(self, table: Columns) -> pd.Series:
+        mark = self.decimal if self.settled else table.mark_of(self.column)
+        return table.read(self.column, (mark, self.unit))
 
-    def values(self, cells: Cells) -> pd.Series:
-        return cells.numerals.read(self.column)
-
-    def read(self, cells: Cells, progress: bool | None) -> Block:
-        values = self.values(cells)
+    def read(self, table: Columns) -> Block:
+        values = self.values(table)
         filled = values.fillna(self.fill or 0.0).to_numpy()[:, None]
         filled = filled if self.knee is None else np.arcsinh(filled / self.knee)
         return Block(filled, values.notna().to_numpy())
@@ -101,22 +94,19 @@ class DateRule(NumberRule):
 
     kind = "date"
     treatment = "dates, in days"
-    notation = None
 
-    def values(self, cells: Cells) -> pd.Series:
-        text = cells.text(self.column)
-        shown = None if self.settled else dates.day_comes_first(text)
-        values = dates.days(text, self.day_first if shown is None else shown)
-        if self.day_first is None:  # 31/01/2024 is clear by itself, and 02/01/2024 is not.
-            one, other = (dates.days(text[values.isna()], order) for order in (True, False))
-            values = values.fillna(one.fillna(other).where(~(one - other).abs().gt(0)))
-        if (bad := values.isna() & ~cells.numerals.missing(self.column)).any():
-            fitted = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[self.day_first]
-            raise ValueError(
-                f"{text[bad.idxmax()][:60]!r} in row {bad.idxmax()} of column {self.column!r} is "
-                f"not a date like 2024-01-31{fitted}. Write it so: in other forms the day and "
-                f"month can be confused."
-            )
+    @classmethod
+    def of(cls, table: Columns, name: str) -> Self:
+        rule = cls(name, day_first=dates.day_comes_first(table[name].text), settled=True)
+        return replace(rule, fill=float(rule.values(table).median()))
+
+    def values(self, table: Columns) -> pd.Series:
+        column = table[self.column]
+        shown = None if self.settled else dates.day_comes_first(column.text)
+        values = dates.days(column.text, self.day_first if shown is None else shown)
+        fitted = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[self.day_first]
+        remedy = ". Write it so: in other forms the day and month can be confused."
+        column.refuse(values.isna() & ~column.missing, "is no date like 2024-01-31", fitted, remedy)
         return values
 
 
@@ -127,13 +117,8 @@ class CategoryRule(Rule):
 
     kind = "category"
 
-    @property
-    def treatment(self) -> str:
-        return "categories, in which letter case counts" if self.keeps_case else "categories"
-
     @classmethod
-    def of(cls, text: pd.Series) -> Self:
-        keeps_case = _case_counts(text)
+    def of(cls, text: pd.Series, keeps_case: bool) -> Self:
         categories = sorted((text if keeps_case else text.str.casefold()).unique())
         if len(categories) > MAX_CATEGORIES:
             finding = (
@@ -144,11 +129,15 @@ class CategoryRule(Rule):
         return cls(str(text.name), tuple(categories), keeps_case)
 
     @property
+    def treatment(self) -> str:
+        return "categories, in which letter case counts" if self.keeps_case else "categories"
+
+    @property
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.categories]
 
-    def read(self, cells: Cells, progress: bool | None) -> Block:
-        text = cells.text(self.column)
+    def read(self, table: Columns) -> Block:
+        text = table[self.column].text
         text = text if self.keeps_case else text.str.casefold()
         codes = pd.Index(self.categories).get_indexer(text)
         if unseen := sorted(set(text[codes < 0]) - {""}):
@@ -160,44 +149,35 @@ class CategoryRule(Rule):
         return Block(indicators.astype(float), (text != "").to_numpy(bool))
 
 
-def _case_counts(text: pd.Series) -> bool:
-    """Tell codes such as AA, Aa and aa from words that were typed as North, north and NORTH."""
-    spellings = pd.Series(text[text != ""].unique(), dtype=object)
-    folded = spellings.str.casefold()
-    twins, longest = spellings[folded.duplicated(keep=False)], folded.str.len().max()
-    if twins.empty:
-        return False
-    irregular = any(re.search("[a-z][A-Z]", twin) and " " not in twin for twin in twins)
-    if irregular or folded.nunique() == 1 or longest == 2:
-        return True
-    if longest == 1:
-        warn(
-            f"Column {text.name!r} has {listed(sorted(twins))}, and a capital is taken to mean the "
-            f"same as its small letter. If it does not, give those values different names."
-        )
-    return False
-
-
 @dataclass(frozen=True, eq=False)
+class PositionRule(Rule):
+    fill: tuple[float, ...]  # stands in for a missing list
+
+    kind = "position"
+    treatment = "coordinates"
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column}.{axis}" for axis in range(len(self.fill))]
+
+    def read(self, table: Columns) -> Block:
+        values = read_vectors(table[self.column].cells, len(self.fill))
+        return Block(np.where(np.isnan(values), self.fill, values), ~np.isnan(values[:, 0]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DirectionRule(Rule):
     """Rows of length 1. If `has_blank`, a row that has no direction gets a column of its own.
 
     Left at zero, it would be nearer to every row than their true neighbours are.
     """
 
-    has_blank: bool = field(default=False, kw_only=True)
+    has_blank: bool = False
 
-    @property
-    def parts(self) -> list[str]:
-        raise NotImplementedError
+    is_direction = True
 
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.column}[{part}]" for part in self.parts + ["(none)"] * self.has_blank]
-
-    @property
-    def is_direction(self) -> bool:
-        return True
+    def _names(self, parts: Iterable[object]) -> list[str]:
+        return [f"{self.column}[{part}]" for part in [*parts, *["(none)"] * self.has_blank]]
 
     def _unit_rows(self, values: Matrix) -> Matrix:
         if not self.has_blank:
@@ -212,35 +192,21 @@ class DirectionRule(Rule):
 class WordsRule(DirectionRule):
     terms: tuple[str, ...]
     weights: Float[np.ndarray, " terms"]
-    stem_length: int
-    stop_words: tuple[str, ...]
-    axes: Float[np.ndarray, "terms topics"] | None = None
+    stem_length: int = words.STEM_LENGTH
+    stop_words: tuple[str, ...] = words.STOP_WORDS
+    axes: Float[np.ndarray, "terms topics"] | None = None  # Format 2 has them for a long table.
 
     kind = "words"
-
-    @classmethod
-    def of(cls, text: pd.Series, vocabulary: words.Vocabulary) -> Self:
-        axes = None
-        if len(text) > MAX_ROWS_AS_WORDS:
-            sample = text.drop_duplicates()
-            sample = sample[:: 1 + len(sample) // (5 * MAX_ROWS_AS_WORDS)]
-            axes = topic_axes(normalize(vocabulary.weigh(sample)), NUM_TOPICS).astype(np.float32)
-        return cls(str(text.name), *vocabulary, axes, has_blank=True)
+    treatment = "text, by TF-IDF"
 
     @property
-    def treatment(self) -> str:
-        return "text, by TF-IDF" + ("" if self.axes is None else " reduced to topics")
+    def names(self) -> list[str]:
+        topics = None if self.axes is None else [f"topic {n}" for n in range(self.axes.shape[1])]
+        return self._names(topics or self.terms)
 
-    @property
-    def parts(self) -> list[str]:
-        if self.axes is None:
-            return list(self.terms)
-        return [f"topic {number}" for number in range(self.axes.shape[1])]
-
-    def read(self, cells: Cells, progress: bool | None) -> Block:
-        text = cells.text(self.column)
-        vocabulary = words.Vocabulary(self.terms, self.weights, self.stem_length, self.stop_words)
-        values = vocabulary.weigh(text)
+    def read(self, table: Columns) -> Block:
+        text = table[self.column].text
+        values = words.weigh(text, self.terms, self.weights, self.stem_length, self.stop_words)
         values = values if self.axes is None else values @ self.axes
         return Block(self._unit_rows(values), (text != "").to_numpy(bool))
 
@@ -256,11 +222,11 @@ class VectorRule(DirectionRule):
         return "vectors"
 
     @property
-    def parts(self) -> list[str]:
-        return list(map(str, range(self.width)))
+    def names(self) -> list[str]:
+        return self._names(range(self.width))
 
-    def read(self, cells: Cells, progress: bool | None) -> Block:
-        values = read_vectors(cells.frame[self.column], self.width)
+    def read(self, table: Columns) -> Block:
+        values = read_vectors(table[self.column].cells, self.width)
         return Block(self._unit_rows(np.nan_to_num(values)), ~np.isnan(values[:, 0]))
 
 
@@ -277,7 +243,7 @@ class SentenceRule(VectorRule):
     def treatment(self) -> str:
         return f"text, embedded by {self.model}"
 
-    def read(self, cells: Cells, progress: bool | None) -> Block:
+    def read(self, table: Columns) -> Block:
         model = SentenceModel(self.model, self.revision, self.whole_folder)
         if model.fingerprint != self.fingerprint:
             finding = (
@@ -285,39 +251,15 @@ class SentenceRule(VectorRule):
                 f"{self.column!r} was fitted with. Fit again, or give their folder to "
             )
             raise ValueError(Message(finding, Setting("embed"), "."))
-        text = cells.text(self.column)
+        text = table[self.column].text
         present, values = (text != "").to_numpy(bool), np.zeros((len(text), self.width))
         if present.any():
-            values[present] = model.embed(text[present].tolist(), progress)
+            values[present] = model.embed(text[present].tolist())
         return Block(self._unit_rows(values), present)
-
-
-@dataclass(frozen=True, eq=False)
-class PositionRule(Rule):
-    fill: tuple[float, ...]  # stands in for a missing list
-
-    kind = "position"
-    treatment = "coordinates"
-
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.column}.{axis}" for axis in range(len(self.fill))]
-
-    def read(self, cells: Cells, progress: bool | None) -> Block:
-        values = read_vectors(cells.frame[self.column], len(self.fill))
-        return Block(np.where(np.isnan(values), self.fill, values), ~np.isnan(values[:, 0]))
-
-
-_KINDS: dict[object, type[Rule]] = {
-    rule.kind: rule
-    for rule in (
-        *(NumberRule, DateRule, CategoryRule),
-        *(WordsRule, VectorRule, SentenceRule, PositionRule),
-    )
-}
 
 
 def restore(stored: Mapping) -> Rule:
     """Return the rule that `Rule.stored` gave. In format 1, every kind had the same fields."""
-    rule = _KINDS[stored["kind"]]
+    rules = NumberRule, DateRule, CategoryRule, PositionRule, WordsRule, VectorRule, SentenceRule
+    rule = {each.kind: each for each in rules}[stored["kind"]]
     return rule(**{each.name: stored[each.name] for each in fields(rule) if each.name in stored})

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,24 +25,24 @@ _SIGN = r"[\U0001f1e6-\U0001f1ff]{2}|[:;]-?[()]|[^\w\s]"  # a flag, a smiley, or
 _TOKEN = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_MARKS}])+)|({_SIGN})")
 
 
-class Vocabulary(NamedTuple):
-    terms: tuple[str, ...]  # words, and stems, which end in *
-    weights: Float[np.ndarray, " terms"]
-    stem_length: int = STEM_LENGTH
-    stop_words: tuple[str, ...] = STOP_WORDS
+def weigh(
+    texts: Iterable[str],
+    terms: tuple[str, ...],
+    weights: Float[np.ndarray, " terms"],
+    stem_length: int = STEM_LENGTH,
+    stop_words: tuple[str, ...] = STOP_WORDS,
+) -> sp.csr_array:
+    """Return (1 + log count) × weight of each term in each text. A stem ends in *."""
+    stop = set(stop_words)
 
-    def weigh(self, texts: Collection[str]) -> sp.csr_array:
-        """Return (1 + log count) × weight of each term in each text."""
-        stop = set(self.stop_words)
+    def terms_in(text: str) -> list[str]:
+        found = [word for word in words(text) if word not in stop]
+        return found + [_stem(word, stem_length) for word in found]
 
-        def terms(text: str) -> list[str]:
-            found = [word for word in words(text) if word not in stop]
-            return found + [_stem(word, self.stem_length) for word in found]
-
-        counter = CountVectorizer(analyzer=terms, vocabulary=self.terms, dtype=float)
-        counts = sp.csr_array(counter.transform(texts))
-        counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
-        return counts
+    counter = CountVectorizer(analyzer=terms_in, vocabulary=terms, dtype=float)
+    counts = sp.csr_array(counter.transform(texts))
+    counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
+    return counts
 
 
 def words(text: str) -> list[str]:
@@ -61,7 +60,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-def learn_vocabulary(texts: Iterable[str]) -> Vocabulary:
+def learn_vocabulary(texts: Iterable[str]) -> tuple[tuple[str, ...], Float[np.ndarray, " terms"]]:
     """Keep the commonest terms that two or more texts share. Rarer ones weigh more."""
     word_rows: Counter[str] = Counter()
     stem_rows: Counter[str] = Counter()
@@ -78,7 +77,7 @@ def learn_vocabulary(texts: Iterable[str]) -> Vocabulary:
     copies = np.array([1 + (forms[_stem(term, STEM_LENGTH)] == 1) for term in terms])
     idf = 1 + np.log(len(distinct) / np.array([rows[term] for term in terms], float))
     # The root of the usual weight: at its full size, one rare word picks a text's neighbours.
-    return Vocabulary(tuple(terms), np.sqrt(copies * idf))
+    return tuple(terms), np.sqrt(copies * idf)
 
 
 def _stem(word: str, length: int) -> str:

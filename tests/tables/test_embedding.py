@@ -138,8 +138,9 @@ def test_a_long_text_is_cut(model):
 
 
 def test_a_second_round_embeds_nothing(model, monkeypatch, capsys):
+    monkeypatch.setattr("nebc_bayes._progress._DELAY", 0)
     first = embedded(model, progress=True)
-    assert "3/3" in capsys.readouterr().err
+    assert "Embedding" in capsys.readouterr().err
     monkeypatch.delattr(onnxruntime, "InferenceSession")
     assert embedded(model, progress=True).equals(first)
 

@@ -71,6 +71,13 @@ def table(**columns):
         ("a", [f"{50 + 0.3 * n:.1f} kg" for n in N], "numbers in kg"),
         ("a", [f"{n}°C" for n in N], "numbers in °C"),
         ("a", [f"{n % 9},5 mg/dl" for n in N], "numbers in mg/dl"),
+        ("a", ["1A", "2A", "3A", "4A"] * 10, "categories"),
+        ("a", [f"{n / 8:.2f}V" for n in N], "numbers in V"),
+        ("a", pd.cut(N, 3), "categories"),
+        ("a", ["10-19", "20-29"] * 20, "categories"),
+        ("a", [f"Market {n % 4}" for n in N], "categories"),
+        ("a", DAYS.strftime("%b %d"), "left out (times"),
+        ("a", DAYS.strftime("%d/%m/%y"), "left out (times"),
         ("a", ["1 year", "2 years"] * 20, "categories"),
         ("a", [f"T{n % 30}" for n in N], "left out (too many categories)"),
         ("a", DAYS.strftime("%Y/%m/%d %I:%M:%S %p GMT-3"), "dates"),
@@ -87,7 +94,7 @@ def test_each_column_is_told_for_what_it_is(name, values, treatment):
         ([f"{100 + n}/{60 + n % 7}" for n in N], "several to a cell"),
         ([f"52.{n}, 13.{n}" for n in N], "several to a cell"),
         ([f"my photos/tree {n}.JPG" for n in N], "image files.*Embed them first"),
-        ([f"{n % 30:05}" for n in N], "30 different codes.*categorical"),
+        ([f"{n % 30:05}" for n in N], "codes with too many.*categorical"),
     ],
 )
 def test_a_column_that_a_user_would_miss_is_left_out_with_a_warning(values, message):
@@ -99,6 +106,8 @@ def test_a_column_that_a_user_would_miss_is_left_out_with_a_warning(values, mess
 def test_letters_that_lose_their_case_are_pointed_out():
     with pytest.warns(DataWarning, match="'M', 'm', and a capital"):
         assert len(TableEncoder().fit(table(a=[*"MmFF"] * 10)).rules_[1].categories) == 2
+    with pytest.warns(DataWarning, match="'NY', 'ny', and a capital"):
+        TableEncoder().fit(table(a=["NY", "ny", "CA", "CA"] * 10))
 
 
 def test_a_unit_is_fixed_by_the_fit():
@@ -124,7 +133,8 @@ def test_numbers_become_z_scores_and_words_indicators():
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"],
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y", "%d%b%Y"]
+    + ["%Y/%m/%d", "%a %d/%m/%Y", "%H:%M %m/%d/%Y", "%Y-%m-%d %H:%M WIB"],
 )
 def test_dates_mean_the_same_in_any_clear_form(form):
     encoder = TableEncoder(standardize=False)
@@ -261,9 +271,10 @@ FEW = np.where(N < 12, N % 2, -1)
         np.where(N < 4, "hard to say", ""),
         np.where(N < 12, 1.5 + N, 0),
         np.where(N < 13, "Ada", None),
+        np.where((N < 10) | (N == 30), N / 8, np.nan),
         [np.ones(6) + n if n < 12 else None for n in N],
     ],
-    ids=["time stamp", "remark", "seconds taken", "with a skipped row", "vector"],
+    ids=["time stamp", "remark", "seconds taken", "with a skipped row", "with gaps too", "vector"],
 )
 @pytest.mark.parametrize("y", [FEW, np.array(["a", "b", "Unknown"])[FEW]], ids=["-1", "Unknown"])
 def test_a_column_that_labelling_filled_in_is_left_out_unless_it_is_asked_for(column, y):

@@ -81,9 +81,20 @@ def test_a_table_with_the_other_mark_is_read_unless_a_cell_is_ambiguous():
     encoder = nb.TableEncoder(standardize=False).fit(pd.DataFrame({"a": ["1.5", "2"], "b": [1, 2]}))
     german = pd.DataFrame({"a": ["7", "4.200"], "b": ["0,5", "1"]})
     assert_allclose(encoder.transform(german[:1]), [[7, 0.5]])
-    with pytest.raises(ValueError, match="another decimal mark than the fitted one. Give decimal"):
+    with pytest.raises(ValueError, match="has another decimal mark. Give decimal"):
         encoder.transform(german)
     assert_allclose(encoder.set_params(decimal=",").transform(german), [[7, 0.5], [4200, 1]])
+
+
+@given(
+    cents=st.lists(st.integers(-(10**10), 10**10), min_size=1, max_size=4),
+    marks=st.sampled_from([",.", ".,", " ,", "'."]),
+    form=st.sampled_from(["{}", "€ {}", "{} kg"]),
+)
+def test_a_number_is_read_back_from_any_notation(cents, marks, form):
+    text = [form.format(f"{n / 100:,.2f}".translate(str.maketrans(",.", marks))) for n in cents]
+    encoder = nb.TableEncoder(numeric="a", standardize=False)
+    assert_allclose(100 * encoder.fit_transform(pd.DataFrame({"a": text}))["a"], cents)
 
 
 def test_a_stored_encoder_keeps_its_settings_and_its_account(tmp_path):
@@ -101,4 +112,6 @@ def test_rules_of_format_2_still_take_the_mark_and_the_order_from_each_table():
     rules = migrate_rules({"column_rules": old})["column_rules"]
     encoder = nb.TableEncoder.of_rules(list(map(restore, rules)))
     assert_allclose(encoder.transform(table("german"))[:2], [[4200, 19_753], [300, 19_784]])
+    shown_elsewhere = table("german")[:1].assign(unused="0,5")
+    assert encoder.transform(shown_elsewhere)["amount"].tolist() == [4200]
     assert_allclose(encoder.transform(table("english"))[:2], [[4200, 19_753], [300, 19_756]])

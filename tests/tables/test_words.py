@@ -3,12 +3,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
 from nebc_bayes import TableEncoder
-from nebc_bayes.graph.topics import topic_axes
 from nebc_bayes.tables import rules, words
 
 
@@ -44,29 +42,12 @@ def test_texts_that_differ_only_in_their_signs_get_different_features(start):
 def test_the_commonest_terms_are_kept(monkeypatch):
     monkeypatch.setattr(words, "MAX_TERMS", 2)
     texts = ["ash elm oak", "ash elm oak yew", "ash oak 1", "oak 2"]
-    assert words.learn_vocabulary(texts).terms == ("ash", "oak")
+    assert words.learn_vocabulary(texts)[0] == ("ash", "oak")
 
 
-def two_subjects():
-    rng = np.random.default_rng(0)
-    subject = np.arange(300) % 2
-    return subject, [" ".join(f"{'xy'[s]}{w}" for w in rng.choice(40, 3)) for s in subject]
-
-
-def test_topics_join_texts_that_share_no_word():
-    subject, texts = two_subjects()
-    weights = sp.csr_array(normalize(words.learn_vocabulary(texts).weigh(texts)))
-    topics = normalize(weights @ topic_axes(weights, 100))
-    unrelated, same = (weights @ weights.T).toarray() == 0, subject[:, None] == subject
-    similarity = topics @ topics.T
-    assert similarity[unrelated & same].min() > similarity[~same].max() + 0.1
-
-
-def test_a_long_table_gets_dense_topics_for_its_words(monkeypatch):
-    monkeypatch.setattr(rules, "MAX_ROWS_AS_WORDS", 100)
-    subject, texts = two_subjects()
-    encoder = TableEncoder(text="t")
-    features = encoder.fit_transform(pd.DataFrame({"t": texts}))
-    assert "reduced to topics" in encoder.summary()
-    assert set(features.dtypes) == {np.dtype(float)}
-    assert ((features @ features.iloc[0] > 0.1) == (subject == 0)).all()
+def test_a_stored_rule_that_reduces_its_words_to_topics_still_does():
+    axes = np.array([[3.0, 0.0], [0.0, 4.0]])
+    rule = rules.WordsRule("t", ("ash", "elm"), np.ones(2), axes=axes)
+    features = TableEncoder.of_rules([rule]).transform(pd.DataFrame({"t": ["ash elm", "elm"]}))
+    assert list(features) == ["t[topic 0]", "t[topic 1]"]
+    assert_allclose(features, [[0.6, 0.8], [0, 1]])

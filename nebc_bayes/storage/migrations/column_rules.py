@@ -2,14 +2,8 @@
 
 from typing import Any
 
-_CHANGES: dict[str, dict[str, object]] = {
-    # Neither the decimal mark nor the settings were stored, and a table's own dates showed their
-    # order. Such a model must go on reading its tables in that way.
-    "number": {"settled": False},
-    "date": {"settled": False},
-    # Its vectors came from the first output of the network, and from at most 256 tokens.
-    "sentence": {"whole_folder": False},
-}
+# A sentence rule's vectors came from the network's first output, and from at most 256 tokens.
+_CHANGES = {"sentence": {"whole_folder": False}}
 
 
 def migrate_rules(entries: dict[str, Any]) -> dict[str, Any]:
