@@ -39,6 +39,14 @@ def check_rows(values: object, index: pd.Index | None, name: str = "y") -> None:
         )
 
 
+def check_columns(values: object, X: object, name: str) -> None:
+    """Refuse a setting with an entry for each column of X, if it names them in another order."""
+    if isinstance(values, pd.Series) and isinstance(X, pd.DataFrame):
+        shared = values.index.isin(X.columns)
+        if len(values) == X.shape[1] and (values.index[shared] != X.columns[shared]).any():
+            raise ValueError(f"{name} has X's columns in another order. Pass {name}[X.columns].")
+
+
 def align_links(links: Any, index: pd.Index | None, fitted: pd.Index | None, name: str) -> Any:
     """Return affinities with their rows in the order of `index`, and columns in `fitted`'s."""
     if not isinstance(links, pd.DataFrame):

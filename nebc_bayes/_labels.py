@@ -20,14 +20,16 @@ _LIKELY_MARKERS = {
     *("-1", "-1.0", "-99", "-999", "?", "??", "-", "--", "–", "—", ".", r"\n", "tbd"),
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "missing"),
     *("unknown", "unlabeled", "unlabelled", "unassigned"),
+    *("no label", "not labeled", "not labelled"),
 }
-_SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"']| and ")
+_SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"'\n]| and | or ")
 
 
 def read_cells(cells: Iterable[object]) -> np.ndarray:
     """Return each cell's label as an object, and None for a missing value, blank text or `[]`.
 
-    Labelling tools write a label as a list of one item. A longer list is refused.
+    Labelling tools write a label as a list of one item, some as `{"choices": [item]}`. A longer
+    list is refused.
     """
     return np.fromiter(map(_label_in, cells), object)
 
@@ -70,10 +72,12 @@ def check_classes(
 
 def _label_in(cell: object) -> object:
     if isinstance(cell, str):
-        if not cell.startswith("["):
+        if not cell.startswith(("[", "{")):
             return cell if cell.strip() else None
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             items = ast.literal_eval(cell)
+            if isinstance(items, dict) and len(items) == 1:
+                (items,) = items.values()
             # "[0, 10]" may well be the name of a bin.
             if isinstance(items, list) and (len(items) < 2 or isinstance(items[0], str)):
                 cell = list(map(str, items))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import align_rows, index_of
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.answers.novelty import support_of
@@ -60,7 +61,8 @@ def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | Non
         posterior: a `Posterior`, or (N, K) probabilities from any classifier.
     """
     ax = _axes(ax, (7, 5))
-    points, names = _plane(X)
+    index = posterior.index if isinstance(posterior, Posterior) else index_of(posterior)
+    points, names = _plane(align_rows(X, index, "X"))
     if isinstance(posterior, Posterior):
         probs, classes, given = posterior.proba, posterior.classes, posterior.problem.y >= 0
     else:
@@ -92,7 +94,7 @@ def plot_groups(
         ax.set(xticks=[], yticks=[])
         ax.spines[["left", "bottom"]].set_visible(False)
     else:
-        points, names = _plane(embedding)
+        points, names = _plane(align_rows(embedding, fit.rows.known_as, "embedding"))
         ax.set(xlabel=names[0], ylabel=names[1])
     _draw_rows(ax, points, fit.proba, fit.rows.classes, fit.rows.y >= 0)
     for number, group in groups.iterrows():
@@ -122,6 +124,7 @@ def plot_reliability(
         bins: groups of equally many rows.
     """
     ax = _axes(ax, (5, 4.5))
+    y_true = align_rows(y_true, index_of(proba), "y_true")
     probs = check_base_probs(proba, np.size(y_true))
     truth = check_label_codes(y_true, *probs.shape)
     probs, truth = probs[truth >= 0], truth[truth >= 0]

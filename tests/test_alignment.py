@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -151,3 +152,22 @@ def test_the_columns_of_a_precomputed_graph_follow_its_rows():
 def test_labels_in_another_order_are_refused_everywhere(call, y):
     with pytest.raises(ValueError, match=r"\.loc\[X.index\]"):
         call(X, y)
+
+
+def test_length_scales_that_name_the_columns_in_another_order_are_refused():
+    table, scales = X.set_axis([*"abc"], axis=1), pd.Series([1.0, 2.0, 1.5], [*"cab"])
+    with pytest.raises(ValueError, match=r"length_scales\[X.columns\]"):
+        nb.HarmonicClassifier(length_scales=scales).fit(table, Y)
+    nb.HarmonicClassifier(length_scales=scales[table.columns]).fit(table, Y)
+
+
+def test_a_map_draws_each_row_at_its_own_coordinates(models):
+    def drawn(plot, plane):
+        return np.vstack([dots.get_offsets() for dots in plot(plane, Figure().gca()).collections])
+
+    plane = X[[0, 1]]
+    for plot in (
+        lambda plane, ax: nb.plots.plot_map(plane, models[0].posterior_, ax=ax),
+        lambda plane, ax: nb.plots.plot_groups(models[0], plane, ax=ax),
+    ):
+        assert_array_equal(drawn(plot, plane[::-1]), drawn(plot, plane.to_numpy()))

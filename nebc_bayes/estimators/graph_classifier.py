@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_links, align_rows, check_rows, index_of
+from nebc_bayes._alignment import align_links, align_rows, check_columns, check_rows, index_of
 from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
@@ -66,6 +66,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         check_graph_kind(self.graph)
         names, index = index_of(given), index_of(given, y)
         check_rows(y, names)
+        check_columns(self.length_scales, given, "length_scales")
         if self.graph == "precomputed":
             given = align_links(given, None, names, "X")
         X = read_features(self, given, reset=True)

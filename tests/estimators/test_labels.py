@@ -21,6 +21,7 @@ from tests.estimators.clusters import features, labels
         ([["b"], [], ["a"]], ["a", "b"]),
         (pd.Series([np.array([7]), np.array([]), (3,)]), [3, 7]),
         (['["b"]', "[]", "['a']"], ["a", "b"]),
+        (['{"choices": ["b"]}', '{"choices": []}', "a"], ["a", "b"]),
         (["[5, 9]", None, "[0, 4]"], ["[0, 4]", "[5, 9]"]),
         (["CD4-", None, "CD4+"], ["CD4+", "CD4-"]),
         (np.array(["b", -1, "a"]), ["a", "b"]),
@@ -54,7 +55,7 @@ def test_another_marker_replaces_minus_one(y, marker, classes):
     ("odd", "message"),
     [
         *((word, f'add unlabeled="{word}"') for word in ("nan", "Unknown", "<NA>", "None")),
-        *((f"ash{sign}elm", "several classes in one cell") for sign in ("#", ", ", ";", " and ")),
+        *((f"ash{sign}elm", "several classes in one cell") for sign in ("#", ", ", "\n", " or ")),
         ("Ash", "taken as different classes"),
     ],
 )
