@@ -15,8 +15,7 @@ from scipy.special import ndtri
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, load, load_pbmc
 from benchmarks.report import PAGE, publish
-from nebc_bayes.answers.constants import AnswerConstants
-from nebc_bayes.answers.forecast import outlook
+from nebc_bayes.labelling.forecast import outlook
 
 TABLES = [
     *("digits", "pbmc", "penbased", "segment", "satimage", "vehicle", "australian", "chess"),
@@ -65,7 +64,12 @@ def one_trial(X, y, rng):
             if last:
                 forecasts.append((last[0], np.delete(right, last[1]).mean() - last[2], *last[2:]))
             now = model.posterior_.expected_accuracy()["mean"]
-            last = outlook(model.record_, BATCH, 1 - now), rows, np.delete(right, rows).mean(), now
+            last = (
+                outlook(model.posterior_, BATCH, 1 - now),
+                rows,
+                np.delete(right, rows).mean(),
+                now,
+            )
     at_random, model = [], model.set_params(label_design="random")
     for _ in range(2):
         while len(set(y[rows := rng.choice(len(y), BATCH * ROUNDS, replace=False)])) < 2:
@@ -92,19 +96,18 @@ def fit_forecast(forecasts):
     learned = (forecasts["gain"] - [ahead.corrected for ahead in forecasts["outlook"]]) / noise
     rate = terms @ learned / (terms @ terms)
     spread = np.quantile(np.abs(learned - rate * terms), 0.9) / ndtri(0.95)
-    return AnswerConstants(learning_rate=round(rate, 2), gain_spread=round(spread, 3))
+    return round(rate, 2), round(spread, 3)
 
 
 def check_forecast(forecasts):
-    fitted = fit_forecast(forecasts)
-    print(f"learning_rate = {fitted.learning_rate}\ngain_spread = {fitted.gain_spread}")
+    print("LEARNING_RATE = {}\nGAIN_SPREAD = {}".format(*fit_forecast(forecasts)))
     for name, own in forecasts.groupby("data"):
         others = forecasts[forecasts["data"] != name]
-        constants = fit_forecast(others)
+        rate, spread = fit_forecast(others)
         forecasts.loc[own.index, ["expected", "margin", "usual"]] = [
             (
-                ahead.gain(constants),
-                ndtri(0.95) * constants.gain_spread * ahead.noise,
+                ahead.gain(rate),
+                ndtri(0.95) * spread * ahead.noise,
                 others["gain"].median(),
             )
             for ahead in own["outlook"]

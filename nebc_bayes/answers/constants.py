@@ -13,9 +13,6 @@ class AnswerConstants(NamedTuple):
     # fitted class shows by its support, but one that the fit never saw has only distance to show.
     fitted_row_margin: float = 4.0
     new_row_margin: float = 2.0
-    # Printed by `python -m benchmarks.labelling`.
-    learning_rate: float = 0.25
-    gain_spread: float = 0.199
 
 
 CONSTANTS = AnswerConstants()

@@ -19,11 +19,11 @@ from nebc_bayes.answers import (
     class_counts,
     class_shares,
     prediction_sets,
-    queries,
 )
 from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_labels
 from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
 from nebc_bayes.inference.sample import Sample
+from nebc_bayes.labelling import next_rows
 
 RowsLike = int | Sequence[int] | np.ndarray | slice | None
 
@@ -148,7 +148,7 @@ class Posterior(Sample):
         Rows that would teach the same thing are not chosen together. Above 3,000 unlabelled rows,
         or fewer with over 20 classes, a sample is searched that favours the unsure ones.
         """
-        return queries.rows_to_label(self, check_count(count, "count"))
+        return next_rows.rows_to_label(self, check_count(count, "count"))
 
     def gap_to_exact(self) -> Float[np.ndarray, " N"]:
         """Return each row's largest difference in probability from the exact, collapsed sampler.

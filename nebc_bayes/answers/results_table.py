@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.answers import next_rows, novelty
+from nebc_bayes.answers import novelty
 from nebc_bayes.answers.new_rows import new_moments, new_proba, own_atom_and_steps, some
 from nebc_bayes.answers.prediction_sets import prediction_sets
 from nebc_bayes.answers.suspects import probability_wrong
+from nebc_bayes.answers.unlabeled_groups import unlabeled_groups
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.inference.atom_moments import beta_uncertainty
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
+from nebc_bayes.labelling.next_rows import rows_to_label
 
 _NUM_QUERIES = 10
 _ROWS_AT_ONCE = 32_768
@@ -26,7 +28,7 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     table.insert(0, "given", pd.Categorical.from_codes(fit.rows.y, pd.Index(classes)))
     table["prediction_set"] = _sets(probs, classes, level)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
-    queries = next_rows.rows_to_label(fit, _NUM_QUERIES)
+    queries = rows_to_label(fit.posterior, _NUM_QUERIES, fit.rows.graph, unlabeled_groups(fit))
     rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
     table["label_doubt"] = probability_wrong(fit).astype("Float64").reindex(range(len(table))).array
     table["query_rank"] = rank.reindex(range(len(table))).array

@@ -9,8 +9,8 @@ from nebc_bayes.answers.constants import CONSTANTS
 from nebc_bayes.answers.level_sets import candidates
 from nebc_bayes.answers.support import Support
 from nebc_bayes.inference.fit import Fit, once_per_fit
+from nebc_bayes.labelling.next_rows import NOTABLE
 
-NOTABLE = 0.5  # the chance from which a group is pointed out
 MAX_GROUPS = 10
 _COLUMNS = {
     "row": int,

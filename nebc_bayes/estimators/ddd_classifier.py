@@ -20,8 +20,6 @@ from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
 from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers import (
     explanations,
-    forecast,
-    next_rows,
     results_table,
     summary,
     suspects,
@@ -45,6 +43,8 @@ from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
 from nebc_bayes.io.dask_frames import is_lazy, labelled_and_sample, lazy_answers
 from nebc_bayes.io.sampling import DEFAULT_SAMPLE, proportions_in_sample
+from nebc_bayes.labelling.forecast import forecast
+from nebc_bayes.labelling.next_rows import rows_to_label
 
 
 class DDDClassifier(GraphClassifier):
@@ -258,8 +258,8 @@ class DDDClassifier(GraphClassifier):
 
         Groups with no label are visited. No two rows are equal, so fewer come back if few differ.
         """
-        check_is_fitted(self)
-        return next_rows.rows_to_label(self.record_, check_count(count, "count"))
+        groups = self.unlabeled_groups()
+        return rows_to_label(self.posterior_, check_count(count, "count"), self.rows_.graph, groups)
 
     def unlabeled_groups(self) -> pd.DataFrame:
         """Return up to ten groups of rows that have no label, the most important first.
@@ -278,7 +278,8 @@ class DDDClassifier(GraphClassifier):
         and `gain_lower` to `gain_upper`. The gain comes from an empirical learning curve.
         """
         check_is_fitted(self)
-        return forecast.forecast(self.record_, check_count(batch, "batch"), check_level(level))
+        now = self.posterior_.expected_accuracy(level)
+        return forecast(self.posterior_, now, check_count(batch, "batch"), level)
 
     def explain(
         self, rows: ArrayLike, *, count: int = 3, X: MatrixLike | None = None

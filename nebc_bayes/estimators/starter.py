@@ -8,17 +8,10 @@ from sklearn.utils import check_random_state
 
 from nebc_bayes._alignment import align_links, index_of
 from nebc_bayes._checks import check_choice, check_count
-from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import MatrixLike, Seed
-from nebc_bayes.answers.text_queries import telling_texts, word_columns
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
 from nebc_bayes.estimators.positions import read_positions
-from nebc_bayes.graph.build import build_graph
-from nebc_bayes.graph.duplicates import distinct_rows
-from nebc_bayes.graph.spectrum import lowest_modes
-from nebc_bayes.graph.starters import NUM_MODES, covering_rows
-
-MAX_SEARCHED = 10_000  # rows
+from nebc_bayes.labelling.starters import starters
 
 
 def starter_rows(
@@ -55,24 +48,4 @@ def starter_rows(
     done = read_positions(() if labelled is None else labelled, size, index_of(X), "labelled")
     if graph == "knn":
         warn_of_dominant_column(reader, features)
-        first_row, point_of_row = distinct_rows(features)
-        done = first_row[point_of_row[done]]
-    else:
-        first_row = np.arange(size)
-
-    def sample(rows: np.ndarray, limit: int) -> np.ndarray:
-        return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
-
-    candidates = sample(np.setdiff1d(first_row, done), max(MAX_SEARCHED, count))
-    done = sample(np.unique(done), MAX_SEARCHED)
-    if len(candidates) < 2:
-        return candidates
-    if graph == "knn" and (words := word_columns(features)) is not None:
-        count, weights = min(count, len(candidates)), np.ones(len(candidates))
-        return candidates[telling_texts(features, words, candidates, done, weights, count)]
-    nodes = np.union1d(candidates, done) if graph == "knn" else first_row
-    built = build_graph(features[nodes], graph)
-    spectrum = lowest_modes(built.affinity, NUM_MODES, built.ordering)
-    with one_blas_thread():  # so that near ties fall alike on any number of cores
-        places = np.searchsorted(nodes, candidates), np.searchsorted(nodes, done)
-        return nodes[covering_rows(spectrum, built.affinity.sum(axis=1), *places, count)]
+    return starters(features, graph, count, done, rng)

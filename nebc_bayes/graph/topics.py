@@ -6,13 +6,28 @@ spectral co-clustering, with degrees raised so that a few rare words cannot clai
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from sklearn.utils.extmath import randomized_svd
 
 from nebc_bayes._numerics import one_blas_thread
+from nebc_bayes._types import Matrix
 
+_MIN_WORDS = 100
+_RARE = 0.1  # a word is never negative, and is in under this share of the rows
 _REGULARIZATION = 3.0  # mean degrees added to each degree
 _STEPS = 8  # of a walk between rows and words, which damps the fine modes
+
+
+def word_columns(X: Matrix) -> Int[np.ndarray, " words"] | None:
+    """Return the columns that look like words, if they hold most of the values in X."""
+    if X.shape[1] < _MIN_WORDS:
+        return None
+    sample = sp.csr_array(X[np.random.default_rng(0).permutation(X.shape[0])[:5_000]])
+    columns, place = np.unique(sample.indices, return_inverse=True)
+    filled, negative = np.bincount(place, sample.data != 0), np.bincount(place, sample.data < 0)
+    words = (filled > 0) & (filled < _RARE * sample.shape[0]) & (negative == 0)
+    enough = words.sum() >= _MIN_WORDS and 2 * filled[words].sum() > filled.sum()
+    return columns[words] if enough else None
 
 
 def topic_axes(words: sp.csr_array, count: int) -> Float[np.ndarray, "columns topics"]:

@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from nebc_bayes.answers.accuracy import expected_accuracy
-from nebc_bayes.answers.constants import CONSTANTS, AnswerConstants
-from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.sample import Sample
+
+# `python -m benchmarks.labelling` fits and prints these two.
+LEARNING_RATE = 0.25
+GAIN_SPREAD = 0.199
 
 
 class Outlook(NamedTuple):
@@ -26,25 +28,24 @@ class Outlook(NamedTuple):
     learnable: float  # the others that it would remove at a learning rate of 1
     noise: float  # the scale of the forecast's own error
 
-    def gain(self, constants: AnswerConstants) -> float:
-        return self.corrected + constants.learning_rate * self.learnable
+    def gain(self, learning_rate: float) -> float:
+        return self.corrected + learning_rate * self.learnable
 
 
-def forecast(fit: Fit, batch: int, level: float) -> pd.Series:
-    now = expected_accuracy(fit.posterior, level)
-    ahead = outlook(fit, batch, 1 - now["mean"])
-    gain = ahead.gain(CONSTANTS)
-    margin = ndtri((1 + level) / 2) * CONSTANTS.gain_spread * ahead.noise
+def forecast(sample: Sample, now: pd.Series, batch: int, level: float) -> pd.Series:
+    """`now` has the `mean`, `lower` and `upper` accuracy that the posterior expects."""
+    ahead = outlook(sample, batch, 1 - now["mean"])
+    gain = ahead.gain(LEARNING_RATE)
+    margin = ndtri((1 + level) / 2) * GAIN_SPREAD * ahead.noise
     bounds = np.clip([gain - margin, gain + margin], -now["mean"], max(1 - now["lower"], gain))
-    if batch >= len(fit.posterior.unlabelled):
+    if batch >= len(sample.unlabelled):
         bounds = np.array([1 - now["upper"], 1 - now["lower"]])
     index = ["accuracy", "lower", "upper", "gain", "gain_lower", "gain_upper"]
     return pd.Series([now["mean"], now["lower"], now["upper"], gain, *bounds], index)
 
 
-def outlook(fit: Fit, batch: int, error: float) -> Outlook:
-    posterior, rows = fit.posterior, fit.posterior.unlabelled
-    doubts = np.sort(1 - posterior.proba.max(axis=1)[rows])[::-1] + 1e-12
+def outlook(sample: Sample, batch: int, error: float) -> Outlook:
+    doubts = np.sort(1 - sample.proba.max(axis=1)[sample.unlabelled])[::-1] + 1e-12
     inside = doubts[:batch].sum() / doubts.sum()
-    step = batch / (len(fit.rows.y) - len(rows) + batch)
+    step = batch / (len(sample.proba) - len(doubts) + batch)
     return Outlook(error, error * inside, error * step * (1 - inside), error**0.5 * step)

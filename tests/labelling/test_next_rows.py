@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.answers.queries import Margins, choose_queries, margins
-from nebc_bayes.answers.text_queries import word_columns
+from nebc_bayes.graph.topics import word_columns
+from nebc_bayes.labelling.margins import margins
+from nebc_bayes.labelling.optimal_design import Unknown, best_rows
 from tests.answers.blobs import TRUTH, X, fitted, labels
 
 
@@ -11,23 +12,28 @@ def test_queries_cover_each_open_question_once():
     group = np.repeat([0, 1, 2], [30, 20, 10])
     unknown = np.random.default_rng(0).choice([-0.96, 0.96], (500, 3))[:, group]
     spread = np.hstack([unknown, np.zeros((500, 40))]) / 500**0.5  # the last are known coin tosses
-    chosen = choose_queries(Margins(np.zeros(100), spread, np.repeat([0.01, 1], [60, 40])), 3)
+    chosen = best_rows([Unknown(spread, np.repeat([0.01, 1], [60, 40]), np.ones(100))], 3)
     assert group[chosen].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_queries_match_conditioning_the_whole_covariance(seed):
     rng = np.random.default_rng(seed)
-    spread, mean, noise = rng.normal(0, 0.05, (30, 40)), rng.random(40) / 2, rng.random(40) + 0.1
-    covariance, fixed, expected = spread.T @ spread, {2: 7}, []
-    weights = np.exp(-(mean**2) / np.diag(covariance) / 2) / np.diag(covariance) ** 0.5
+    unknowns = [
+        Unknown(rng.normal(0, 0.1, (rank, 40)), rng.random(40) + 0.1, rng.random(40), importance)
+        for rank, importance in [(30, 1), (5, 3)]
+    ]
+    covariances, bonus, expected = [u.spread.T @ u.spread for u in unknowns], rng.random(40) / 9, []
     for place in range(12):
-        gain = weights @ covariance**2 / (np.diag(covariance) + noise)
-        gain[[*expected, 7]] = -np.inf
-        expected.append(pick := fixed.get(place, gain.argmax()))
-        column = covariance[pick]
-        covariance = covariance - np.outer(column, column) / (column[pick] + noise[pick])
-    assert choose_queries(Margins(mean, spread, noise), 12, fixed).tolist() == expected
+        pairs = list(zip(unknowns, covariances, strict=True))
+        gains = np.array([u.weights @ C**2 / (np.diag(C) + u.noise) for u, C in pairs])
+        if place == 0:
+            scales = [0.25, 0.75] / gains.max(axis=1)
+        scores = scales @ gains + bonus
+        scores[expected] = -np.inf
+        expected.append(i := scores.argmax())
+        covariances = [C - np.outer(C[i], C[i]) / (C[i, i] + u.noise[i]) for u, C in pairs]
+    assert best_rows(unknowns, 12, bonus).tolist() == expected
 
 
 def test_under_a_fixed_base_the_spread_is_near_that_of_exact_draws():
@@ -35,7 +41,8 @@ def test_under_a_fixed_base_the_spread_is_near_that_of_exact_draws():
     rows = posterior.unlabelled
     order = np.argsort(-posterior.proba[rows], axis=1)[None]
     draws = np.take_along_axis(posterior.probability_draws(rows), order, axis=2)
-    ratio = margins(posterior, rows).sd / (draws[..., 0] - draws[..., 1]).std(axis=0)
+    sd = np.linalg.norm(margins(posterior, rows).spread, axis=0)
+    ratio = sd / (draws[..., 0] - draws[..., 1]).std(axis=0)
     assert np.median(ratio) == pytest.approx(1, abs=0.15)
 
 

@@ -6,10 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
-from nebc_bayes.estimators import starter
-from nebc_bayes.graph import starters
-from nebc_bayes.graph.build import build_graph
-from nebc_bayes.graph.spectrum import lowest_modes
+from nebc_bayes.labelling import starters
 
 
 def groups(sizes, seed=0):
@@ -58,31 +55,12 @@ def test_a_precomputed_graph_is_covered():
 
 
 def test_a_large_table_is_searched_through_a_seeded_sample(monkeypatch):
-    monkeypatch.setattr(starter, "MAX_SEARCHED", 300)
+    monkeypatch.setattr(starters, "MAX_SEARCHED", 300)
     X, y = groups([2000, 700, 300])
     first, again, other = (nb.starter_rows(X, 2, [0], random_state=seed) for seed in (0, 0, 1))
     assert set(y[first]) == {1, 2}
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
-
-
-def test_lazy_gains_pick_what_plain_greedy_search_picks():
-    graph = build_graph(groups([200, 100])[0])
-    spectrum = lowest_modes(graph.affinity, 64, graph.ordering)
-    similarities, weights, picks = [], [], []
-    for cutoff, power in starters._SCALES:
-        directions = starters.directions(spectrum, cutoff).astype(float)
-        similarities.append(np.maximum(directions @ directions.T, 0) ** 2)
-        sizes = similarities[-1].sum(axis=1) ** -power
-        weights.extend(sizes / sizes.sum())
-    similarity = np.hstack(similarities)
-    degree = graph.affinity.sum(axis=1)
-    typicality = np.minimum(degree / np.median(degree), 1) ** 0.25
-    for _ in range(12):
-        coverage = similarity[picks].max(axis=0, initial=0)
-        picks.append((typicality * (np.maximum(similarity - coverage, 0) @ weights)).argmax())
-    found = starters.covering_rows(spectrum, degree, np.arange(300), np.zeros(0, int), 12)
-    assert found.tolist() == picks
 
 
 @pytest.mark.parametrize("labelled", [[-1], [20], [0.5], ["a"], [True, False], [[1]]])

@@ -1,0 +1,1 @@
+"""Which rows to label, before the first fit and after each one, and what they would add."""

@@ -1,0 +1,56 @@
+"""Which rows should be labelled next, given a posterior?"""
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from nebc_bayes.graph.build import Graph
+from nebc_bayes.inference.sample import Sample
+from nebc_bayes.labelling.margins import margins
+from nebc_bayes.labelling.optimal_design import best_rows
+from nebc_bayes.labelling.regressions import on_topics
+
+NOTABLE = 0.5  # a group with this chance of being a class is visited before any other row
+_MAX_CANDIDATES = 3_000
+_MAX_ENTRIES = 60_000  # candidates × classes
+_IMPORTANCE_OF_TOPICS = 3.0  # the margins still count, as the answer may lie in other columns
+
+
+def rows_to_label(
+    sample: Sample, count: int, graph: Graph | None = None, groups: pd.DataFrame | None = None
+) -> Int[np.ndarray, " count"]:
+    """Return at most one row of each set of equal ones, and those equal to a labelled row last.
+
+    The posterior knows only the classes that it has seen, so it cannot value a visit to one of the
+    unlabelled `groups`. Each group's typical row therefore gets a bonus.
+    """
+    points = np.arange(len(sample.proba)) if graph is None else graph.point_of_row
+    labelled, bonus = points[sample.problem.y >= 0], np.zeros(len(points))
+    if groups is not None:
+        np.maximum.at(bonus, points[groups["row"]], np.sqrt(groups["chance"].to_numpy() / NOTABLE))
+
+    def choose(rows: np.ndarray, count: int) -> np.ndarray:
+        if not count or not len(rows):
+            return rows[:0]
+        rows = _shortlist(sample, rows, count, bonus[points[rows]])
+        second, first = np.sort(sample.proba[rows], axis=1)[:, -2:].T
+        doubt, unknowns = (1 - first + second) ** 2, [margins(sample, rows)]
+        geometry = graph and graph.geometry
+        if geometry and (subjects := on_topics(geometry.points, points[rows], labelled)):
+            unknowns.append(subjects._replace(weights=doubt, importance=_IMPORTANCE_OF_TOPICS))
+        return rows[best_rows(unknowns, count, bonus[points[rows]] + 1e-9 * doubt)]
+
+    rows = np.sort(sample.unlabelled[np.unique(points[sample.unlabelled], return_index=True)[1]])
+    known = np.isin(points[rows], labelled)
+    fresh = choose(rows[~known], count)
+    return np.append(fresh, choose(rows[known], count - len(fresh)))
+
+
+def _shortlist(
+    sample: Sample, rows: Int[np.ndarray, " R"], count: int, bonus: Float[np.ndarray, " R"]
+) -> Int[np.ndarray, " searched"]:
+    """Keep the rows that have a bonus, and draw others at random, the unsure ones more often."""
+    limit = max(min(_MAX_CANDIDATES, _MAX_ENTRIES // sample.proba.shape[1]), 2 * count)
+    odds = 1.02 - sample.proba.max(axis=1)[rows]
+    arrivals = np.random.default_rng(sample.seed).exponential(size=len(rows)) / odds
+    return np.sort(rows[np.argsort(arrivals * (bonus == 0))[:limit]])
