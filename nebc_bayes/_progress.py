@@ -1,7 +1,7 @@
 """Progress bars for the steps that can take more than a few seconds."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -21,9 +21,9 @@ def showing_progress(wanted: bool | None) -> Iterator[None]:
         _wanted.reset(token)
 
 
-def progress_bar(step: str, total: int, unit: str) -> tqdm:
-    """Return a bar for a long step. By default only a terminal or a notebook shows it."""
+def progress_bar(step: str, total: int, unit: str, items: Iterable | None = None) -> tqdm:
+    """Return a bar to update, or to loop over. By default only a terminal or notebook shows it."""
     wanted = _wanted.get()
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(total=total, desc=step, unit=unit, disable=not wanted, delay=_DELAY, leave=False)
+    return tqdm(items, step, total, unit=unit, disable=not wanted, delay=_DELAY, leave=False)

@@ -12,14 +12,16 @@ from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from nebc_bayes._numerics import blocks
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import Matrix
 from nebc_bayes.answers.new_rows import own_atom_and_steps
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.affinity import transition_matrix
-from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.fit import Fit, once_per_fit
 from nebc_bayes.inference.sample import spread_evenly
 
-_MAX_STEPS = 100
+_NUM_WALKS, _MAX_STEPS = 256, 100
+_FEW_MEETINGS = 20  # walks; the shares among fewer are mostly noise, and count for less
 _MIN_ERROR = 0.05
 _SHARPNESS = 8  # the power of the distance by which a label's nearness falls
 _MAX_COLUMNS = 40  # tried for one row
@@ -30,7 +32,7 @@ _FIELDS = ["row", "predicted", "kind", "source", "value", "weight"]
 
 
 class Columns(NamedTuple):
-    X: Matrix  # of the fitted rows
+    take: Callable[[np.ndarray], Matrix]  # the columns of some fitted rows
     names: Sequence[object]
     attach: Callable[[Matrix, int], NewRows]  # variants of one fitted row, as new rows
 
@@ -40,11 +42,11 @@ def explain(
 ) -> pd.DataFrame:
     y, classes, probs = fit.rows.y, fit.rows.classes, fit.proba
     labelled, predicted = np.flatnonzero(y >= 0), probs[rows].argmax(axis=1)
-    spans = blocks(len(rows), min(256, 2**25 // len(y)))
+    spans = blocks(len(rows), min(256, 2**25 // len(labelled)))
     shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
-    profile = None if columns is None else _Profile.of(columns.X, probs)
-    lines = []
-    for row, k, weights in zip(rows, predicted, shares, strict=True):
+    profile = None if columns is None else _Profile.of(columns, probs)
+    lines, each_row = [], zip(rows, predicted, shares, strict=True)
+    for row, k, weights in progress_bar("Explaining", len(rows), " rows", each_row):
         head, weights = (row, classes[k]), weights * (y[labelled] == k)
         for i in _largest(weights, count):
             lines.append((*head, "label", int(labelled[i]), classes[k], weights[i]))
@@ -65,7 +67,8 @@ def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R
     error = np.ones(len(fit.rows.y))
     error[check.rows] = np.maximum(1 - check.own_probability, _MIN_ERROR)
     graph, others = fit.rows.graph, rows[:, None] != labelled
-    nearness = normalize(_first_met(fit, rows, labelled) * others, "l1")
+    met = _first_met(fit, rows, labelled) * others
+    nearness = met / np.maximum(met.sum(axis=1, keepdims=True), _FEW_MEETINGS)
     if graph.geometry is not None:
         points = (graph.geometry.points[graph.point_of_row[some]] for some in (rows, labelled))
         distances = np.where(others, euclidean_distances(*points) + 1e-6, 1e30)
@@ -74,16 +77,26 @@ def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R
 
 
 def _first_met(fit: Fit, rows: np.ndarray, labelled: np.ndarray) -> Float[np.ndarray, "R L"]:
-    """Return the chance that each label is the first that a walk from the row meets."""
-    step = transition_matrix(fit.rows.graph.affinity).T.astype(np.float32)
-    mass = np.zeros((step.shape[0], len(rows)), np.float32)
-    mass[rows, np.arange(len(rows))] = 1
-    met = np.zeros((len(labelled), len(rows)))
+    """Follow random walks from each row, and count how many meet each label before any other."""
+    step, met = _cumulative_steps(fit), np.zeros((len(rows), len(labelled)))
+    rng = np.random.default_rng(fit.posterior.seed)
+    walks, place = np.arange(len(rows) * _NUM_WALKS), np.repeat(rows, _NUM_WALKS)
     for _ in range(_MAX_STEPS):
-        mass = step @ mass
-        met += mass[labelled]
-        mass[labelled] = 0
-    return met.T
+        # All rows share their random numbers, so that a row's answer is the same in any batch.
+        chance = rng.uniform(1e-4, 1 - 1e-4, _NUM_WALKS)[walks % _NUM_WALKS]
+        place = step.indices[np.searchsorted(step.data, place + chance)]
+        ends = fit.rows.y[place] >= 0
+        np.add.at(met, (walks[ends] // _NUM_WALKS, np.searchsorted(labelled, place[ends])), 1)
+        walks, place = walks[~ends], place[~ends]
+    return met
+
+
+@once_per_fit
+def _cumulative_steps(fit: Fit) -> sp.csr_array:
+    """Return T with a running sum over all its entries, so that row i's rise from i to i + 1."""
+    step = transition_matrix(fit.rows.graph.affinity)
+    step.data = step.data.cumsum()
+    return step
 
 
 class _Profile(NamedTuple):
@@ -91,9 +104,9 @@ class _Profile(NamedTuple):
     contrast: Float[np.ndarray, "K D"]  # each class's mean less that of all rows, over the variance
 
     @classmethod
-    def of(cls, X: Matrix, probs: np.ndarray) -> "_Profile":
-        rows = spread_evenly(len(probs), 20_000)
-        X, probs = X[rows], probs[rows]
+    def of(cls, columns: Columns, probs: np.ndarray) -> "_Profile":
+        rows = spread_evenly(len(probs), 5_000)
+        X, probs = columns.take(rows), probs[rows]
         mean = np.asarray(X.mean(axis=0))
         variance = np.asarray((X * X).mean(axis=0)) - mean**2 if sp.issparse(X) else X.var(axis=0)
         by_class = (X.T @ (probs / np.maximum(probs.sum(axis=0), 1e-30))).T
@@ -109,8 +122,8 @@ def _column_effects(
     That is its Banzhaf value: the mean effect of keeping it, when each other one is kept or removed
     at random. Removing one at a time would miss columns that can stand in for one another.
     """
-    sparse = sp.issparse(columns.X)
-    values = (sp.csr_array(columns.X[[row]]).toarray() if sparse else columns.X[[row]])[0]
+    original = columns.take(np.array([row]))
+    sparse, values = sp.issparse(original), sp.csr_array(original).toarray()[0]
     change = values - profile.removed
     tried = np.flatnonzero(change)
     promise = np.abs(change[tried] * profile.contrast[k, tried])
@@ -120,9 +133,7 @@ def _column_effects(
     rng = np.random.default_rng(fit.posterior.seed)
     kept = rng.random((_NUM_MASKS // 2, len(tried))) < 0.5
     kept = np.vstack([kept, ~kept])  # mirrored, so that the effects of pairs cancel
-    variants = (
-        sp.lil_array(columns.X[[row] * len(kept)]) if sparse else columns.X[[row] * len(kept)]
-    )
+    variants = sp.lil_array(original[[0] * len(kept)]) if sparse else original[[0] * len(kept)]
     variants[:, tried] = np.where(kept, values[tried], profile.removed[tried])
     new_rows = columns.attach(sp.csr_array(variants) if sparse else variants, row)
     own, stay, steps = own_atom_and_steps(fit, new_rows)

@@ -7,10 +7,14 @@ from numpy.typing import ArrayLike
 
 from nebc_bayes._types import Matrix
 from nebc_bayes.answers.explanations import Columns
+from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import apply_length_scales
 from nebc_bayes.graph.build import Geometry
 from nebc_bayes.inference.rows import Rows
+
+# An altered row seeks its neighbours within two steps of the row, and among this many other points.
+_NUM_SEARCHED = 2_000
 
 
 def fitted_columns(
@@ -20,20 +24,30 @@ def fitted_columns(
     names: np.ndarray | None,
     length_scales: ArrayLike | None,
 ) -> Columns | None:
-    """A graph that was built from X still holds it. A given graph does not."""
-    graph, num_classes = rows.graph, len(rows.classes)
-    if X is None:
-        if graph.geometry is None:
-            return None
-        X = _restored(graph.geometry, width)[graph.point_of_row]
-        X = X if length_scales is None else apply_length_scales(X, 1 / np.asarray(length_scales))
-    elif X.shape[0] != len(graph.far):
+    """Without X, read the columns back from the graph. Return None if it was a given graph."""
+    graph, geometry, num_classes = rows.graph, rows.graph.geometry, len(rows.classes)
+    if X is None and geometry is None:
+        return None
+    if X is not None and X.shape[0] != len(graph.far):
         raise ValueError(f"X must be the {len(graph.far):,} fitted rows, but has {X.shape[0]:,}.")
+    size = _NUM_SEARCHED + (geometry.n_neighbors if geometry else 0)
+    everywhere = sample_of(np.arange(graph.point_of_row.max() + 1), size)
+
+    def take(chosen: np.ndarray) -> Matrix:
+        if X is not None:
+            return X[chosen]
+        assert geometry is not None
+        inverse = None if length_scales is None else 1 / np.asarray(length_scales)
+        return apply_length_scales(_restored(geometry, graph.point_of_row[chosen], width), inverse)
 
     def attach(variants: Matrix, row: int) -> NewRows:
         points, count = apply_length_scales(variants, length_scales), variants.shape[0]
-        # On a given graph the row keeps its links, whatever its columns hold.
-        joined = graph.attach(graph.affinity[[row] * count] if graph.geometry is None else points)
+        if geometry is None:  # on a given graph the row keeps its links, whatever its columns hold
+            joined = graph.attach(graph.affinity[[row] * count])
+        else:
+            nearest = np.append(row, graph.affinity[[row]].indices)
+            two_steps = graph.affinity[nearest].indices[:_NUM_SEARCHED]
+            joined = graph.attach(points, np.union1d(graph.point_of_row[two_steps], everywhere))
         named = names is not None and not sp.issparse(variants)
         given = pd.DataFrame(variants, columns=names) if named else variants
         joined = joined._replace(duplicate=np.full(count, -1))
@@ -43,12 +57,12 @@ def fitted_columns(
             variants, given, points, joined, prior if "prior_proba" in rows.extras else None
         )
 
-    return Columns(X, range(X.shape[1]) if names is None else names.tolist(), attach)
+    return Columns(take, range(width) if names is None else names.tolist(), attach)
 
 
-def _restored(geometry: Geometry, width: int) -> Matrix:
-    """Undo `Geometry.place`."""
-    points = geometry.points.astype(float) * geometry.scale
+def _restored(geometry: Geometry, chosen: np.ndarray, width: int) -> Matrix:
+    """Undo `Geometry.place` on some of its points."""
+    points = geometry.points[chosen].astype(float) * geometry.scale
     if isinstance(points, np.ndarray):
         return points + geometry.center
     points += sp.csr_array(np.ones((points.shape[0], 1))) @ sp.csr_array(geometry.center[None])

@@ -72,8 +72,12 @@ class Geometry:
     def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
         """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
         usual = np.median(self.radius[neighbors.indices], axis=1)
-        usual = np.maximum(usual, np.quantile(self.radius, self.constants.far_quantile))
+        usual = np.maximum(usual, self._large_radius)
         return neighbors.distances[:, -1] > self.constants.far_ratio * usual
+
+    @cached_property
+    def _large_radius(self) -> float:
+        return float(np.quantile(self.radius, self.constants.far_quantile))
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,17 @@ class Graph:
         """Whether the neighbours came from an approximate search."""
         return self.geometry is not None and len(self.geometry.radius) > EXACT_SEARCH_LIMIT
 
-    def attach(self, X: Matrix) -> Attachment:
-        """Attach new rows: points, or on a precomputed graph their affinities to its rows."""
+    @cached_property
+    def _rows_of_point(self) -> sp.csr_array:
+        """(M, N) a step that arrives at a point is shared evenly among its rows."""
+        rows = np.arange(len(self.point_of_row))
+        return normalize_rows(sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows))))
+
+    def attach(self, X: Matrix, among: Int[np.ndarray, " some"] | None = None) -> Attachment:
+        """Attach new rows: points, or on a precomputed graph their affinities to its rows.
+
+        With `among`, neighbours are sought among those points alone.
+        """
         if self.geometry is None:
             transition = normalize_rows(check_nonnegative(X, "Affinities", square=False))
             isolated = np.diff(transition.indptr) == 0
@@ -112,17 +125,18 @@ class Graph:
         rounded = queries  # as the points were, so that a copy of one is known for it
         if geometry.points.dtype == np.float32:
             rounded = queries.clip(-1e15, 1e15).astype(np.float32)
-        near = neighbors_of(rounded, geometry.points, geometry.n_neighbors)
+        searched = geometry.points if among is None else geometry.points[among]
+        near = neighbors_of(rounded, searched, geometry.n_neighbors)
+        near = near if among is None else near._replace(indices=among[near.indices])
         if self.kind == "knn":
             affinity = local_affinity(near, geometry.radius, kernel)
         else:
             affinity = step_size_affinity(queries, geometry.points, near.distances[:, 0], kernel)
-        rows = np.arange(len(self.point_of_row))
-        members = sp.csr_array((np.ones(len(rows)), (self.point_of_row, rows)))
-        first_row = members.indices[members.indptr[:-1]]
-        duplicate = np.where(near.distances[:, 0] == 0, first_row[near.indices[:, 0]], -1)
+        members = self._rows_of_point
+        first_row = members.indices[members.indptr[near.indices[:, 0]]]
+        duplicate = np.where(near.distances[:, 0] == 0, first_row, -1)
         return Attachment(
-            transition=normalize_rows(affinity) @ normalize_rows(members),
+            transition=normalize_rows(affinity) @ members,
             duplicate=duplicate,
             far=np.where(duplicate >= 0, self.far[duplicate], geometry.is_far(near)),
             points=queries,
