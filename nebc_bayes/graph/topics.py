@@ -15,26 +15,22 @@ from nebc_bayes._types import Matrix
 _MIN_WORDS = 100
 _RARE = 0.1  # a word is never negative, and is in under this share of the rows
 _REGULARIZATION = 3.0  # mean degrees added to each degree
-_STEPS = 8  # of a walk between rows and words, which damps the fine modes
 
 
 def word_columns(X: Matrix) -> Int[np.ndarray, " words"] | None:
-    """Return the columns that look like words, if they hold most of the values in X."""
+    """Return the columns that look like words, or None unless X is mostly text.
+
+    It is, if many columns are never negative, are mostly 0, and together hold most of X's values.
+    """
     if X.shape[1] < _MIN_WORDS:
         return None
     sample = sp.csr_array(X[np.random.default_rng(0).permutation(X.shape[0])[:5_000]])
     columns, place = np.unique(sample.indices, return_inverse=True)
     filled, negative = np.bincount(place, sample.data != 0), np.bincount(place, sample.data < 0)
-    words = (filled > 0) & (filled < _RARE * sample.shape[0]) & (negative == 0)
-    enough = words.sum() >= _MIN_WORDS and 2 * filled[words].sum() > filled.sum()
-    return columns[words] if enough else None
-
-
-def topic_axes(words: sp.csr_array, count: int) -> Float[np.ndarray, "columns topics"]:
-    """Return up to `count` axes. A row's topics are `row @ axes`, scaled to length 1."""
-    axes, values = word_modes(words, count + 1)
-    axes = axes * (values / values[0]) ** (_STEPS - 1)
-    return axes[:, 1:] if len(values) > count else axes  # among many, the first follows the degrees
+    counts, rare = (filled > 0) & (negative == 0), _RARE * sample.shape[0]
+    if counts.sum() < _MIN_WORDS or 2 * filled[counts].sum() <= filled.sum():
+        return None
+    return columns[counts & (filled < rare)] if filled[counts].mean() < rare else None
 
 
 @one_blas_thread()

@@ -13,12 +13,12 @@ from nebc_bayes.bases.experts.neighbor_mean import neighbors_expert
 from nebc_bayes.bases.experts.projections import (
     Coordinates,
     components,
-    looks_like_words,
     rank_for,
     topics,
 )
 from nebc_bayes.bases.experts.relevance import relevance_expert
 from nebc_bayes.graph.affinity import normalize_rows
+from nebc_bayes.graph.topics import word_columns
 
 
 def further_experts(task: Task) -> dict[str, Expert]:
@@ -32,7 +32,8 @@ def further_experts(task: Task) -> dict[str, Expert]:
             words = data.points[:, span].min() >= 0
             views[f"text: {name}"] = _coordinates(task, np.arange(len(plain))[span], words, False)
         if len(columns := np.flatnonzero(plain)):
-            words = looks_like_words(sample if plain.all() else sample[:, columns])
+            cells = sample if plain.all() else sample[:, columns]
+            words = cells.min() >= 0 and word_columns(cells) is not None
             views["topics" if words else "linear"] = view = _coordinates(task, columns, words, True)
             if view is not None:
                 experts["relevance"] = relevance_expert(task, view.columns)

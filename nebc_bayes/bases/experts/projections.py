@@ -68,13 +68,6 @@ class Topics(NamedTuple):
 Coordinates = Components | Topics
 
 
-def looks_like_words(X: Matrix) -> bool:
-    """Whether many columns are in use, mostly 0 and never negative."""
-    if X.min() < 0 or (width := len(busy_columns(X))) < 100:
-        return False
-    return (X != 0).sum() < 0.1 * X.shape[0] * width
-
-
 def rank_for(size: int) -> int:
     """Return how many coordinates are affordable on this many rows."""
     return 200 if size <= 20_000 else 100
