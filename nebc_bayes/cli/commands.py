@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
-_TABLES = ("out", "next")  # the flags that write one
+# The outputs that are no tables, each with what every such file contains.
+_MARKS = {"report": b": missing labels</title>", "save": b"nebc-bayes sha256 "}
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
@@ -40,7 +42,8 @@ def fit(args: Namespace, warned: list[str]) -> None:
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
         )
     classes = {*map(tidy, args.classes), *data.labels.dropna()}
-    _protect(args, files, data.pieces_with_answers, data.finder.label, classes)
+    protect = partial(_protect, args, files, data.pieces_with_answers, data.finder.label, classes)
+    protect()
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
     if args.dry_run:
         return
@@ -61,6 +64,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
     if args.next and not len(rows):
         warn(f"No row is left to ask about, so {files.pop('next')} is not written.")
 
+    protect()  # Somebody may have saved a file during the fit.
     with ExitStack() as stack:  # No file takes its place until all are written.
 
         def draft(flag: str) -> Path:
@@ -197,7 +201,7 @@ def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str,
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
     taken = dict.fromkeys(inputs, "an input")
     for flag, path in files.items():
-        if flag in _TABLES and path.suffix.lower() not in SUFFIXES:
+        if flag not in _MARKS and path.suffix.lower() not in SUFFIXES:
             raise ValueError(f"The name of --{flag} must end in {', '.join(SUFFIXES)}; got {path}.")
         if args.table.resolve() in path.resolve().parents:
             raise ValueError(f"--{flag} would become part of the table {args.table}. Move it.")
@@ -219,20 +223,18 @@ def _protect(
 ) -> None:
     """Refuse to overwrite somebody's work, and to write a sheet that cannot hold the table."""
     for flag, path in files.items():
-        if (
-            args.force
-            or not path.exists()
-            or not path.stat().st_size
-            or overwriting.is_unchanged(path)
-        ):
+        if args.force or overwriting.is_unchanged(path):
             continue
-        work = None if overwriting.is_report_or_model(path) else "is no report and no model"
-        if work := overwriting.work_in(path, pieces, label, classes) if flag in _TABLES else work:
+        if flag in _MARKS:
+            work = None if overwriting.has_mark(path, _MARKS[flag]) else "is a file of another kind"
+        else:
+            work = overwriting.work_in(path, pieces, label, classes)
+        if work:
             raise ValueError(
                 f"--{flag} would overwrite {path}, which {work}. Choose a new name, and put "
                 f"any file of answers under --answers. To overwrite it, add --force."
             )
-    if args.out and args.out.suffix.lower() == ".xlsx":
+    if "out" in files and args.out.suffix.lower() == ".xlsx":
         xlsx.check_fits((piece.cells for piece in pieces()), len(classes) + len(ANSWERS))
 
 

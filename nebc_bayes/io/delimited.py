@@ -40,7 +40,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             start = file.read(100)
             file.seek(0)
             file.read(len(start) - len(start.lstrip("\ufeff")))
-            if "\0" in start:
+            if 4 * start.count("\0") > len(start):  # as in UTF-16 without its mark
                 raise UnicodeError
             yield file
     except UnicodeError:

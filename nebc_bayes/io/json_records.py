@@ -47,9 +47,9 @@ def json_grid(path: Path, encoding: str) -> Grid:
 
 def _records(path: Path, encoding: str) -> Iterator[dict[str, object]]:
     with open_text(path, encoding) as file:
-        start = [line.strip() for line in islice(filter(str.strip, file), 2)]
+        ends = [line[0] + line[-1] for line in islice(filter(None, map(str.strip, file)), 2)]
     with open_text(path, encoding) as file:
-        if path.suffix.lower() != ".json" or [line[0] + line[-1] for line in start] == ["{}"] * 2:
+        if not ends or (ends[0] == "{}" and (ends[1:] or path.suffix.lower() != ".json")):
             records = (_loads(path, line, n) for n, line in enumerate(file) if line.strip())
         else:
             check_limits(path, size=path.stat().st_size)

@@ -12,7 +12,7 @@ from nebc_bayes.tables.cells import as_text, listed, name_key
 from nebc_bayes.tables.columns import Columns
 
 _SUMMED = 6  # columns at each end of the table
-_MAX_NOTES = 10
+_MAX_HEADINGS, _MAX_NOTES = 5, 10
 _TOTAL = re.compile(r"(grand )?total:?|average:?|mean:?")  # Any other word is known by its sums.
 
 
@@ -23,18 +23,32 @@ def check_first_rows(first: pd.DataFrame, header_row: int, keys: set[str]) -> li
     numeric = [name for name, column in columns.items() if column.is_numeric]
     if header_row and numeric:
         _refuse_data_as_header(first, header_row, numeric, keys)
-        numbers = sum(columns[name].numbers().notna() for name in numeric)
-        words = sum(~columns[name].missing for name in numeric) - numbers
-        counting = first.astype(str).eq([str(n + 1) for n in range(len(names))]).all(axis=1)
-        is_heading = (words > numbers) | (counting & (len(names) > 3))
-        headings = first.index[is_heading & (is_heading | (numbers == 0)).cummin()].tolist()
-        if headings:
-            raise ValueError(
-                f"Row {listed(headings)} has headings or words where the rows below have numbers. "
-                f"If it is no data, give --skip-rows {' '.join(map(str, headings))}. Otherwise "
-                f"correct it, or empty those cells."
-            )
+    if header_row and (headings := _headings(columns, first.index)):
+        raise ValueError(
+            f"Row {listed(headings)} looks like headings: it has words where the rows below have "
+            f"numbers or other words. If it is no data, give --skip-rows "
+            f"{' '.join(map(str, headings))}. Otherwise correct it, or move it further down."
+        )
     return list(dict.fromkeys(numeric[:_SUMMED] + numeric[-_SUMMED:]))
+
+
+def _headings(columns: Columns, rows: pd.Index) -> list[int]:
+    """Return the first rows, if they are unlike the rest in the numbers and the categories."""
+    numbers, words, seen, unseen, counting = np.zeros((5, len(rows)), int)
+    for position, column in enumerate(columns.values(), start=1):
+        text, filled = column.text.to_numpy(object), ~column.missing.to_numpy(bool)
+        counting += text == str(position)  # Tables for print number their columns.
+        if column.is_numeric:
+            is_word = filled & column.numbers().isna().to_numpy()
+            numbers += filled & ~is_word
+            words += is_word & ~is_word[_MAX_HEADINGS:].any()
+        elif 0 < 5 * len(below := set(text[filled][_MAX_HEADINGS:])) <= filled.sum():
+            seen += filled & (is_known := np.isin(text, list(below)))
+            unseen += filled & ~is_known
+    is_heading = (words > numbers) | (unseen >= 3) & (seen + numbers == 0)
+    is_heading |= counting == max(len(columns), 4)
+    at_top = np.minimum.accumulate(is_heading | (numbers + seen == 0))
+    return rows[is_heading & at_top].tolist()
 
 
 def _refuse_data_as_header(
@@ -81,6 +95,7 @@ def closing_rows(last: Table, numeric: list[str], earlier_sums: np.ndarray | flo
         column = (text[n] != "").argmax()
         cell = text[n, column]
         is_note = alone[n] and not usual[column] and any(map(str.isalpha, cell))
+        is_note &= np.isnan(values[n]).all()
         # A word such as "total" may also be a class or a category, which then occurs above too.
         is_named = _TOTAL.fullmatch(cell.casefold()) and cell not in text[:n, column]
         if not (is_note or cell == "```" or is_named or _sums_up(values[n], above[n], values[:n])):

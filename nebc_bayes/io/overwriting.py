@@ -22,15 +22,18 @@ def remember(path: Path) -> None:
 
 
 def is_unchanged(path: Path) -> bool:
+    """Return whether the file is missing, empty, or just as this program wrote it."""
+    if not path.exists() or not path.stat().st_size:
+        return True
     return bool(DiskCache("written", _MAX_BYTES).read([_key(path)]))
 
 
-def is_report_or_model(path: Path) -> bool:
-    """Nobody works in these, so one that an earlier version wrote is known by its start or end."""
+def has_mark(path: Path, mark: bytes) -> bool:
+    """Nobody works in a report or a model, so one is known by a mark near its start or its end."""
     with path.open("rb") as file:
         start = file.read(1000)
         file.seek(max(path.stat().st_size - 100, 0))
-        return b": missing labels</title>" in start or b"nebc-bayes sha256 " in file.read()
+        return mark in start or mark in file.read()
 
 
 def _key(path: Path) -> str:

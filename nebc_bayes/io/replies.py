@@ -15,7 +15,7 @@ from nebc_bayes._labels import read_cells
 from nebc_bayes._messages import warn
 from nebc_bayes.io.delimited import find_encoding
 from nebc_bayes.io.reader import ReadOptions, open_table
-from nebc_bayes.io.row_keys import ASKED, KEY, KEY_PARTS, TableRows, agrees, plain
+from nebc_bayes.io.row_keys import ASKED, KEY, KEY_PARTS, TableRows, agrees, plain, readings
 from nebc_bayes.io.table import Table
 from nebc_bayes.tables.cells import listed
 
@@ -180,16 +180,13 @@ def _find(
     original = original.set_axis(saved.index)
     changed, crossed = pd.DataFrame(False, saved.index, saved.columns), set()
     for name in saved:
-        pairs = zip(saved.index, saved[name].tolist(), original[name].tolist(), strict=True)
-        moved = [
-            (line, new, old) for line, new, old in pairs if new != old and not agrees(new, old)
-        ]
+        if not (differ := saved[name] != original[name]).any():
+            continue
+        pairs = zip(saved[name][differ].items(), readings(original[name][differ]), strict=True)
+        moved = [(line, new, old) for (line, new), old in pairs if not agrees(new, old)]
         changed.loc[[line for line, new, _ in moved if new], name] = True
-        crossed |= {
-            line
-            for line, new, _ in moved[:_COMPARED]
-            if new and any(agrees(new, old) for *_, old in moved)
-        }
+        lacking = {cell for *_, old in moved for cell in old}
+        crossed |= {line for line, new, _ in moved[:_COMPARED] if new and agrees(new, lacking)}
     doubtful = changed.index[changed.any(axis=1)].union(cells.index.difference(saved.index))
     alike = table.by_cells(cells.loc[doubtful])
     if crossed := crossed | {line for line in alike if line in saved.index}:

@@ -16,11 +16,16 @@ import pandas as pd
 
 from nebc_bayes.io.table import Table
 from nebc_bayes.tables.cells import as_text, name_key
+from nebc_bayes.tables.columns import Columns
 
 KEY, ASKED = "nebc_row", "nebc_asked"
 KEY_PARTS = r"^r(?P<number>\d{1,15})-(?P<digest>[0-9a-f]{10})(?:-(?P<order>\d{1,15}))?$"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
-_DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T]0?0:00(?::00)?)?")
+_DATE = re.compile(
+    r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ T](\d\d?):(\d\d)[:.\d]*(?: ?([AP])M)?)?"
+)
+_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+_MONTH = re.compile("|".join(_MONTHS))
 
 
 @dataclass(frozen=True)
@@ -91,17 +96,27 @@ def plain(cell: str) -> str:
     if (number := _number(cell)) is not None:  # Every digit of a long identifier counts.
         whole = number == number.to_integral_value()
         return str(number.normalize(Context(len(cell) if whole else 9)))
-    if date := _DATE.fullmatch(cell):
-        return str(sorted(int(part) % 100 for part in date.groups()))
+    if date := _DATE.fullmatch(_MONTH.sub(lambda m: str(_MONTHS.index(m[0]) + 1), cell)):
+        *day, hour, minute, half = date.groups(default="0")
+        minutes = 60 * (int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "P"))
+        return f"{sorted(int(part) % 100 for part in day)} {minutes + int(minute)}"
     return cell.title() if cell.casefold() in ("true", "false") else cell
 
 
-def agrees(saved: str, original: str) -> bool:
-    """Return whether a spreadsheet could have saved the original so, perhaps rounded."""
-    shown, number = _number(saved), _number(original)
-    if shown is None or number is None:
-        return plain(saved).casefold() == plain(original).casefold()
-    return 2 * abs(shown - number) <= Decimal(1).scaleb(int(shown.as_tuple().exponent))
+def readings(cells: pd.Series) -> list[set[str]]:
+    """Return each cell as it is written, and as the bare number that €1,200 or 12% stands for."""
+    numbers = (Columns(cells.to_frame("n"), mark).numbers("n") for mark in ".,")
+    return [
+        {cell, *(str(n) for n in ns if n == n)} for cell, *ns in zip(cells, *numbers, strict=True)
+    ]
+
+
+def agrees(saved: str, originals: Iterable[str]) -> bool:
+    """Return whether a spreadsheet could have saved one of the originals so, perhaps rounded."""
+    if (shown := _number(saved)) is None:
+        return plain(saved).casefold() in (plain(cell).casefold() for cell in originals)
+    step = Decimal(1).scaleb(int(shown.as_tuple().exponent))
+    return any(n is not None and 2 * abs(shown - n) <= step for n in map(_number, originals))
 
 
 def _number(cell: str) -> Decimal | None:

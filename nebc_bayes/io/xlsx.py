@@ -38,15 +38,12 @@ def check_fits(pieces: Iterable[pd.DataFrame], more_columns: int) -> None:
             if is_text(column) or is_compound(column):
                 text = spelled(column).fillna("")
                 for row, cell in text[text.str.len() > _CELL_LENGTH // 2].items():
-                    _check_length(cell, row, name)
-
-
-def _check_length(text: str, row: object, name: object) -> None:
-    if (length := len(text.encode("utf-16-le")) // 2) > _CELL_LENGTH:  # as Excel counts
-        raise ValueError(
-            f"A sheet holds {_CELL_LENGTH:,} characters a cell, and row {row} of column "
-            f"{str(name)[:40]!r} has {length:,}. {_OTHER_FORMAT}"
-        )
+                    # Excel counts an emoji as two characters.
+                    if (length := len(cell.encode("utf-16-le")) // 2) > _CELL_LENGTH:
+                        raise ValueError(
+                            f"A sheet holds {_CELL_LENGTH:,} characters a cell, and row {row} of "
+                            f"column {str(name)[:40]!r} has {length:,}. {_OTHER_FORMAT}"
+                        )
 
 
 def write(
@@ -65,14 +62,15 @@ def write(
     def put(row: int, column: int, cell: object) -> None:
         if isinstance(cell, bool | np.bool_):
             sheet.write_boolean(row, column, bool(cell))
-        elif (number := _as_number(cell)) is not None:
-            sheet.write_number(row, column, _Exact(number[0]), style(number[1]))
+        elif pattern := _number_format(cell):
+            sheet.write_number(row, column, _Exact(cell), style(pattern))  # type: ignore[arg-type]
+        elif pattern := _time_format(cell):
+            sheet.write_datetime(row, column, cell, style(pattern))
         elif text := spell(cell):
             if not isinstance(cell, str | bytes | list | dict):
                 as_words[header[column]] = None
             if text.startswith("<r>") and text.endswith("</r>"):  # it would be taken for markup
                 text = f"<r><t>{html.escape(text, quote=False)}</t></r>"
-            _check_length(text, row + 1, header[column])
             sheet.write_string(row, column, text)
 
     sheet.freeze_panes(1, 0)
@@ -81,12 +79,14 @@ def write(
             column, column, min(max(len(name) + 2, 12), 40), None, {"hidden": column in hidden}
         )
         put(0, column, name)
-    parts = (f.iloc[span] for f in frames for span in blocks(len(f), 1_000_000 // len(header)))
-    rows = (row for p in parts for row in zip(*(values_of(c) for _, c in p.items()), strict=True))
-    for row, cells in enumerate(rows, 1):
-        for column, cell in enumerate(cells):
-            if cell is not None and cell == cell:  # NaN is missing too.
-                put(row, column, cell)
+    row = 0
+    for part in (f.iloc[span] for f in frames for span in blocks(len(f), 10**6 // len(header))):
+        check_fits([part], 0)
+        for cells in zip(*(values_of(column) for _, column in part.items()), strict=True):
+            row += 1
+            for column, cell in enumerate(cells):
+                if cell is not None and cell == cell:  # NaN is missing too.
+                    put(row, column, cell)
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
@@ -94,39 +94,30 @@ def write(
     return list(as_words)
 
 
-def _as_number(cell: object) -> tuple[float, str] | None:
-    """Return the number that a sheet holds for a value, and its format; None if none is exact."""
-    day = datetime.timedelta(days=1)
+def _number_format(cell: object) -> str | None:
+    """Return the format of a number that a sheet holds exactly, and None for any other cell."""
     match cell:
-        case int() | np.integer():
-            return (float(cell), "General") if abs(int(cell)) < 10**15 else None
-        case float() | np.floating():
-            return (float(cell), "General") if math.isfinite(cell) else None
-        case Decimal() if len(cell.normalize().as_tuple().digits) <= 15:
-            places = len(spell(cell).partition(".")[2])
-            exact = Decimal(repr(float(cell))) == cell
-            return (float(cell), f"{0:.{min(places, 30)}f}") if exact else None
-        case datetime.datetime() if cell.tzinfo is None and cell >= _FIRST_DAY:
-            clock = _clock(cell.microsecond, getattr(cell, "nanosecond", 0))
-            moment = datetime.datetime.combine(cell.date(), cell.time())
-            days = (moment - datetime.datetime(1899, 12, 30)) / day
-            pattern = "yyyy-mm-dd" + (f" hh{clock}" if days % 1 else "")
-            return (days, pattern) if clock else None
-        case datetime.datetime():
-            return None
-        case datetime.date():
-            return _as_number(datetime.datetime.combine(cell, datetime.time()))
-        case datetime.time() if cell.tzinfo is None and (clock := _clock(cell.microsecond, 0)):
-            since = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
-            return since / day, f"hh{clock}"
-        case datetime.timedelta() if cell >= 0 * day:
-            clock = _clock(cell.microseconds, getattr(cell, "nanoseconds", 0))
-            return (cell / day, f"[h]{clock}") if clock else None
+        case int() | np.integer() if abs(int(cell)) < 10**15:
+            return "General"
+        case float() | np.floating() if math.isfinite(cell):
+            return "General"
+        case Decimal() if Decimal(f"{float(cell):.15g}") == cell:
+            return f"{0:.{min(len(spell(cell).partition('.')[2]), 30)}f}"
     return None
 
 
-def _clock(microseconds: int, nanoseconds: int) -> str | None:
-    """Return the format of minutes and seconds. A sheet holds nothing finer than milliseconds."""
-    if nanoseconds or microseconds % 1000:
+def _time_format(cell: object) -> str | None:
+    """Return the same for a time. A sheet holds no time zone, and nothing below a millisecond."""
+    micro = getattr(cell, "microsecond", getattr(cell, "microseconds", 0))
+    nano = getattr(cell, "nanosecond", getattr(cell, "nanoseconds", 0))
+    if nano or micro % 1000 or getattr(cell, "tzinfo", None):
         return None
-    return ":mm:ss.000" if microseconds else ":mm:ss"
+    clock = ":mm:ss.000" if micro else ":mm:ss"
+    match cell:
+        case datetime.date() if cell.toordinal() >= _FIRST_DAY.toordinal():
+            return "yyyy-mm-dd" + f" hh{clock}" * (":" in spell(cell))
+        case datetime.time():
+            return f"hh{clock}"
+        case datetime.timedelta() if cell.days >= 0:
+            return f"[h]{clock}"
+    return None

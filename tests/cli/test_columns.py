@@ -39,6 +39,12 @@ def test_what_is_no_measurement_is_left_out_and_said_to_be(read, name, values, w
     assert f"Left out ({why}): {name or 'unnamed 3'!r}" in data.account()
 
 
+def test_an_index_that_dask_stored_is_no_feature(read):
+    rows = pd.DataFrame({"height": N * 0.37, "species": ["ash", "elm", None] * 4}, N % 6)
+    rows.rename_axis("__null_dask_index__").to_parquet("t.parquet")
+    assert read(None, name="t.parquet").left_out == {"index": "identifier"}
+
+
 def test_a_possible_identifier_is_not_used_silently(read):
     with pytest.warns(DataWarning, match="'patient' has another whole number in nearly every row"):
         assert list(read(table(patient=SCATTERED)).features) == ["height", "patient"]

@@ -101,11 +101,13 @@ def test_a_dry_run_explains_the_example_and_writes_nothing(run):
 
 
 def test_the_report_is_self_contained_and_shows_users_text_as_text(run):
-    names = ["<script>ash", "$elm^$ & co"]
+    names = ["<script>ash", "$elm^$ &\x1b[31m co"]
     table = TREES.assign(species=labels(*names, ""), tag="<i>" + TREES["tag"])
     table.to_csv("trees.csv", index=False)
-    assert run(*FIT, "--report", "report.html").code == 0
+    done = run(*FIT, "--report", "report.html")
     page = Path("report.html").read_text(encoding="utf-8")
+    assert "\x1b" not in done.out + done.err + page
+    names[1] = names[1].replace("\x1b", r"\x1b")
     assert not re.search("<script|<i>|<link|https?:", page)
     assert "&lt;script&gt;ash" in page
     assert "&gt;T" not in page  # The column was left out.

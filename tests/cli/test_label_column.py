@@ -14,6 +14,11 @@ def test_labels_are_text(read):
     assert [str(w.message)[:4] for w in caught] == ["'01'", "'NA'"]
 
 
+def test_a_list_of_one_item_is_a_label(read):
+    pd.DataFrame({"height": [0.5, 1, 2], "species": [["ash"], [], ["elm"]]}).to_parquet("t.parquet")
+    assert read(None, name="t.parquet").labels.tolist() == ["ash", None, "elm"]
+
+
 def test_whole_numbers_in_a_column_with_gaps_gain_no_decimals(read):
     pd.DataFrame({"height": [0.5, 1, 2], "species": [1, None, 2]}).to_parquet("table.parquet")
     assert read(None, name="table.parquet").labels.tolist() == ["1", None, "2"]

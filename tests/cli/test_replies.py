@@ -25,6 +25,7 @@ TABLE = pd.DataFrame(
 )
 ROWS, GIVEN = pd.Index([9, 4, 12, 6]), ["frêne", "elm", "ash", ""]
 EXPECTED = {"000": "ash", "007": "elm", "049": "frêne", "014": "elm", "070": "ash"}
+CELLS, LINES = ["tag", "height", "seen", "note"], st.permutations([0, 1, 2, 3])
 pytestmark = pytest.mark.filterwarnings("ignore:.*(would run as formulas|another whole number)")
 
 
@@ -73,6 +74,8 @@ SAVES = {
     "c.txt": lambda f, name: f.to_csv(name, index=False, sep="\t", encoding="utf-16"),
     "d.xlsx": lambda f, name: resaved(f).to_excel(name, index=False, startrow=2, startcol=1),
     "i.csv": lambda f, name: f.assign(seen="").to_csv(name, index=False),
+    "j.xlsx": lambda f, name: f.to_excel(name, index=False),
+    "k.jsonl": lambda f, name: f.to_json(name, orient="records", lines=True),
     "e.parquet": lambda f, name: f.to_parquet(name),
     "f.csv": lambda f, name: f.iloc[:, -3:].rename(columns=str.upper).to_csv(name),
     "g.csv": lambda f, name: resaved(f).drop(columns="nebc_row").to_csv(name, index=False),
@@ -97,6 +100,88 @@ def test_no_order_of_rows_columns_or_files_matters(asked, answer, rows, columns,
         asked.iloc[lines[:3]], asked.iloc[lines[2:]], table=resaved(table) if resave else table
     )
     assert labels_by_tag(data) == EXPECTED
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_whole_rows_may_be_sorted_trimmed_and_saved_again(asked, read, data):
+    lines = (resaved(asked) if data.draw(st.booleans()) else asked).iloc[data.draw(LINES)]
+    lines = lines.drop(columns=list(data.draw(st.sets(st.sampled_from(CELLS)))))
+    name = data.draw(st.sampled_from(["a.csv", "c.txt", "e.parquet", "j.xlsx", "k.jsonl"]))
+    SAVES[name](lines, name)
+    assert labels_by_tag(read(None, "--answers", name)) == EXPECTED
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_columns_that_were_sorted_apart_are_refused(asked, answer, data):
+    lines = resaved(asked) if data.draw(st.booleans()) else asked.copy()
+    moved = data.draw(
+        st.lists(st.sampled_from([*CELLS, "nebc_row"]), min_size=1, max_size=4, unique=True)
+    )
+    moved += ["species"] * data.draw(st.booleans())
+    order = data.draw(LINES.filter(lambda order: order != sorted(order)))
+    lines[moved] = lines[moved].iloc[order].set_axis(lines.index)
+    with pytest.raises(ValueError, match="only some columns are sorted"):
+        answer(lines)
+
+
+@pytest.mark.parametrize(
+    ("written", "saved"),
+    [
+        ("{}.25%", "0.{}25"),
+        ("€ 1,2{}.50", "12{}.5"),
+        ("1.2{},5", "12{}.5"),
+        ("{}.5 kg", "{}.5"),
+        ("{}.4321", "{}.4"),
+        ("2024-01-{} 15:07:31", "1/{}/2024 3:07 PM"),
+        ("2024-01-{}", "{}-Jan-24"),
+    ],
+)
+def test_a_cell_agrees_with_itself_as_a_spreadsheet_saves_it(read, answer, written, saved):
+    table = pd.DataFrame({"cell": [written.format(n) for n in N + 13], "species": TABLE["species"]})
+    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), ROWS, audit=False)
+    lines = pd.read_csv("ask.csv").assign(cell=[saved.format(n) for n in ROWS + 11], species="ash")
+    assert answer(lines, table=table).replies.labels.index.equals(ROWS)
+    with pytest.raises(ValueError, match="only some columns are sorted"):
+        answer(lines.assign(cell=lines["cell"].to_numpy()[::-1]), table=table)
+
+
+def test_the_answer_of_a_deleted_row_does_not_go_to_a_row_like_it(read, answer):
+    table = TABLE.assign(town=[f"town {n // 2}" for n in N])
+    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), ROWS, audit=False)
+    lines = pd.read_csv("ask.csv").drop(columns=CELLS).assign(species=GIVEN)
+    with pytest.warns(DataWarning, match="Row 2 of ask0.csv matches no single row"):
+        assert answer(lines, table=table.drop(7)).labels.count() == 4
+
+
+@pytest.mark.parametrize("flags", [[], ["--sample", "2"]])
+def test_a_list_of_long_identifiers_finds_its_rows_by_the_exact_name(read, flags):
+    ids = [str(1234567890123456000 + 7 * n) for n in N]
+    pd.DataFrame({"id": range(6), "ID": ids[6:], "species": "elm"}).to_csv("own.csv", index=False)
+    table = TABLE.assign(ID=ids).to_csv(index=False)
+    assert read(table, "--answers", "own.csv", *flags).replies.labels.index.tolist() == [*N[6:] + 2]
+
+
+def test_answers_on_equal_rows_all_count_after_the_table_is_sorted(read, answer):
+    table, files = pd.DataFrame({"site": ["north", "south"] * 6, "species": ""}), []
+    for rows in [2, 3, 4, 5], [8, 9, 12, 13]:
+        data = read(table.to_csv(index=False), "--next", "ask.csv")
+        write_questions(Path("ask.csv"), data, pd.Index(rows), audit=True)
+        files.append(pd.read_csv("ask.csv").assign(species=["ash", "elm"] * 2))
+    labels = answer(*files, table=table.sort_values("site")).labels
+    assert (labels.iloc[:6].eq("ash").sum(), labels.iloc[6:].eq("elm").sum()) == (4, 4)
+
+
+def test_an_answer_takes_the_tables_spelling_of_a_number(asked, answer):
+    table = TABLE.assign(species=["1.0", "2.0", *[""] * 10])
+    labels = answer(asked.assign(species=[1, 2, 1, 2]), table=table).labels
+    assert labels.value_counts().to_dict() == {"1.0": 3, "2.0": 3}
+
+
+def test_losing_how_the_rows_were_picked_is_warned_of(asked, answer):
+    with pytest.warns(DataWarning, match="lacks its nebc_asked"):
+        assert len(answer(asked.drop(columns="nebc_asked")).replies.chosen) == 3
 
 
 def test_a_table_may_gain_rows_and_gain_or_lose_columns(asked, answer):

@@ -108,6 +108,15 @@ def test_a_folders_name_gives_a_column(table, folder, tmp_path):
     assert result["truth"].tolist() == sorted(table["truth"][:300])
 
 
+def test_a_piece_with_no_values_stays_in_the_output(table, folder, tmp_path):
+    rows = table[:450].copy()
+    rows.iloc[:201, :3] = np.nan
+    rows.to_parquet(tmp_path / "t.parquet")
+    out = "--out", tmp_path / "a.parquet"
+    assert run("predict", folder / "model.nc", tmp_path / "t.parquet", *out) == 0
+    assert pd.read_parquet(out[1])["predicted"].isna().tolist() == [True] * 201 + [False] * 249
+
+
 def test_a_fault_late_in_the_table_names_its_row_and_writes_nothing(
     table, folder, tmp_path, capsys
 ):

@@ -22,7 +22,9 @@ def model(table):
 
 def test_a_fit_takes_every_label_and_one_sample_however_rows_are_cut(table, model, tmp_path):
     dd.from_pandas(table, npartitions=12).to_parquet(tmp_path)
-    stored = fit_on_sample(dd.read_parquet(tmp_path))
+    # Read on its own, the narrow column is one that Dask would cut into other partitions.
+    X, y = dd.read_parquet(tmp_path)[FEATURES], dd.read_parquet(tmp_path, columns=["kind"])["kind"]
+    stored = nb.DDDClassifier().fit(X, y, sample=182)
     rows = model.results().index
     assert len(rows) == 200
     assert set(table.index[table["kind"].notna()]) < set(rows)
@@ -81,6 +83,8 @@ def test_mistakes_are_refused_before_any_work(table, model):
     frame = dd.from_pandas(table, npartitions=2)
     with pytest.raises(ValueError, match="feature names"):
         model.results(frame[["a", "b"]])
+    with pytest.raises(ValueError, match=r"answered lazily, by results\(X\)"):
+        model.predict(frame[FEATURES])
     with pytest.raises(ValueError, match="y must be a Dask Series"):
         nb.DDDClassifier().fit(frame[FEATURES], table["kind"])
     with pytest.raises(ValueError, match="applies to a Dask DataFrame"):
