@@ -20,6 +20,7 @@ from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 from nebc_bayes._messages import Message
+from nebc_bayes._progress import progress_bar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,13 +72,16 @@ def num_threads() -> int:
     return min(cpu_count(), *(pool.num_threads for pool in _thread_pools().lib_controllers), 2**16)
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over the cores. For SciPy's sparse products, which release the GIL but use one core."""
+def thread_map(function: Callable[[T], R], items: Iterable[T], step: str = "") -> list[R]:
+    """Map over the cores. For SciPy's sparse products, which release the GIL but use one core.
+
+    If the work can take long, name its `step`, and it gets a progress bar.
+    """
     items = list(items)
-    if len(items) < 2 or (count := num_threads()) == 1:
-        return list(map(function, items))
+    count = num_threads() if len(items) > 1 else 1
     with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(function, items))
+        results = (pool.map if count > 1 else map)(function, items)
+        return list(progress_bar(step, len(items), " blocks", results) if step else results)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def showing_progress(wanted: bool | None) -> Iterator[None]:
         _wanted.reset(token)
 
 
-def progress_bar(step: str, total: int, unit: str, items: Iterable | None = None) -> tqdm:
+def progress_bar(step: str, total: int | None, unit: str, items: Iterable | None = None) -> tqdm:
     """Return a bar to update, or to loop over. By default only a terminal or notebook shows it."""
     wanted = _wanted.get()
     if wanted is None:

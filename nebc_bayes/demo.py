@@ -24,25 +24,14 @@ def main() -> None:
     print(model.summary())
     print(f"Accuracy on the hidden labels: {np.mean((model.transduction_ == truth)[hidden]):.1%}")
     print("\nThe least certain rows:")
-    print(_least_certain(model.posterior_, truth).to_string(), flush=True)
+    table = model.results()[["predicted", "confidence", "prediction_set"]].assign(truth=truth)
+    print(table.nsmallest(5, "confidence").round(2).to_string(), flush=True)
 
     rows = np.isin(truth, _CHECKED_DIGITS) & (rank < _CHECKED_PER_CLASS)
     print(f"\nThe three samplers on {rows.sum()} threes and eights, under a uniform base:")
     B = nb.walk_matrix(kneighbors_graph(images[rows], 5), gamma=0.8)
     codes = np.where(hidden[rows], -1, truth[rows] == _CHECKED_DIGITS[1])
     print(nb.cross_check(B, np.full((len(B), 2), 0.5), codes, num_samples=500, num_chains=2))
-
-
-def _least_certain(posterior: nb.Posterior, truth: np.ndarray) -> pd.DataFrame:
-    probs, sets = posterior.proba, posterior.prediction_sets(0.9)
-    rows = np.argsort(probs.max(axis=1))[:5]
-    columns = {
-        "predicted": probs[rows].argmax(axis=1),
-        "confidence": probs[rows].max(axis=1).round(2),
-        "90% set": [np.flatnonzero(members).tolist() for members in sets[rows]],
-        "truth": truth[rows],
-    }
-    return pd.DataFrame(columns, pd.Index(rows, name="row"))
 
 
 if __name__ == "__main__":

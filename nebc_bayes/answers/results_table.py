@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
+from nebc_bayes._progress import progress_bar
 from nebc_bayes.answers import novelty
 from nebc_bayes.answers.new_rows import new_moments, new_proba, own_atom_and_steps, some
 from nebc_bayes.answers.prediction_sets import prediction_sets
@@ -51,7 +52,8 @@ def _by_moments(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, 
         probs, g = new_moments(fit, some(new_rows, rows))
         return probs, np.transpose(beta_uncertainty(g, probs.argmax(1), level))
 
-    parts = map(summarize, blocks(new_rows.X.shape[0], _ROWS_AT_ONCE))
+    spans = blocks(new_rows.X.shape[0], _ROWS_AT_ONCE)
+    parts = map(summarize, progress_bar("Predicting", len(spans), " blocks", spans))
     probs, uncertainty = map(np.concatenate, zip(*parts, strict=True))
     return probs, uncertainty
 

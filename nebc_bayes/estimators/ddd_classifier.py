@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._alignment import align_rows
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
 from nebc_bayes._numerics import require_memory
+from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
 from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers import (
@@ -184,7 +185,8 @@ class DDDClassifier(GraphClassifier):
                 "a sample of your own and rows_left_out."
             )
         infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit)
-        return self._fit(X, y, infer, Extras(affinity, prior_proba))
+        with showing_progress(self.progress):
+            return self._fit(X, y, infer, Extras(affinity, prior_proba))
 
     def predict_proba(
         self,
@@ -241,8 +243,9 @@ class DDDClassifier(GraphClassifier):
         if is_lazy(X):
             _refuse_beside_dask(affinity, prior_proba)
             return lazy_answers(X, self.answering(level=level, exact=exact))
-        new_rows = self._attach(X, Extras(affinity, prior_proba))
-        return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
+        with showing_progress(self.progress):
+            new_rows = self._attach(X, Extras(affinity, prior_proba))
+            return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
@@ -306,7 +309,8 @@ class DDDClassifier(GraphClassifier):
         columns = fitted_columns(
             self.rows_, features, self.n_features_in_, names, self.length_scales
         )
-        return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
+        with showing_progress(self.progress):
+            return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
 
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""

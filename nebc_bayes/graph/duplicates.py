@@ -1,6 +1,7 @@
 """Telling rows apart by their content alone."""
 
-from itertools import count
+from collections.abc import Iterator
+from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
@@ -13,28 +14,19 @@ from nebc_bayes._types import Matrix
 
 def distinct_rows(X: Matrix) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N"]]:
     """Return the first row of each distinct point, and each row's point, in order of appearance."""
-    if not isinstance(X, np.ndarray):
-        spans = map(slice, X.indptr[:-1], X.indptr[1:])
-        keys = [X.indices[span].tobytes() + X.data[span].tobytes() for span in spans]
-        return _numbered(np.array(keys, dtype=object))
-    step, salts = 2**17 // X.shape[1], count()
-    while True:  # hashes spare a copy of X, and are taken anew should two collide
-        salt, hashes = bytes(next(salts)), []
-        for rows in blocks(len(X), step):
-            block = np.add(X[rows], 0.0, order="C")  # adding 0.0 turns -0.0 into 0.0
-            hashes += [
-                hash(salt + row) for row in block.view(f"V{block[0].nbytes}").ravel().tolist()
-            ]
-        first, point_of_row = _numbered(np.array(hashes))
-        copies = np.flatnonzero(first[point_of_row] != np.arange(len(X)))
-        chunks = (copies[span] for span in blocks(len(copies), step))
-        if all(np.array_equal(X[rows], X[first[point_of_row[rows]]]) for rows in chunks):
-            return first, point_of_row
-
-
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    point_of_row = pd.factorize(keys)[0]
+    # A digest of 128 bits stands for each row, which spares a copy of X.
+    digests = [blake2b(row, digest_size=16).digest() for row in _as_bytes(X)]
+    point_of_row = pd.factorize(np.array(digests, dtype=object))[0]
     return np.unique(point_of_row, return_index=True)[1], point_of_row
+
+
+def _as_bytes(X: Matrix) -> Iterator[bytes]:
+    if isinstance(X, np.ndarray):
+        for rows in blocks(len(X), 2**17 // X.shape[1]):
+            yield from map(np.ndarray.tobytes, X[rows] + 0.0)  # adding 0.0 turns -0.0 into 0.0
+    else:
+        for span in map(slice, X.indptr[:-1], X.indptr[1:]):
+            yield X.indices[span].tobytes() + X.data[span].tobytes()
 
 
 def order_by_content(points: Matrix) -> Int[np.ndarray, " M"]:

@@ -88,7 +88,7 @@ def exact_indices(
             return index.kneighbors(queries[rows], return_distance=False)
 
     with one_thread():
-        return np.vstack(thread_map(search, blocks(queries.shape[0], 512)))
+        return np.vstack(thread_map(search, blocks(queries.shape[0], 512), "Comparing rows"))
 
 
 def _measure(

@@ -1,5 +1,11 @@
-"""The smoothest functions on a graph: the lowest eigenpairs of its random-walk Laplacian I - T."""
+"""The smoothest functions on a graph: the lowest eigenpairs of its random-walk Laplacian I - T.
 
+The method is subspace iteration with Chebyshev filters. Unlike Lanczos's it finds a repeated
+eigenvalue, as a disconnected graph has, in full. A large graph starts from the eigenvectors of a
+coarser one and is filtered once, so the work is linear in its size.
+"""
+
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,15 +16,14 @@ from jaxtyping import Float, Int
 from scipy.sparse.csgraph import connected_components
 
 from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
+from nebc_bayes._progress import progress_bar
 from nebc_bayes.graph.coarsening import membership, nested_groups
 from nebc_bayes.graph.ordering import Ordering
 
 _DENSE_LIMIT = 600  # nodes
 _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
-_MAX_PRODUCTS = 90
-_MAX_DEGREE = 30
-_RANDOM_START_LIMIT = 150_000  # nodes; a coarse start is slow to find very small clusters
-_COSTLY = 20_000  # nodes; above it the last filter is cut to the length that it needs
+_COARSEST = 10_000  # nodes; a graph this small starts at random, and is filtered until it converges
+_MAX_PRODUCTS, _MAX_DEGREE = 90, 30
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 _RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
@@ -60,57 +65,45 @@ def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spec
     else:
         local = ordering.apply(similar).astype(np.float32)
         root_degree = (degree * inverse_root)[ordering.old]
-        with one_blas_thread():
-            values, vectors, residual = _filtered_subspace(local, root_degree, count)
+        with one_blas_thread(), progress_bar("The graph's spectrum", None, " products") as bar:
+            values, vectors, residual = _top_modes(local, root_degree, count, bar.update)
         values, vectors = values[:count], vectors[ordering.new, :count]
     vectors *= inverse_root[:, None].astype(vectors.dtype)
     return Spectrum(np.maximum(1 - values, 0), vectors, residual)
 
 
-def _filtered_subspace(
-    matrix: sp.csr_array, root_degree: np.ndarray, count: int
+def _top_modes(
+    matrix: sp.csr_array, root_degree: np.ndarray, count: int, tick: Callable[[], object]
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Find the top eigenpairs, and some spare ones, by subspace iteration with Chebyshev filters.
-
-    Unlike Lanczos it finds a repeated eigenvalue, as a disconnected graph has, in full. The
-    number of products is bounded, so the work is linear in the size of the graph.
-    """
-    basis, cutoff = _start(matrix, root_degree, count)
-    products, most, before = 0, _MAX_DEGREE, np.inf
+    """Return the largest eigenvalues and some spare ones, their vectors, and the residual."""
+    size, width = matrix.shape[0], count + _SPARE
+    levels = nested_groups(matrix, max_levels=1) if size > _COARSEST else []
+    if coarse_start := levels and 4 * width < (groups := levels[0]).max() < size / 2:
+        coarse_root = np.sqrt(np.bincount(groups, root_degree**2))
+        weights = root_degree / np.where(coarse_root > 0, coarse_root, 1)[groups]
+        spread = membership(groups, weights.astype(np.float32))  # its columns are orthonormal
+        coarse = spread.T.tocsr() @ (matrix @ spread)
+        values, basis, _ = _top_modes(coarse, coarse_root, count, tick)
+        basis, cutoff = spread @ basis, values[-1]
+    else:
+        basis, cutoff = np.random.default_rng(0).random((size, width), np.float32) - 0.5, 0.5
+    products = 0
     while True:
         cutoff = float(np.clip(cutoff, -0.5, 0.995))
         growth = np.arccosh(2 * 2 / (1 + cutoff) - 1)
-        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, most))
-        basis = _filter(matrix, basis, cutoff, degree)
+        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, _MAX_DEGREE))
+        basis = _filter(matrix, basis, cutoff, degree, tick)
         values, residuals = _rayleigh_ritz(matrix, basis)
-        products += degree + 1
+        products, cutoff = products + degree + 1, values[-1]
         residual = float(np.sqrt(np.mean(residuals[:count] ** 2)))
         tolerance = min(_TOLERANCE, _RELATIVE_TOLERANCE * (1 - values[count - 1]))
-        if residual < tolerance or products >= _MAX_PRODUCTS:
+        if coarse_start or residual < tolerance or products >= _MAX_PRODUCTS:
             return values, basis, residual
-        if matrix.shape[0] > _COSTLY and residual < before < np.inf:
-            # Go half as far again as the last rate of progress says that the tolerance lies.
-            needed = degree * np.log(residual / max(tolerance, 1e-12)) / np.log(before / residual)
-            most = int(np.clip(1.5 * needed + 2, 2, _MAX_DEGREE))
-        cutoff, before = values[-1], residual
 
 
-def _start(matrix: sp.csr_array, root_degree: np.ndarray, count: int) -> tuple[np.ndarray, float]:
-    """Start a large graph from the eigenvectors of a coarser one, and any other at random."""
-    size, width = matrix.shape[0], count + _SPARE
-    levels = nested_groups(matrix, max_levels=2) if size > _RANDOM_START_LIMIT else []
-    if len(levels) < 2 or not 4 * width < levels[1].max() < size / 2:
-        basis = np.random.default_rng(0).random((size, width), np.float32) - np.float32(0.5)
-        return basis, 0.5
-    groups = levels[1][levels[0]]
-    coarse_root = np.sqrt(np.bincount(groups, root_degree**2))
-    weights = root_degree / np.where(coarse_root > 0, coarse_root, 1)[groups]
-    spread = membership(groups, weights.astype(np.float32))  # its columns are orthonormal
-    values, basis, _ = _filtered_subspace(spread.T.tocsr() @ (matrix @ spread), coarse_root, count)
-    return spread @ basis, values[-1]
-
-
-def _filter(matrix: sp.csr_array, basis: np.ndarray, cutoff: float, degree: int) -> np.ndarray:
+def _filter(
+    matrix: sp.csr_array, basis: np.ndarray, cutoff: float, degree: int, tick: Callable[[], object]
+) -> np.ndarray:
     """Apply the polynomial that is small on [-1, cutoff] and grows fastest above it.
 
     Each term of the recurrence overwrites the one before last, so `basis` is lost.
@@ -130,6 +123,7 @@ def _filter(matrix: sp.csr_array, basis: np.ndarray, cutoff: float, degree: int)
         previous, current = current, previous
         if term == 0:
             current /= 2
+        tick()
     return current
 
 

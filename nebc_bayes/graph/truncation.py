@@ -81,7 +81,8 @@ def walk_rows(
         return (1 - gamma) * _largest_per_row(visits, max_atoms, keep=starts)
 
     # Each product clears a workspace as long as the graph, so the blocks must grow with it.
-    parts = thread_map(follow, blocks(len(rows), max(65_536, size // 2) // max_atoms))
+    spans = blocks(len(rows), max(65_536, size // 2) // max_atoms)
+    parts = thread_map(follow, spans, "Following walks")
     return sp.csr_array(sp.vstack(parts, "csr"))
 
 

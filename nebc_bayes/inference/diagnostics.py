@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import chdtri, ndtri
-from scipy.stats import rankdata
+from scipy.special import chdtri
 
 from nebc_bayes._messages import Message, Setting
 
@@ -77,11 +76,12 @@ def diagnose(
     if varying.empty:
         return Diagnostics(table, tuple(problems))
 
-    num_chains, num_samples = next(iter(watched.values())).shape
+    draws = next(iter(watched.values()))
+    (num_chains, num_samples), compared = draws.shape, _comparable(draws).shape
     r_hat, ess, longer = varying["r_hat"], varying["ess"], Setting("num_samples")
-    limit = _r_hat_limit(num_chains, num_samples, len(varying))
+    limit = _r_hat_limit(compared, len(varying))
     # A second test at the same limit would double the false alarms, so the spread's is wider.
-    folded_limit = _r_hat_limit(num_chains, num_samples, len(varying), worth=_FOLDED_WORTH)
+    folded_limit = _r_hat_limit(compared, len(varying), worth=_FOLDED_WORTH)
     needed = _effective_draws_needed(num_chains, num_samples)
     checks = ("", r_hat, limit), ("the spread of ", varying["folded_r_hat"], folded_limit)
     for aspect, values, most in checks:
@@ -111,12 +111,13 @@ def diagnose(
     return Diagnostics(table, tuple(problems), "" if problems else allowance)
 
 
-def _r_hat_limit(num_chains: int, num_samples: int, num_quantities: int, worth: float = 1) -> float:
+def _r_hat_limit(shape: tuple[int, ...], num_quantities: int, worth: float = 1) -> float:
     """Return 1.01, or what the largest R-hat of sound chains reaches by chance, if that is more.
 
     For m half-chains of n independent draws, R-hat² is about 1 + (χ²/(m - 1) - 1) / n, with m - 1
     degrees of freedom. `worth` is what one draw counts for.
     """
+    num_chains, num_samples = shape
     freedom, effective = 2 * num_chains - 1, worth * num_samples / 2
     if num_samples < _FULL_RUN:
         effective /= 2  # draws that are worth half as many independent ones still pass
@@ -134,8 +135,7 @@ def _effective_draws_needed(num_chains: int, num_samples: int) -> float:
 
 
 def _measure(draws: np.ndarray) -> _Measures:
-    # NumPyro's estimators, on ranks. ArviZ ranks by itself, but takes seconds to import.
-    from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+    from arviz_stats.base import array_stats  # far quicker to import than all of ArviZ
 
     if not np.isfinite(draws).all():  # NaN would compare as fine with every limit
         return _Measures(np.inf, 0.0, False, np.inf, np.inf)
@@ -143,23 +143,18 @@ def _measure(draws: np.ndarray) -> _Measures:
     draws = np.round(draws.astype(float), 9)
     if np.ptp(draws) == 0:
         return _Measures(np.nan, np.nan, True, 0.0, np.nan)
-    if (np.ptp(draws, axis=1) == 0).all():  # every chain is stuck, each at its own value
-        count = float(len(draws))
-        return _Measures(np.inf, count, False, draws.std() / np.sqrt(count), np.inf)
-    scores, half = _normal_scores(draws), draws.shape[1] // 2
-    distances = np.abs(draws - np.median(draws))  # chains may agree on the centre, not the spread
+    chains = _comparable(draws)
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = np.nan_to_num(split_gelman_rubin(scores), nan=np.inf)
-        folded = split_gelman_rubin(_normal_scores(distances)) if np.ptp(distances) else 1.0
-        ess = effective_sample_size(np.concatenate([scores[:, :half], scores[:, -half:]]))
-    # On short antithetic chains the estimate can pass through infinity and turn negative.
-    most = draws.size * np.log10(draws.size)
-    ess = float(ess if 0 < ess < most else most)
+        # Chains that are stuck at different values have no R-hat, and have certainly not mixed.
+        r_hat = np.nan_to_num(array_stats.rhat(chains, method="z_scale"), nan=np.inf, posinf=np.inf)
+        folded = np.fmax(array_stats.rhat(chains, method="folded"), 1)
+        ess = float(array_stats.ess(draws, method="bulk"))
     return _Measures(float(r_hat), ess, False, draws.std() / np.sqrt(ess), float(folded))
 
 
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    return ndtri((rankdata(draws).reshape(draws.shape) - 0.375) / (draws.size + 0.25))
+def _comparable(draws: np.ndarray) -> np.ndarray:
+    """R-hat needs two chains, so the halves of a single one stand in for them."""
+    return draws if len(draws) > 1 else draws[0, draws.size % 2 :].reshape(2, -1)
 
 
 def count_stuck_labels(z: np.ndarray, prior: Float[np.ndarray, " L"]) -> int:

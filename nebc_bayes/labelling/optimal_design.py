@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from scipy.linalg.blas import dger
 
 from nebc_bayes._numerics import one_blas_thread
+from nebc_bayes._progress import progress_bar
 
 
 class Unknown(NamedTuple):
@@ -37,7 +38,7 @@ def best_rows(
     importance = np.array([unknown.importance for unknown in unknowns])
     scales = importance / importance.sum() / [state.gains().max() + 1e-9 for state in states]
     chosen: list[int] = []
-    for _ in range(min(count, size)):
+    for _ in progress_bar("Choosing rows", None, " rows", range(min(count, size))):
         scores = bonus + scales @ [state.gains() for state in states]
         scores[chosen] = -np.inf
         chosen.append(int(scores.argmax()))

@@ -31,14 +31,8 @@ def harmonic_function(
     Args:
         W: (N, N) affinities. They need not be symmetric.
         y: (N,) class numbers, -1 where unlabelled.
-        method: "solve" for the linear system, or "iterate" to propagate and clamp.
-        balance: how to keep class proportions among the unlabelled rows. "mass" is class mass
-            normalisation, "constraint" fixes Σf, and "virtual_nodes" adds one node per class.
-            None keeps none, unless `class_proportions` is given, and then means "mass".
-        class_proportions: (K,) by default the labels' frequencies, with 1 added to each count.
         num_classes: K, if the last classes have no labelled row.
-        max_iter: the limit on the steps of one iterative solve.
-        tol: the error allowed in a probability, and in a class's share.
+        method, balance, class_proportions, max_iter, tol: as in `HarmonicClassifier`.
 
     >>> path = np.eye(5, k=1) + np.eye(5, k=-1)
     >>> harmonic_function(path, [0, -1, -1, -1, 1]).proba[:, 1].round(6)

@@ -34,14 +34,9 @@ def label_iteration(
     Args:
         W: (N, N) affinities.
         y: (N,) class numbers, -1 where unlabelled.
-        gamma: γ in [0, 1), the weight of the neighbours.
-        steps: run equation (5) exactly this often. `converged` then says whether the iterate is
-            known to be within `tol` of (7).
-        class_proportions: (K,) if the labels are not in proportion. Those of an over-represented
-            class are moved towards 1/K in G*, until each class's total pull is its share.
         num_classes: K, if the last classes have no labelled row.
-        max_iter: the limit on the iterative solver that (7) takes on a large graph.
-        tol: the error allowed in a probability.
+        gamma, steps, class_proportions, max_iter, tol: as in `LabelIterationClassifier`. Labels of
+            an over-represented class are moved towards 1/K in G*, until its pull is its share.
 
     >>> label_iteration(np.ones((2, 2)), [1, -1], gamma=0.5).proba.round(3)
     array([[0.167, 0.833],

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult, minimize
 
 from nebc_bayes._checks import check_count
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.approximate import search
 from nebc_bayes.graph.duplicates import distinct_rows
@@ -54,12 +55,8 @@ def learn_length_scales(
         y: (N,) class numbers, -1 where unlabelled.
         smoothing: ε, the chance of a step to a random row. Without it the entropy tends to 0 as
             the scales shrink, whatever the data.
-        shared: stop at one scale for all columns.
-        max_rows: larger data are approximated by a random sample of this many rows, in which
-            labelled rows come first, up to half.
-        max_iter: the limit on the iterations of one descent.
-        tol: stop when no derivative of the entropy in a log σ_d is above this.
-        seed: chooses the sample.
+        shared, max_rows, max_iter, tol: as in `LengthScaleLearner`.
+        seed: chooses the sample of `max_rows` rows.
     """
     smoothing, tol = check_smoothing(smoothing), check_positive(tol, "tol")
     max_iter, max_rows = check_count(max_iter, "max_iter"), check_count(max_rows, "max_rows", 4)
@@ -97,7 +94,8 @@ def learn_length_scales(
             one_aside = common + _SETTING_ASIDE * np.eye(len(start))
             starts.append(min(one_aside, key=lambda shift: objective(shift)[0]))
         starts.append(_scales_from_labels(points, one_hot) - start)
-        descents = [descend(shift, -_LOG_RANGE, _LOG_RANGE) for shift in starts]
+        each_start = progress_bar("Learning length scales", len(starts), " starts", starts)
+        descents = [descend(shift, -_LOG_RANGE, _LOG_RANGE) for shift in each_start]
         result = min(descents, key=lambda descent: descent.fun)
     unblocked = np.clip(result.x - result.jac, -_LOG_RANGE, _LOG_RANGE) - result.x
     return LengthScales(

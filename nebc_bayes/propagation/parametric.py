@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_count, check_walk
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.walk import WalkOperator
 from nebc_bayes.propagation import logistic_fit
@@ -59,11 +61,8 @@ def parametric_em(
         y: (N,) class numbers, -1 where unlabelled.
         ridge: the precision of a Gaussian prior on θ, intercept included. Without one H is
             singular, and Q has no maximum on separable data.
-        class_proportions: (K,) if the labels are not in proportion. Their log likelihoods are
-            weighted so that each class counts by its share.
         num_classes: K, if the last classes have no labelled row.
-        max_iter: the limit on E-steps.
-        tol: stop when no entry of the objective's gradient is above `tol` per label.
+        class_proportions, max_iter, tol: as in `ParametricNeBC`.
 
     >>> fit = parametric_em(np.eye(3), [[-1.0], [0.0], [1.0]], [0, -1, 1])
     >>> fit.base_proba[:, 1].round(2)
@@ -97,7 +96,7 @@ def _run_em(
 ) -> ParametricFit:
     log_probs = logistic_fit.log_probabilities(X, theta)
     objective = []
-    while True:
+    for _ in progress_bar("EM", None, " steps", count()):
         probs = np.exp(log_probs)
         g = np.maximum(walk.forward(probs), _LEAST_PROBABILITY)
         objective.append(np.vdot(labels, np.log(g)) - ridge * np.vdot(theta, theta) / 2)

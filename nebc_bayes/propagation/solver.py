@@ -20,6 +20,7 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, cg, lgmres, splu
 
 from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._numerics import one_blas_thread, thread_map
+from nebc_bayes._progress import progress_bar
 from nebc_bayes.graph.affinity import is_symmetric
 from nebc_bayes.propagation.inputs import check_positive
 
@@ -140,7 +141,7 @@ def _propagate(step: sp.csr_array, rhs: np.ndarray, max_iter: int, tol: float) -
     such bound: on a long chain it is tiny long before x is right.
     """
     values, walking = np.zeros_like(rhs), np.ones(len(rhs))
-    for n_iter in range(1, max_iter + 1):
+    for n_iter in progress_bar("Propagating", max_iter, " steps", range(1, max_iter + 1)):
         values, walking = step @ values + rhs, step @ walking
         if walking.max() <= tol:
             return Solution(values, True, n_iter)
@@ -170,6 +171,6 @@ def _solve_by_krylov(
         longest = max(lengths.max(), 1.0)
         least_size = np.maximum(rhs.max(axis=0), rhs.min(axis=0) * longest)
         allowed = tol * least_size * max(1 - slack, 0) / longest
-        solved = thread_map(lambda k: solve(rhs[:, k], allowed[k]), range(len(allowed)))
+        solved = thread_map(lambda k: solve(rhs[:, k], allowed[k]), range(len(allowed)), "Solving")
     values, residuals, steps = zip(*solved, strict=True)
     return Solution(np.column_stack(values).clip(0), bool((residuals <= allowed).all()), max(steps))

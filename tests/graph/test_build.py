@@ -184,8 +184,7 @@ def test_empty_sparse_columns_are_left_out_and_still_count_in_new_rows():
     np.testing.assert_allclose(*(step.toarray() for step in steps), atol=1e-12)
 
 
-def test_rows_whose_hashes_collide_stay_apart(monkeypatch):
-    monkeypatch.setattr(duplicates, "hash", lambda key: 0 if len(key) == 8 else hash(key), False)
+def test_equal_rows_share_a_point_whatever_the_sign_of_zero():
     first, points = duplicates.distinct_rows(np.array([[1.0], [0.0], [1.0], [-0.0], [2.0]]))
     assert (first.tolist(), points.tolist()) == ([0, 1, 4], [0, 1, 0, 1, 2])
 
@@ -201,13 +200,24 @@ def test_renumbering_brings_neighbours_together_and_can_be_undone(limit, monkeyp
     assert sorted(ordering.local_ordering(0 * W[:9, :9]).old) == list(range(9))
 
 
-@pytest.mark.parametrize("size", [90, 900, 2700])
-def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size, monkeypatch):
-    monkeypatch.setattr("nebc_bayes.graph.spectrum._RANDOM_START_LIMIT", 1000)
+@pytest.mark.parametrize("size", [90, 900])
+def test_spectrum_matches_a_dense_solver_on_a_disconnected_graph(size):
     W = build_graph(blobs(size, spread=0.05)[0]).affinity
     degree = np.diag(W.sum(axis=1))
     values, vectors = la.eigh(degree - W.toarray(), degree)
     spectrum = lowest_modes(W, 20, ordering.local_ordering(W))
     assert (spectrum.values < 1e-4).sum() == 3
     np.testing.assert_allclose(spectrum.values, values[:20], atol=1e-3)
+    assert la.subspace_angles(spectrum.vectors, vectors[:, :10]).max() < 0.05
+
+
+def test_a_start_from_coarser_graphs_finds_the_spectrum_and_a_small_cluster(monkeypatch):
+    monkeypatch.setattr("nebc_bayes.graph.spectrum._COARSEST", 300)
+    X = blobs(1800, spread=0.05)[0]
+    W = build_graph(np.vstack([X, 0.01 * X[:8] + X[0] + 0.4])).affinity
+    degree = np.diag(W.sum(axis=1))
+    values, vectors = la.eigh(degree - W.toarray(), degree, subset_by_index=[0, 19])
+    spectrum = lowest_modes(W, 20, ordering.local_ordering(W))
+    assert (spectrum.values < 1e-4).sum() == (values < 1e-4).sum() >= 3
+    np.testing.assert_allclose(spectrum.values, values, atol=1e-3)
     assert la.subspace_angles(spectrum.vectors, vectors[:, :10]).max() < 0.05

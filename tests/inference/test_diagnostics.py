@@ -63,3 +63,9 @@ def test_a_short_run_is_judged_by_its_share_and_says_so():
     assert "too short for the standard" in repr(sound)
     assert "worth only" in sticky.problems[-1]
     assert "too short" not in repr(diagnose({"x": chains()}, []))
+
+
+def test_a_single_chain_is_judged_by_its_halves():
+    draws = chains(shape=(1, 1001))
+    assert diagnose({"x": draws}, []).ok
+    assert "have not mixed" in diagnose({"x": draws + np.linspace(0, 3, 1001)}, []).problems[0]
