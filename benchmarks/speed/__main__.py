@@ -9,7 +9,7 @@ from benchmarks.speed.kernels import kernels
 from benchmarks.speed.moments import moments
 
 PAGE = ROOT / "docs" / "speed.md"
-_JOBS = "fashion digits classes usage loop more_classes growth streaming"
+_JOBS = "fashion digits classes loop growth texts explanations streaming"
 PARTS = {name: getattr(whole, name) for name in _JOBS.split()}
 PARTS |= {"moments": moments, "kernels": kernels}
 

@@ -1,48 +1,32 @@
-"""Running a job in a new process with empty caches, on today's library or on the release."""
+"""Running a job in a new process with empty caches."""
 
-import io
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tarfile
 import time
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-RELEASE = "18a29da"
 ROOT = Path(__file__).parents[2]
 _SCRATCH = TemporaryDirectory(prefix="nebc-speed-")
 FOLDER = Path(_SCRATCH.name)
 
 
 @cache
-def release():
-    """Return a folder that holds the release's package, compiled as an installation would be."""
-    command = ["git", "-C", ROOT, "archive", RELEASE, "nebc_bayes"]
-    archive = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(FOLDER / RELEASE, filter="data")
-    return _compiled(FOLDER / RELEASE)
+def _library():
+    """Return the folder that holds the package, compiled as an installation would be."""
+    subprocess.run([sys.executable, "-m", "compileall", "-q", ROOT / "nebc_bayes"], check=True)
+    return ROOT
 
 
-@cache
-def today():
-    return _compiled(ROOT)
-
-
-def _compiled(folder):
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "nebc_bayes"], check=True)
-    return folder
-
-
-def run(kind, *arguments, library=today, caches=None):
+def run(kind, *arguments, caches=None):
     """Return the job's report. Its `seconds` run from before the interpreter starts."""
     report = FOLDER / "report.json"
     environment = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
-    environment |= {"PYTHONPATH": str(library()), "XDG_CACHE_HOME": caches or mkdtemp(dir=FOLDER)}
+    environment |= {"PYTHONPATH": str(_library()), "XDG_CACHE_HOME": caches or mkdtemp(dir=FOLDER)}
     command = [sys.executable, "-P", Path(__file__).with_name("job.py"), report, kind, *arguments]
     start = time.time()
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)

@@ -46,6 +46,19 @@ def many_rows(size):
     return _saved(f"rows{size}", X, _first_labels(truth), truth)
 
 
+def many_texts(size):
+    """Eight words each. Half follow one Zipf law, and half a law of the text's own class."""
+    rng, truth = np.random.default_rng(0), np.arange(size) % 10
+    letters = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (20_000, 7))
+    vocabulary = np.array(["".join(word) for word in letters])
+    law = 1 / np.arange(3, 20_003)
+    ranks = rng.choice(20_000, (size, 8), p=law / law.sum())
+    orders = np.array([rng.permutation(20_000) for _ in range(10)])
+    ranks[:, 4:] = orders[truth[:, None], ranks[:, 4:]]
+    texts = [" ".join(words) for words in vocabulary[ranks]]
+    return _saved(f"texts{size}", texts, _first_labels(truth), truth)
+
+
 def as_table(X, y=None):
     table = pd.DataFrame(X).add_prefix("x")
     return table if y is None else table.assign(kind=[f"c{k}" if k >= 0 else None for k in y])

@@ -1,6 +1,6 @@
 """One whole job, as a script: `python job.py REPORT KIND ARGUMENT...`.
 
-It imports nothing ahead of time and uses released names only, so it can time any commit's library.
+It imports nothing ahead of time, so that each job pays for its own imports.
 When the answers are ready it writes the clock, the CPU time and the peak memory to REPORT.
 """
 
@@ -28,20 +28,40 @@ def _scored(predicted, y, truth):
     return _stamp() | {"accuracy": float((predicted == truth)[y < 0].mean())}
 
 
-def classify(data, store=None):
+def _answers(X, y, truth):
+    """The job ends with the intervals. The table of answers is stamped on the way."""
     import nebc_bayes as nb
 
-    X, y, truth = _read(data)
     model = nb.DDDClassifier().fit(X, y)
-    fitted = time.time()
-    report = _scored(model.results()["predicted"].to_numpy(), y, truth)
-    report["results"] = report["end"] - fitted
-    if store:
-        model.posterior_.class_count_intervals()  # a question that needs joint draws
-        report |= {f"counts {key}": value for key, value in _stamp().items()}
-        nb.save(model, store)
-        report["bytes"] = Path(store).stat().st_size
-    return report
+    predicted = model.results()["predicted"].to_numpy()
+    table = {f"table {key}": value for key, value in _stamp().items()}
+    model.posterior_.class_count_intervals()
+    return _scored(predicted, y, truth) | table
+
+
+def classify(data):
+    return _answers(*_read(data))
+
+
+def classify_texts(data):
+    import pandas as pd
+
+    import nebc_bayes as nb
+
+    texts, y, truth = _read(data)
+    return _answers(nb.TableEncoder().fit_transform(pd.DataFrame({"text": texts})), y, truth)
+
+
+def explain(data):
+    import nebc_bayes as nb
+
+    model = nb.DDDClassifier().fit(*_read(data)[:2])
+    model.explain(600)
+    before = _stamp()
+    model.explain(range(600, 700))
+    after = _stamp()
+    seconds, cpu = after["end"] - before["end"], after["cpu"] - before["cpu"]
+    return {"seconds": seconds, "cpu": cpu, "peak": after["peak"]}
 
 
 def two_rounds(data):
@@ -66,7 +86,7 @@ def poisson(data):
 
     X, y, truth = _read(data)
     rows = (y >= 0).nonzero()[0]
-    learner = gl.ssl.poisson(gl.weightmatrix.knn(X, 10), solver="gradient_descent")
+    learner = gl.ssl.poisson(gl.weightmatrix.knn(X, 10))
     return _scored(learner.fit(rows, y[rows]).argmax(axis=1), y, truth)
 
 

@@ -1,4 +1,4 @@
-"""What a user waits for: imports, `fit` and `results()`, in a new process."""
+"""What a user waits for: imports, `fit`, `results()` and the intervals, in a new process."""
 
 import os
 from functools import partial
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed import inputs
-from benchmarks.speed.cold import FOLDER, RELEASE, in_turns, release, run
+from benchmarks.speed.cold import FOLDER, in_turns, run
 
-OURS = "**nebc-bayes**"
+OURS = "**nebc-bayes**, with the intervals"
 BY_CPU = "BY_CPU" in os.environ  # for a machine that does other work meanwhile
-_ROUNDS = 1 if BY_CPU else 3
+_ROUNDS = 3
 _STORE = FOLDER / "model.nc"
 
 
@@ -29,10 +29,6 @@ def _row(name, job, reference):
             "CPU seconds": f"{job['cpu']:.3g}",
         }
     row = {"Job": name, **times, "Peak GB": f"{job['peak']:.2f}"}
-    if "results" in job:
-        row["In `results()`"] = f"{job['results'] / job['seconds']:.0%}"
-    if "bytes" in job:
-        row["Stored MB"] = f"{job['bytes'] / 1e6:.3g}"
     if "accuracy" in job:
         row["Right"] = f"{job['accuracy']:.1%}"
     return row
@@ -47,43 +43,35 @@ def _stage(job, name):
 
 
 def _beside_peers(data):
-    jobs = {
-        OURS: partial(run, "classify", data, _STORE),
-        "graphlearning's graph and Poisson": partial(run, "poisson", data),
-        "`LabelSpreading`": partial(run, "spreading", data),
-    }
-    ours, *peers = zip(jobs, in_turns(jobs.values(), _ROUNDS), strict=True)
-    return dict([ours, ("and then intervals for class counts", _stage(ours[1], "counts")), *peers])
-
-
-def _released(data):
-    return {f"Commit {RELEASE}": run("classify", data, _STORE, library=release)}
+    peer = "graphlearning's graph and Poisson learning"
+    kinds = {OURS: "classify", peer: "poisson", "`LabelSpreading`": "spreading"}
+    jobs = [partial(run, kind, data) for kind in kinds.values()]
+    ours, *peers = zip(kinds, in_turns(jobs, _ROUNDS), strict=True)
+    table = "the same, up to `results()`", _stage(ours[1], "table")
+    return _table(dict([ours, table, *peers]), peer)
 
 
 def fashion():
-    data = inputs.public("fashion")
-    return _table(_beside_peers(data) | _released(data), "graphlearning's graph and Poisson")
+    return _beside_peers(inputs.public("fashion"))
 
 
 def digits():
-    data = inputs.public("digits")
-    return _table(_beside_peers(data) | _released(data), f"Commit {RELEASE}")
+    return _beside_peers(inputs.public("digits"))
 
 
 def classes():
-    data = inputs.many_classes(100)
-    return _table({OURS: run("classify", data, _STORE)} | _released(data), f"Commit {RELEASE}")
-
-
-def more_classes():
-    jobs = {f"{k:,} classes": run("classify", inputs.many_classes(k)) for k in (10, 100, 500, 1000)}
+    jobs = {f"{k:,} classes": run("classify", inputs.many_classes(k)) for k in (10, 100, 500)}
     return _table(jobs, "100 classes")
 
 
-def usage():
-    jobs = [partial(run, "command", "--help"), partial(run, "command", "--help", library=release)]
-    names = OURS, f"Commit {RELEASE}"
-    return _table(dict(zip(names, in_turns(jobs, _ROUNDS), strict=True)), names[1])
+def texts():
+    jobs = {f"{n:,} texts": run("classify_texts", inputs.many_texts(n)) for n in (20_000, 200_000)}
+    return _table(jobs, "20,000 texts")
+
+
+def explanations():
+    jobs = {f"among {n:,} rows": run("explain", inputs.many_rows(n)) for n in (2_000, 20_000)}
+    return _table(jobs, "among 2,000 rows")
 
 
 def loop():
