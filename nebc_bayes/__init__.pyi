@@ -7,6 +7,7 @@ from .answers.cross_check import cross_check as cross_check
 from .answers.posterior import Posterior as Posterior
 from .bases.programs import logistic_base as logistic_base
 from .bases.protocol import Base as Base
+from .calibration.numpyro_model import label_model as label_model
 from .ddd.conditionals import rho_lambda as rho_lambda
 from .ddd.triangle import triangle as triangle
 from .estimators.ddd_classifier import DDDClassifier as DDDClassifier

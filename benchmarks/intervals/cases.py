@@ -1,32 +1,43 @@
-"""Fits without offsets, on which any constants can be tried in milliseconds."""
+"""Fits that stop before the label model, on which any priors can be tried in a moment."""
 
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import joblib
 import numpy as np
+import scipy.sparse as sp
 
 import nebc_bayes as nb
+from benchmarks import tuning
 from benchmarks.data import draw_labels, keep_labels, load
-from benchmarks.intervals.scores import binomial_width, interval_scores
+from benchmarks.intervals.scores import interval_scores
 from benchmarks.metrics import scores
-from nebc_bayes.answers.accuracy import hit_rates
-from nebc_bayes.bases.draws import OffsetBase, TabulatedBase
-from nebc_bayes.calibration.held_out_labels import held_out_labels
-from nebc_bayes.calibration.offsets import design_offsets
-from nebc_bayes.calibration.sources import sources
+from nebc_bayes.bases.draws import Tilt, tilted
+from nebc_bayes.bases.pooled import PooledBase
+from nebc_bayes.bases.protocol import Normal, Panel
+from nebc_bayes.bases.stack import Stack
+from nebc_bayes.calibration.calibrate import Evidence, draw_tilt
+from nebc_bayes.calibration.design import Design
+from nebc_bayes.inference import allowance
 
 DRAWS = 200
+AUDITED = 80
 
 
 class Case(NamedTuple):
     name: str
-    law: str
+    cell: str
+    design: Design
     truth: np.ndarray
-    y: np.ndarray
-    walk: object
-    check: object
-    sources: object
+    hidden: np.ndarray  # the mask of the unlabelled rows
+    base: PooledBase
+    prior: Normal
+    gain: float
+    evidence: Evidence
+    held_out: np.ndarray  # the experts' scores on the evidence's rows
+    walk: sp.csr_array  # the unlabelled rows' probabilities are about walk @ σ + copied
+    copied: np.ndarray
 
 
 def choose_labels(model, X, truth, trial):
@@ -37,70 +48,68 @@ def choose_labels(model, X, truth, trial):
     return rows
 
 
-def skewed(truth, trial):
-    """Return the rows that are left when each class is thinned by a log-normal factor."""
-    rng = np.random.default_rng(trial)
-    factors = rng.lognormal(0, 1, truth.max() + 1)
-    members = (rng.permutation(np.flatnonzero(truth == k)) for k in range(len(factors)))
-    parts = zip(members, factors / factors.max(), strict=True)
-    return np.sort(np.concatenate([rows[: max(int(f * len(rows)), 15)] for rows, f in parts]))
-
-
 def prepare(name, cell, trial):
     X, truth = load(name)
-    if cell == "skewed":
-        if np.bincount(truth).max() > 1.5 * np.bincount(truth).min():
-            return None
-        kept, cell = skewed(truth, trial), "5pc"
-        X, truth = X[kept], truth[kept]
     if cell.endswith("pc") and np.bincount(truth).min() < 1.5 * int(cell[:-2]):
         return None
-    if cell.endswith("r") and int(cell[:-1]) < 2 * len(set(truth)):
-        return None
-    law = "chosen" if cell == "chosen" else "per_class" if cell.endswith("pc") else "random"
-    with warnings.catch_warnings(action="ignore"):
-        model = nb.DDDClassifier(label_design=law, num_samples=DRAWS // 4, random_state=trial)
-        rows = (
-            choose_labels(model, X, truth, trial)
-            if law == "chosen"
-            else draw_labels(truth, cell, trial)
-        )
-        y = keep_labels(truth, rows)
-        fit = model.fit(X, y).record_
-    base = TabulatedBase(fit.base.draws.at(np.arange(DRAWS)).astype(np.float32).swapaxes(1, 2))
-    walk = fit.posterior.problem.walk
-    return Case(name, law, truth, y, walk, fit.label_check, sources(base, walk, y, fit.alpha))
+    design = "per_class" if cell.endswith("pc") else "random" if cell.endswith("r") else "chosen"
+    base, audit = Stack(tuning.constants_without(name)), None
+    model = nb.DDDClassifier(base=base, label_design=design, num_samples=DRAWS // 4)
+    model.set_params(random_state=trial)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        mock.patch.object(allowance, "draw_tilt", wraps=draw_tilt) as called,
+    ):
+        chosen = design == "chosen"
+        rows = choose_labels(model, X, truth, trial) if chosen else draw_labels(truth, cell, trial)
+        if cell == "audit":
+            extra = model.fit(X, keep_labels(truth, rows)).rows_to_audit(AUDITED)
+            rows, audit = np.append(rows, extra), np.isin(np.arange(len(truth)), extra)
+        if len(rows) + 20 > len(truth):
+            return None
+        fit = model.fit(X, keep_labels(truth, rows), audit=audit).record_
+    panel, evidence, design = called.call_args.args[:3]
+    hidden, draws = fit.rows.y < 0, fit.posterior.problem.base.at(np.arange(DRAWS))
+    labels = fit.posterior.problem.walk[rows]
+    # An atom keeps α / (α + n) of its base, where n is the number of labels on it.
+    kept = 1 - labels.sum(axis=0).clip(0, 1) / (fit.alpha + 1)
+    walk = sp.csr_array(fit.posterior.problem.walk[hidden] * kept)
+    copied = (fit.posterior.proba[hidden] - walk @ draws.mean(axis=0).T).clip(0)
+    held_out = panel.held_out(evidence.rows, evidence.rows)
+    parts = fit.base.draws, panel.prior, panel.gain, evidence, held_out, walk, copied
+    return Case(name, cell, design, truth, hidden, *parts)
 
 
 def cases(names, cell, trials, cache=None):
     remembered = joblib.Memory(cache, verbose=0).cache(prepare)
-    found = (remembered(name, cell, trial) for name in names for trial in range(trials))
+    found = (remembered(name, cell, trial) for name in names for trial in trials)
     return [case for case in found if case is not None]
 
 
-def try_constants(case, constants):
-    """Score the offsets. Normal noise stands in for the draws of the labels."""
-    _, law, truth, y, walk, check, pull = case
-    seed = int(np.flatnonzero(y >= 0).sum())  # one seed for all cases would not average out
-    offsets = design_offsets(law, pull, y, check, y < -1, DRAWS, seed, constants)
-    draws, hidden = OffsetBase(pull.base, offsets).at(np.arange(DRAWS)), y < 0
-    probs, rng = (walk @ draws.mean(axis=0).T)[hidden], np.random.default_rng(seed)
-    size = probs.shape[1]
+def try_priors(case, priors):
+    """Score the label model. Normal noise stands in for the draws of the labels."""
+    base, rng = case.base, np.random.default_rng(case.evidence.rows.sum())
+    panel = Panel(
+        lambda rows: base.scores[:, :, rows].swapaxes(1, 2),
+        lambda *_: case.held_out,
+        case.prior,
+        prior_is_fitted=True,
+    )
+    seed = int(rng.integers(2**31))
+    tilt = draw_tilt(panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed)
+    draws = tilted(base, Tilt(*(case.gain * part for part in tilt))).at(np.arange(DRAWS))
+    probs, truth = case.walk @ draws.mean(axis=0).T + case.copied, case.truth[case.hidden]
+    probs /= probs.sum(axis=1, keepdims=True)
 
-    def with_noise(means, chances):
+    def bounds(means, chances):
         spread = np.sqrt((chances * (1 - chances)).sum(axis=0).clip(0)) / len(probs)
-        return means + spread * rng.standard_normal(means.shape)
+        noisy = means + spread * rng.standard_normal((10, *means.shape))
+        return np.quantile(noisy.clip(0, 1), [0.05, 0.95], axis=(0, 1))
 
-    shares = with_noise(draws @ pull.weights + pull.copied, probs).clip(0, 1)
-    true_shares = np.bincount(truth[hidden], minlength=size) / len(probs)
-    row = scores(probs, truth[hidden])
-    row |= interval_scores("count", *np.quantile(shares, [0.05, 0.95], axis=0), true_shares)
-    row["binomial"] = binomial_width(y[~hidden], size, len(y))
-
-    predicted = walk[hidden].T @ np.eye(size, dtype=np.float32)[probs.argmax(axis=1)] / len(probs)
-    own = with_noise(np.einsum("skr,rk->s", draws, predicted.astype(np.float32)), probs.max(axis=1))
-    held = np.zeros((0, size)) if check.probs is None else check.probs
-    labels = held_out_labels(y[check.rows], held, offsets, law, constants)
-    rates = hit_rates(labels, shares, own.mean(), rng)
-    both = np.append(own, rng.binomial(len(probs), rates) / len(probs)).clip(0, 1)
-    return row | interval_scores("hit", *np.quantile(both, [0.05, 0.95]), row["accuracy"] / 100)
+    row, best = scores(probs, truth), np.eye(probs.shape[1], dtype="f4")[probs.argmax(axis=1)]
+    shares = draws @ case.walk.mean(axis=0).astype("f4") + case.copied.mean(axis=0)
+    true_shares = np.bincount(truth, minlength=probs.shape[1]) / len(probs)
+    row |= interval_scores("count", *bounds(shares, probs), true_shares)
+    hits = draws.reshape(DRAWS, -1) @ (case.walk.T @ best).T.ravel() + np.sum(case.copied * best)
+    accuracy = bounds(hits / len(probs), probs.max(axis=1))
+    return row | interval_scores("hit", *accuracy, row["accuracy"] / 100)

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float
 
-from nebc_bayes.bases.draws import BaseDraws, with_offsets
+from nebc_bayes.bases.draws import BaseDraws, tilted
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment
@@ -25,7 +25,7 @@ def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarr
     known = np.flatnonzero(duplicate >= 0)
     same = sp.csr_array((np.ones(len(known)), (known, duplicate[known])), step.shape)
     steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0), dtype=float) @ step + same)
-    return with_offsets(fit.base.extend(new_rows), fit.offsets), 1 - steps.sum(axis=1), steps
+    return tilted(fit.base.extend(new_rows), fit.tilt), 1 - steps.sum(axis=1), steps
 
 
 def new_proba(fit: Fit, new_rows: NewRows, exact: bool | None = None) -> Float[np.ndarray, "n K"]:

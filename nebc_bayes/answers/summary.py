@@ -1,37 +1,65 @@
-"""What was fitted, and how far can it be trusted?"""
+"""What is the answer, and how far can it be trusted?"""
 
-from nebc_bayes._messages import Message
+from nebc_bayes._messages import Message, Setting
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.answers.unlabeled_groups import group_note
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.calibration.design import note
 from nebc_bayes.inference.fit import Fit
 
+_MOST_CLASSES = 20  # that are listed, unless the summary is verbose
 
-def summary(fit: Fit) -> Message:
-    posterior, check = Posterior.of(fit.posterior), fit.label_check
+
+def summary(fit: Fit, verbose: bool) -> Message:
+    posterior = Posterior.of(fit.posterior)
+    lines = [*_answer(posterior, verbose), *group_note(fit), note(fit.design)]
+    if verbose:
+        return Message.of_lines([*lines, posterior.__repr__(), *_settings(fit)])
+    lines += [Message("Trouble in the chains: ", text) for text in posterior.diagnostics.problems]
+    if posterior.approximations:
+        how = Setting("verbose", words="summary(verbose=True)")
+        lines.append(Message("The result is approximate; ", how, " says how."))
+    return Message.of_lines(lines)
+
+
+def _answer(posterior: Posterior, verbose: bool) -> list[str]:
+    if not posterior.unlabelled.size:
+        return ["Every row is labelled."]
+    counts, size = posterior.class_count_intervals(), len(posterior.unlabelled)
+    listed = (
+        counts
+        if verbose
+        else counts[counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES]
+    )
+    lines = [
+        "Expected accuracy on the unlabelled rows: {mean:.1%} "
+        "(90% interval {lower:.1%} to {upper:.1%})".format(**posterior.expected_accuracy()),
+        f"Classes of the {size + posterior.rows_left_out:,} unlabelled rows, with 90% intervals:",
+        *(
+            f"  {name!r}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
+            for name, (mean, lower, upper) in zip(listed.index.tolist(), listed.values, strict=True)
+        ),
+    ]
+    rest = len(counts) - len(listed)
+    return [*lines, f"  and {rest:,} smaller classes"] if rest else lines
+
+
+def _settings(fit: Fit) -> list[str]:
+    check = fit.label_check
     settings = ", ".join(f"{name} {value:.2g}" for name, value in fit.base.describe().items())
     learned = "from held-out labels and its prior" if len(check.rows) else "from its prior alone"
 
     def source(name: str, if_joint: str) -> str:
-        chosen = if_joint if posterior.sampler == "joint" else learned
+        chosen = if_joint if fit.posterior.sampler == "joint" else learned
         return "as given" if name in fit.given else chosen
 
-    lines = [
-        posterior.__repr__(),
+    return [
         f"Base: {fit.base_name}" + (f" ({settings})" if settings else ""),
         *_experts(fit.base.expert_weights),
         f"γ = {fit.gamma:g}, {source('gamma', 'the median of its prior')}",
         f"α = {fit.alpha:.3g}, {source('alpha', 'the median of its draws')}",
         _graph_verdict(check),
-        note(fit.design),
     ]
-    if posterior.unlabelled.size:
-        lines.append(
-            "Expected accuracy on the unlabelled rows: {mean:.1%} "
-            "(90% interval {lower:.1%} to {upper:.1%})".format(**posterior.expected_accuracy())
-        )
-    return Message.of_lines(lines + group_note(fit))
 
 
 def _experts(weights: dict[str, float]) -> list[str]:

@@ -44,7 +44,7 @@ class Classifier(NamedTuple):
         model = fitted(y)
         return FittedClassifier(
             draws=TabulatedBase(_probs(model, X, classes)[None]),
-            held_out=cross_fitted(lambda y: _probs(fitted(y), X, classes), y),
+            held_out=cross_fitted(lambda y: _probs(fitted(y), X, classes), y, data.groups),
             # The DDD on ParametricNeBC's σ must tend to that very model as α grows.
             takes_offsets=not hasattr(model, "base_proba"),
             model=model,

@@ -14,14 +14,14 @@ import numpy as np
 from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, in_float64
-from nebc_bayes.bases.pooled import PooledScores
+from nebc_bayes.bases.pooled import PooledBase
 
 if TYPE_CHECKING:
     from jaxtyping import Array
 
 RowChoice = slice | np.ndarray
 ALL = slice(None)
-_FLOOR = 1e-30  # lets an offset raise a class that the base rules out everywhere
+FLOOR = 1e-30  # lets an offset raise a class that the base rules out everywhere
 
 
 class BaseDraws(Protocol):
@@ -69,15 +69,22 @@ class TabulatedBase(NamedTuple):
         return TabulatedBase(self.probs[:, rows])
 
 
+class Tilt(NamedTuple):
+    """Draws of the experts' weights w and of the class offsets β."""
+
+    weights: Float[np.ndarray, "draws E"]
+    offsets: Float[np.ndarray, "draws K"]
+
+
 class OffsetBase(NamedTuple):
-    """σ_jk exp(t_k), renormalised: another base with an offset t per class on its logits."""
+    """σ_jk^w exp(β_k), renormalised: another base, taken as the only expert."""
 
     base: "BaseDraws"
-    offsets: Float[np.ndarray, "draws K"]
+    tilt: Tilt
 
     @property
     def num_draws(self) -> int:
-        return max(len(self.offsets), self.base.num_draws)
+        return max(len(self.tilt.offsets), self.base.num_draws)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,32 +94,33 @@ class OffsetBase(NamedTuple):
         import jax
         import jax.numpy as jnp
 
-        probs, offset = (
-            self.base.draw(number),
-            jnp.asarray(self.offsets)[number % len(self.offsets)],
-        )
-        odds = jnp.maximum(probs, _FLOOR) * jnp.exp(offset - offset.max()).astype(probs.dtype)
-        return jax.lax.optimization_barrier(odds / odds.sum(axis=1, keepdims=True))
+        probs = self.base.draw(number)
+        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.tilt)
+        logits = jnp.maximum(power, 0) * jnp.log(jnp.maximum(probs, FLOOR)) + offset[None]
+        return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=1))
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        return tilt(self.base.at(numbers, rows), self.offsets[numbers % len(self.offsets)])
+        power, offsets = (part[numbers % len(part)] for part in self.tilt)
+        probs = np.maximum(self.base.at(numbers, rows), FLOOR)
+        # A negative power would make the classes that the base rules out certain.
+        return shifted(probs ** power.clip(0)[:, :, None].astype(probs.dtype), offsets)
 
     def on_rows(self, rows: RowChoice) -> BaseDraws:
-        part = self.base.on_rows(rows)
-        if isinstance(part, PooledScores) and len(self.offsets) in (1, part.num_draws):
-            offset = part.deal.offset + self.offsets.astype(np.float32)  # saves a second softmax
-            return part._replace(deal=part.deal._replace(offset=offset))
-        return OffsetBase(part, self.offsets)
+        return OffsetBase(self.base.on_rows(rows), self.tilt)
 
 
-def with_offsets(base: BaseDraws, offsets: Float[np.ndarray, "draws K"] | None) -> BaseDraws:
-    return base if offsets is None else OffsetBase(base, offsets)
+def tilted(base: BaseDraws, tilt: Tilt | None) -> BaseDraws:
+    if tilt is None:
+        return base
+    if isinstance(base, PooledBase):
+        return base._replace(deal=base.deal._replace(**tilt._asdict()))
+    return OffsetBase(base, tilt)
 
 
-def tilt(
+def shifted(
     probs: Float[np.ndarray, "S K R"], offsets: Float[np.ndarray, "S K"]
 ) -> Float[np.ndarray, "S K R"]:
-    odds = np.maximum(probs, _FLOOR)
+    odds = np.maximum(probs, FLOOR)
     odds *= np.exp(offsets - offsets.max(axis=1, keepdims=True)).astype(odds.dtype)[:, :, None]
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

@@ -45,9 +45,7 @@ class Constants(NamedTuple):
     relevance_sd: float = 1.3  # of a column's log weight around its share
     topic_power: float = 6.0  # of the singular values, which picks out the broad topics
     diffusion: float = 0.85  # γ of the walk that smooths a network's features
-    # Logits move by this much for each unit of a regression's posterior deviation.
-    spread: float = 1.5
-    sharpening: float = 1.25  # of the draws' logits, which the walk and the class offsets soften
+    spread: float = 1.5  # logits move this far for each unit of a regression's posterior deviation
 
 
 DEFAULT = Constants(

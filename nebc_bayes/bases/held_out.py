@@ -46,10 +46,16 @@ class LabelCheck(NamedTuple):
         return False if len(self.rows) >= 20 else None
 
 
-def checkable_labels(y: Int[np.ndarray, " N"], limit: int | None = None) -> Int[np.ndarray, " L"]:
-    """Return labelled rows whose class has another label. Without its only one, a class is lost."""
+def checkable_labels(
+    y: Int[np.ndarray, " N"], groups: np.ndarray | None = None, limit: int | None = None
+) -> Int[np.ndarray, " L"]:
+    """Return labelled rows whose class has a label in another group, and so survives without them.
+
+    With no groups, each row is one.
+    """
     rows = np.flatnonzero(y >= 0)
-    rows = rows[np.bincount(y[rows])[y[rows]] > 1]
+    cells = np.unique([y[rows], rows if groups is None else groups[rows]], axis=1)
+    rows = rows[np.bincount(cells[0])[y[rows]] > 1]
     if limit is None or len(rows) <= limit:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
@@ -61,28 +67,33 @@ def held_out_probs(
     y: Int[np.ndarray, " N"],
     held_out: HeldOut,
     alphas: Float[np.ndarray, " A"],
+    groups: np.ndarray | None = None,
 ) -> Float[np.ndarray, "A L K"]:
-    """Approximate p(y_i = k | the other labels), given these rows of B.
+    """Approximate p(y_i = k | the labels of other groups), given these rows of B.
 
     The other labels sit on atoms with their prior probabilities, and an occupied atom holds its
     expected counts. That is exact for the prior wherever at most one other label can be.
     """
     label, atom, b = np.repeat(np.arange(len(rows)), np.diff(walk.indptr)), walk.indices, walk.data
+    group = label if groups is None else groups[rows][label]
+    sibling = np.unique(group.astype(np.int64) * walk.shape[1] + atom, return_inverse=True)[1]
 
     def others(values: np.ndarray) -> np.ndarray:
-        return np.bincount(atom, values)[atom] - values
+        return np.bincount(atom, values)[atom] - np.bincount(sibling, values)[sibling]
 
     occupied = -np.expm1(others(np.log1p(-np.minimum(b, 1 - 1e-12))))
     expected = np.maximum(others(b), 0)
     total = expected / np.maximum(occupied, 1e-12)
     copied = [b * occupied * (1 - base_share(alpha, total)) for alpha in alphas]
     size = held_out(rows[:1], rows[:1]).shape[1]
-    own = sp.csr_array(y[rows, None] == np.arange(size), dtype=float)
-    counts, probs = walk.T @ own, np.empty((len(alphas), len(rows), size))
+    counts, own = (
+        sp.csr_array((b, (key, y[rows][label])), (key.max() + 1, size)) for key in (atom, sibling)
+    )
+    probs = np.empty((len(alphas), len(rows), size))
     for span in blocks(len(rows), 2**17 // size):
         entries = slice(walk.indptr[span.start], walk.indptr[span.stop])
         base = held_out(rows[label[entries]], atom[entries])
-        same = counts[atom[entries]].toarray() - b[entries, None] * own[label[entries]].toarray()
+        same = counts[atom[entries]].toarray() - own[sibling[entries]].toarray()
         shift = (same / np.maximum(expected[entries, None], 1e-12)).clip(0, 1) - base
         starts = walk.indptr[span] - entries.start
         alone = np.add.reduceat(b[entries, None] * base, starts)
@@ -92,9 +103,14 @@ def held_out_probs(
 
 
 def own_label_probability(
-    walk: sp.csr_array, rows: np.ndarray, y: np.ndarray, held_out: HeldOut, alphas: np.ndarray
+    walk: sp.csr_array,
+    rows: np.ndarray,
+    y: np.ndarray,
+    held_out: HeldOut,
+    alphas: np.ndarray,
+    groups: np.ndarray | None = None,
 ) -> Float[np.ndarray, "A L"]:
-    return held_out_probs(walk, rows, y, held_out, alphas)[:, np.arange(len(rows)), y[rows]]
+    return held_out_probs(walk, rows, y, held_out, alphas, groups)[:, np.arange(len(rows)), y[rows]]
 
 
 def log_score(probabilities: np.ndarray) -> np.ndarray:
@@ -108,9 +124,10 @@ def choose_smoothing(
     held_out: HeldOut | None,
     gamma: float | None,
     alpha: float | None,
+    groups: np.ndarray | None = None,
 ) -> Smoothing:
     """Fill in whichever of γ and α is None, with its mean under prior × held-out likelihood."""
-    rows = checkable_labels(y, _MAX_LABELS)
+    rows = checkable_labels(y, groups, _MAX_LABELS)
     if held_out is None or not len(rows) or (gamma is not None and alpha is not None):
         return Smoothing(
             GAMMA_PRIOR[0] if gamma is None else gamma, ALPHA_PRIOR[0] if alpha is None else alpha
@@ -119,7 +136,7 @@ def choose_smoothing(
     alphas = _ALPHAS if alpha is None else np.array([alpha])
     walks = (normalize_rows(walk_rows(transition, g, rows, _MAX_ATOMS)) for g in gammas)
     score = np.array(
-        [log_score(own_label_probability(w, rows, y, held_out, alphas)) for w in walks]
+        [log_score(own_label_probability(w, rows, y, held_out, alphas, groups)) for w in walks]
     )
     if gamma is None:
         # Where linked rows differ, any walk does harm. With none, α has nothing to act on.
@@ -136,19 +153,37 @@ def choose_smoothing(
     )
 
 
-def check_labels(
-    transition: sp.csr_array,
-    y: Int[np.ndarray, " N"],
-    held_out: HeldOut | None,
-    without_graph: HeldOut | None,
-    gamma: float,
-    alpha: float,
-) -> LabelCheck:
-    rows = checkable_labels(y)
-    if held_out is None or not len(rows):
-        return LabelCheck(rows[:0], np.zeros(0), None)
-    walk = normalize_rows(walk_rows(transition, gamma, rows, _MAX_ATOMS))
-    probs = held_out_probs(walk, rows, y, held_out, np.array([alpha]))[0]
-    own = probs[np.arange(len(rows)), y[rows]]
-    alone = (without_graph or held_out)(rows, rows)[np.arange(len(rows)), y[rows]]
-    return LabelCheck(rows, own, float(log_score(own) - log_score(alone)) / len(rows), probs=probs)
+class Checker(NamedTuple):
+    """Predicts each label from the other groups' labels, under any base."""
+
+    walk: sp.csr_array  # the labels' rows of B
+    rows: Int[np.ndarray, " L"]
+    y: Int[np.ndarray, " N"]
+    groups: np.ndarray | None
+    alpha: float
+
+    @classmethod
+    def of(
+        cls,
+        transition: sp.csr_array,
+        y: np.ndarray,
+        groups: np.ndarray | None,
+        smoothing: Smoothing,
+    ) -> "Checker":
+        rows = checkable_labels(y, groups)
+        walk = transition[rows]
+        if len(rows):
+            walk = normalize_rows(walk_rows(transition, smoothing.gamma, rows, _MAX_ATOMS))
+        return cls(walk, rows, y, groups, smoothing.alpha)
+
+    def probs(self, held_out: HeldOut) -> Float[np.ndarray, "L K"]:
+        walk, rows, y, groups, alpha = self
+        return held_out_probs(walk, rows, y, held_out, np.array([alpha]), groups)[0]
+
+    def check(self, held_out: HeldOut | None, without_graph: HeldOut | None) -> LabelCheck:
+        rows = self.rows
+        if held_out is None or not len(rows):
+            return LabelCheck(rows[:0], np.zeros(0), None)
+        probs, given = self.probs(held_out), (np.arange(len(rows)), self.y[rows])
+        gain = log_score(probs[given]) - log_score((without_graph or held_out)(rows, rows)[given])
+        return LabelCheck(rows, probs[given], float(gain) / len(rows), probs=probs)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
+from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase, mean_probs
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum
 
@@ -29,6 +29,7 @@ class Data(NamedTuple):
     prior_proba: Float[np.ndarray, "N K"] | None = None
     vector_columns: Mapping[str, slice] = {}  # blocks of X that are compared by cosine
     network: bool = False  # whether the graph was given beside the features, not built from them
+    groups: Int[np.ndarray, " N"] | None = None  # rows with one number are held out together
 
 
 class NewRows(NamedTuple):
@@ -41,11 +42,30 @@ class NewRows(NamedTuple):
     prior_proba: Float[np.ndarray, "n K"] | None = None
 
 
+class Normal(NamedTuple):
+    mean: Float[np.ndarray, " P"]
+    precision: Float[np.ndarray, "P P"]
+
+
+# The prior on the power of a base that is its own only expert: about 1, to within 0.4.
+_OWN_POWER = Normal(np.ones(1), np.array([[0.4**-2]]))
+
+
+class Panel(NamedTuple):
+    """A base as the label model sees it: experts whose scores are log probabilities."""
+
+    scores: Callable[[np.ndarray], Float[np.ndarray, "E rows K"]]
+    held_out: Callable[[np.ndarray, np.ndarray], Float[np.ndarray, "E pairs K"]]  # as `HeldOut`
+    prior: Normal  # of the experts' weights
+    prior_is_fitted: bool = False
+    gain: float = 1.0  # on the logits, to undo the softening by the experts' own deviations
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FittedBase:
     """Draws of σ on the fitted rows. A subclass adds the fields that carry σ to new rows.
 
-    Storage writes every field. The two held-out functions serve the fit, which then drops them.
+    Storage writes every field. The held-out functions serve the fit, which then drops them.
     """
 
     draws: BaseDraws
@@ -53,6 +73,7 @@ class FittedBase:
     takes_offsets: bool = True  # under label_design="auto", if it saw the labels
     held_out: HeldOut | None = None  # None if the base cannot do without a label
     held_out_without_graph: HeldOut | None = None  # None if the base makes no use of the graph
+    panel: Panel | None = None  # None if the base is its own only expert
     settings: dict[str, float] = field(default_factory=dict)
     expert_weights: dict[str, float] = field(default_factory=dict)
     approximations: tuple[str, ...] = ()
@@ -69,6 +90,16 @@ class FittedBase:
     def describe(self) -> dict[str, float]:
         return self.settings
 
+    def as_panel(self) -> Panel:
+        def scores(rows: np.ndarray) -> np.ndarray:
+            return np.log(np.maximum(mean_probs(self.draws.on_rows(rows)), FLOOR))[None]
+
+        def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+            assert self.held_out is not None
+            return np.log(np.maximum(self.held_out(rows, atoms), FLOOR))[None]
+
+        return self.panel or Panel(scores, held_out, _OWN_POWER)
+
 
 class Base(Protocol):
     """A base classifier of your own, for `DDDClassifier(base=...)`. It needs only `fit`.
@@ -82,7 +113,8 @@ class Base(Protocol):
     - `extend(new_rows)`: the same for the rows `new_rows.X`. Default: their neighbours' σ.
     - `saw_labels`: whether σ depends on y. Default: True.
     - `held_out(rows, atoms)`: (pairs, K) σ at each row of `atoms`, had the row beside it in `rows`
-      no label. Default: five more fits, each without a fifth of the labels.
+      no label. Default, and wherever rows come in groups: five more fits, each without a fifth of
+      the labels.
     - `describe()`: named numbers for `summary()` and `base_settings_`. Default: none.
     """
 

@@ -1,13 +1,15 @@
 """The default base: several experts, weighed by how well they predict labels that they did not see.
 
-    σ = softmax(Σ_e w_e log p_e),    w ≥ 0
+    σ = softmax(Σ_e w_e log p_e)
 
-Each p_e is a Gaussian regression read as probabilities. A draw of σ moves the regressions within
-their posteriors, and the weights within theirs. docs/base.md describes the experts.
+Each p_e is a Gaussian regression read as probabilities. The most probable w ≥ 0 decides which
+experts take part, and the label model then draws their weights. A draw of σ also moves the
+regressions within their posteriors. docs/base.md describes the experts.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,16 +19,16 @@ from scipy.special import softmax
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
+from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
 from nebc_bayes.bases.graph_features import class_gap
 from nebc_bayes.bases.graph_gp import FittedGraphGP, graph_program
-from nebc_bayes.bases.pooled import PooledBase, normal_quantiles, pooled_base
-from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows
+from nebc_bayes.bases.pooled import PooledBase, pooled_base
+from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows, Normal, Panel
 from nebc_bayes.bases.weighting import (
-    Normal,
     Situation,
     fit_weights,
     situation_of,
@@ -36,38 +38,31 @@ from nebc_bayes.bases.weighting import (
 
 RANK = 64  # of the regressions' joint deviation
 _LARGE = 15_000  # rows
-_NUM_SETTINGS = 8  # draws of the experts' relative weights
-_MAX_CONTRASTS = 32  # features spent on that; each direction of the weights takes K
 _APPROXIMATE = (
-    "The base's experts are regressions in place of classifiers. Their weights have a normal "
-    f"approximation, and their deviations a rescaled one of rank {RANK}."
+    "The base's experts are regressions in place of classifiers, and their deviations have a "
+    f"rescaled approximation of rank {RANK}."
 )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FittedStack(FittedBase):
-    """The draws' features are the logits, their changes along some directions of w, and G.
-
-    G Gᵀ is the covariance that the regressions leave in one class's logits.
-    """
+    """The draws' features are G, where G Gᵀ is the covariance left in one class's logits."""
 
     draws: PooledBase
     extensions: tuple[Extension, ...]  # of the experts that have weight
     readings: tuple[Reading, ...]
-    mixing: Float[np.ndarray, "J E"]  # w, and then the directions
 
     def extend(self, new_rows: NewRows) -> PooledBase:
         step, features = new_rows.attachment.transition, self.draws.features
         outputs = [extension(new_rows) for extension in self.extensions]
-        start = len(self.mixing) * self.draws.shape[1]
         # A new row deviates with its neighbours, and as far. With none, it does as the least sure.
         touched = np.unique(step.indices)
-        near, step = features[touched, start:], step[:, touched]
+        near, step = features[touched], step[:, touched]
         deviations = unit_rows(step @ near) * (step @ la.norm(near, axis=1))[:, None]
         if (alone := np.diff(step.indptr) == 0).any():
-            some = features[sample_of(np.arange(len(features))), start:]
+            some = features[sample_of(np.arange(len(features)))]
             deviations[alone] = some[la.norm(some, axis=1).argmax()]
-        return self.draws.on(_features(outputs, self.readings, self.mixing, deviations))
+        return self.draws.on(deviations.astype(np.float32), _scores(outputs, self.readings))
 
 
 class Stack(NamedTuple):
@@ -85,22 +80,38 @@ class Stack(NamedTuple):
         task = Task(data, y, num_classes, self.constants)
         named, flat = self.consult(task)
         experts = list(named.values())
-        posterior = _weigh(task, experts)
-        weights = posterior.mean
+        if data.groups is not None:
+            *experts, flat = self._by_groups(task, [*experts, flat])
+        prior = _prior(task, experts)
+        weights, precision = _weigh(task, experts, prior)
         off_graph = [expert for expert in experts if not expert.uses_graph] or [flat]
+        alone = _weigh(task, off_graph, _prior(task, off_graph)).mean
 
         # With no expert better than chance, σ is uniform and the graph expert gives it a spread.
         used = weights > 0 if weights.any() else np.arange(len(experts)) == 0
         chosen = [expert for expert, is_used in zip(experts, used, strict=True) if is_used]
-        within = Normal(weights[used], posterior.precision[np.ix_(used, used)])
-        draws, mixing = _draw(task, chosen, within, num_draws, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        deviations = _deviations(task, chosen, weights[used], rng)
+        # Averaging over the deviations softens σ, which the weights are fitted without. This
+        # factor, from the probit approximation, undoes that for a typical row.
+        gain = (1 + np.pi / 4 * float(np.median(np.square(deviations).sum(axis=1)))) ** 0.5
+        covariance = la.inv(precision[np.ix_(used, used)])
+        drawn = rng.multivariate_normal(weights[used], covariance, num_draws, method="cholesky")
+        readings = tuple(expert.reading for expert in chosen)
+        scores = _scores([expert.outputs for expert in chosen], readings)
         return FittedStack(
-            draws=draws,
+            draws=pooled_base(scores, deviations, gain * drawn, rng),
             extensions=tuple(expert.extension for expert in chosen),
-            readings=tuple(expert.reading for expert in chosen),
-            mixing=mixing,
-            held_out=_held_out(chosen, within.mean),
-            held_out_without_graph=_held_out(off_graph, _weigh(task, off_graph).mean),
+            readings=readings,
+            held_out=_held_out(chosen, weights[used]),
+            held_out_without_graph=_held_out(off_graph, alone),
+            panel=Panel(
+                lambda rows: scores[:, :, rows].swapaxes(1, 2),
+                partial(_held_out_scores, chosen),
+                _given_zeros(prior, used),
+                prior_is_fitted=True,
+                gain=gain,
+            ),
             settings={**named["graph"].settings, "temperature": float(weights.sum())},
             expert_weights=dict(zip(named, weights.tolist(), strict=True)),
             approximations=(_APPROXIMATE, *(n for e in chosen for n in e.approximations)),
@@ -110,6 +121,19 @@ class Stack(NamedTuple):
         """Return the experts by name, and what is left of the graph's without the graph."""
         graph, flat = graph_expert(task)
         return {"graph": graph} | ({} if self.graph_alone else further_experts(task)), flat
+
+    def _by_groups(self, task: Task, experts: list[Expert]) -> list[Expert]:
+        """Hold whole groups out by refitting, since the closed forms leave out one label."""
+
+        def outputs(y: np.ndarray) -> Float[np.ndarray, "N E K"]:
+            named, flat = self.consult(task._replace(y=y))
+            return np.stack([expert.outputs for expert in (*named.values(), flat)], axis=1)
+
+        def part(e: int, rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+            return experts[e].outputs[atoms] if folds is None else folds(rows, atoms)[:, e]
+
+        folds = cross_fitted(outputs, task.y, task.data.groups)
+        return [expert._replace(held_out=partial(part, e)) for e, expert in enumerate(experts)]
 
     def as_program(self, data: Data) -> FittedGraphGP:
         """Give the joint sampler the graph expert. Weighing others would use the labels twice."""
@@ -121,85 +145,57 @@ def situation(task: Task, experts: Sequence[Expert]) -> Situation:
     return situation_of(experts, task.y, None if task.data.graph.geometry is None else gap)
 
 
-def _weigh(task: Task, experts: Sequence[Expert]) -> Normal:
-    prior = weight_prior(task.constants.weights, situation(task, experts))
-    return fit_weights(prior, trial_of(experts, task.y))
+def _prior(task: Task, experts: Sequence[Expert]) -> Normal:
+    return weight_prior(task.constants.weights, situation(task, experts))
+
+
+def _weigh(task: Task, experts: Sequence[Expert], prior: Normal) -> Normal:
+    return fit_weights(prior, trial_of(experts, task.y, task.data.groups))
+
+
+def _given_zeros(prior: Normal, used: np.ndarray) -> Normal:
+    """Return the prior of the used weights, given that the others are 0."""
+    precision = prior.precision[np.ix_(used, used)]
+    return Normal(la.solve(precision, prior.precision[used] @ prior.mean).clip(0), precision)
+
+
+def _held_out_scores(
+    experts: Sequence[Expert], rows: np.ndarray, atoms: np.ndarray
+) -> Float[np.ndarray, "E pairs K"]:
+    return np.array([expert.reading(expert.held_out(rows, atoms)) for expert in experts], "f4")
 
 
 def _held_out(experts: Sequence[Expert], weights: np.ndarray) -> HeldOut:
     def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         probs = np.empty((len(rows), experts[0].outputs.shape[1]), np.float32)
         for span in blocks(len(rows), 2**22 // probs.shape[1]):
-            scores = (e.reading(e.held_out(rows[span], atoms[span])) for e in experts)
-            logits = sum(float(w) * f for w, f in zip(weights, scores, strict=True))
-            probs[span] = softmax(logits, axis=1)
+            scores = _held_out_scores(experts, rows[span], atoms[span])
+            probs[span] = softmax(np.tensordot(weights.astype(np.float32), scores, 1), axis=1)
         return probs
 
     return held_out
 
 
-def _draw(
-    task: Task, experts: Sequence[Expert], weights: Normal, num_draws: int, rng: np.random.Generator
-) -> tuple[PooledBase, Float[np.ndarray, "J E"]]:
-    """Return the draws, and the mixing of the experts' scores into their first features."""
-    K, pairs, spread = task.num_classes, -(-num_draws // 2), task.constants.spread
-    deviations = np.zeros((len(task.y), RANK), np.float32)
-    for expert, weight in zip(experts, weights.mean, strict=True):
+def _deviations(
+    task: Task, experts: Sequence[Expert], weights: np.ndarray, rng: np.random.Generator
+) -> Float[np.ndarray, "N R"]:
+    deviations = aligned_zeros((len(task.y), RANK), np.float32)
+    for expert, weight in zip(experts, weights, strict=True):
         if expert.deviations is not None:
             own = expert.deviations(rng, RANK)
-            own *= spread * max(weight, 0.1 / len(experts))
+            own *= task.constants.spread * max(weight, 0.1 / len(experts))
             deviations += own
-
     if len(deviations) > _LARGE:  # Three digits are plenty, and store in half the space.
         deviations[:] = deviations.astype(np.float16)
-
-    # Averaging over the deviations softens σ, which the weights were fitted without. This factor,
-    # from the probit approximation, undoes that for a typical row. Less certain rows stay softer.
-    typical = np.median(np.einsum("nr,nr->n", deviations, deviations))
-    common_sd, directions = _split(weights, _MAX_CONTRASTS // K)
-    factor = task.constants.sharpening * np.sqrt(1 + np.pi / 4 * typical)
-    mixing = factor * np.vstack([weights.mean, directions])
-    outputs, readings = [e.outputs for e in experts], [e.reading for e in experts]
-    features = _features(outputs, readings, mixing, deviations)
-
-    count = _NUM_SETTINGS if len(directions) else 1
-    shifts = np.array([normal_quantiles(count, rng) for _ in directions]).reshape(-1, count).T
-    means = np.zeros((count, features.shape[1], K), np.float32)
-    means[:, :-RANK] = [np.kron(np.append(1, shift)[:, None], np.eye(K)) for shift in shifts]
-
-    def deviate(_: int, number: int) -> np.ndarray:
-        return np.pad(rng.standard_normal((RANK, number)), [(len(mixing) * K, 0), (0, 0)])
-
-    scales = np.exp(common_sd * normal_quantiles(pairs, rng))
-    draws = pooled_base(features, means, deviate, scales, np.zeros((pairs, K)), num_draws, rng)
-    return draws, mixing
+    return deviations
 
 
-def _split(weights: Normal, limit: int) -> tuple[float, Float[np.ndarray, "J E"]]:
-    """Split the weights' spread into that of a common factor, and the main other directions."""
-    w = weights.mean
-    common = 1 / max(w @ weights.precision @ w, 1e-12)
-    values, vectors = la.eigh(la.inv(weights.precision) - common * np.outer(w, w))
-    count = min(limit, len(w) - 1)
-    directions = (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][:count]
-    directions *= np.where(directions @ np.sqrt(np.arange(len(w)) + 1.0) < 0, -1, 1)[:, None]
-    # The normal approximation knows nothing of w ≥ 0, so its reach is cut to the weights' size.
-    reach = la.norm(directions, axis=1, keepdims=True)
-    directions *= np.minimum(1, 0.5 * la.norm(w) / np.maximum(reach, 1e-12))
-    return min(np.sqrt(common), 0.5), directions
-
-
-def _features(
-    outputs: Sequence[np.ndarray],
-    readings: Sequence[Reading],
-    mixing: Float[np.ndarray, "J E"],
-    deviations: Float[np.ndarray, "n R"],
-) -> Float[np.ndarray, "n D"]:
+def _scores(
+    outputs: Sequence[np.ndarray], readings: Sequence[Reading]
+) -> Float[np.ndarray, "E K n"]:
     size, num_classes = outputs[0].shape
-    start = len(mixing) * num_classes
-    features = aligned_zeros((size, start + deviations.shape[1]), np.float32)
-    features[:, start:] = deviations
-    for rows in blocks(size, 2**20 // num_classes):
-        scores = np.array([read(part[rows]) for read, part in zip(readings, outputs, strict=True)])
-        features[rows, :start] = np.einsum("je,enk->njk", mixing, scores).reshape(-1, start)
-    return features
+    scores = aligned_zeros((len(outputs), num_classes, size), np.float32)
+    for score, output, read in zip(scores, outputs, readings, strict=True):
+        for rows in blocks(size, 2**20 // num_classes):
+            score[:, rows] = read(output[rows]).T
+    return scores

@@ -43,11 +43,12 @@ class Own(NamedTuple):
             raise ValueError("The base's fit must return an object with `draws`; see nb.Base.")
         fixed = Given(own.draws).fit(data, y, num_classes=num_classes)
         saw_labels = getattr(own, "saw_labels", True)
+        held_out = getattr(own, "held_out", None) if data.groups is None else None
         return FittedOwn(
             draws=fixed.draws,
             saw_labels=saw_labels,
-            held_out=getattr(own, "held_out", None)
-            or (cross_fitted(refit, y) if saw_labels else fixed.held_out),
+            held_out=held_out
+            or (cross_fitted(refit, y, data.groups) if saw_labels else fixed.held_out),
             settings=dict(getattr(own, "describe", dict)()),
             own_extend=getattr(own, "extend", None),
         )

@@ -13,6 +13,7 @@ from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.expert import Expert
 from nebc_bayes.bases.fitted_constants import WeightPrior
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY, checkable_labels
+from nebc_bayes.bases.protocol import Normal
 
 _MAX_SCORES = 200_000  # labels × classes, which is more than a few weights need
 _GRAPH_KINDS = "graph", "network"
@@ -49,11 +50,6 @@ class Trial(NamedTuple):
         return -np.log(probs[own] + least).sum(), -centered[:, *own] @ trust, root @ root.T
 
 
-class Normal(NamedTuple):
-    mean: Float[np.ndarray, " E"]
-    precision: Float[np.ndarray, "E E"]
-
-
 def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) -> Situation:
     rows = sample_of(np.flatnonzero(y < 0) if (y < 0).sum() > 20 else np.arange(len(y)), 2_000)
     outputs = np.array([expert.outputs[rows] for expert in experts], dtype=float)
@@ -70,8 +66,8 @@ def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) ->
     return Situation(kinds, unevenness, agreement, num_classes, (y >= 0).sum() / num_classes, gap)
 
 
-def trial_of(experts: Sequence[Expert], y: np.ndarray) -> Trial:
-    rows = checkable_labels(y, max(_MAX_SCORES // experts[0].outputs.shape[1], 1_000))
+def trial_of(experts: Sequence[Expert], y: np.ndarray, groups: np.ndarray | None = None) -> Trial:
+    rows = checkable_labels(y, groups, max(_MAX_SCORES // experts[0].outputs.shape[1], 1_000))
     scores = [expert.reading(expert.held_out(rows, rows)).T for expert in experts]
     return Trial(np.array(scores, dtype=float), y[rows])
 

@@ -1,11 +1,15 @@
-"""How the labels were picked: as the user says, or as far as they show it."""
+"""How the labels were picked: as the user says, or as far as they show it.
+
+`detect` asks two questions. Are the labels' counts a quota? If not, do the labelled rows differ
+from the rest, and do other class shares explain that?
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
-from scipy.special import chdtr
+from scipy.special import chdtr, kolmogorov
 
 from nebc_bayes._messages import Message, Setting
 
@@ -16,108 +20,167 @@ _FOLLOWS = {
     "per_class": "They do not tell the classes' shares, which are estimated from the unlabelled "
     "rows, so the intervals for counts and accuracy are wide.",
     "chosen": "They tell neither the classes' shares nor the accuracy, so the intervals are wide.",
+    "either": "Half of the draws allow that the classes' shares are different in the rest of the "
+    "table, which widens the intervals.",
 }
 
 
 class Design(NamedTuple):
     name: str | None = None  # None if none was asked for, or the model was stored in format 1
     reason: str | None = None  # why "auto" took it; None if the user named it
-    offsets: str = "none"  # what gave them their law: a design, "audit", "known" or "none"
+    offsets: str = "none"  # what they rest on: a design, "either", "audit", "known" or "none"
     audited: int = 0
+    copies: int = 0  # labelled rows that repeat another, and were not counted again
+    groups: int = 0  # of labelled rows, if each was held out whole
+    groups_detected: bool = False
+
+    @property
+    def likelihoods(self) -> tuple[str, ...]:
+        """The designs whose likelihoods the label model takes."""
+        known = {"audit": ("random",), "either": ("random", "per_class")}
+        return known.get(self.offsets, (self.name or "chosen",))
+
+
+class Predictions(NamedTuple):
+    held_out: Float[np.ndarray, "n K"]
+    classes: Int[np.ndarray, " n"]  # of those labels
+    worth: float  # of them all, in independent labels
+    unlabelled: Float[np.ndarray, "U K"]
 
 
 def detect(
-    y: Int[np.ndarray, " N"],
-    affinity: sp.csr_array,
-    probs: tuple[Float[np.ndarray, "L K"], Float[np.ndarray, "U K"]] | None = None,
+    y: Int[np.ndarray, " N"], affinity: sp.csr_array | None, predictions: Predictions | None = None
 ) -> Design:
-    """Choose a design from the labels' counts and places, and the probabilities of held-out
-    labels beside those of unlabelled rows.
-    """
-    counts = np.bincount(y[y >= 0])
+    """Choose a design. `affinity` is None if groups already explain why labels lie together."""
+    if quota := _quota(np.bincount(y[y >= 0])):
+        return Design("per_class", quota, "per_class")
+    in_a_run = _in_a_run(y >= 0)
+    shares, shift, rest = None, 0.0, 0.0
+    if (
+        predictions is not None
+        and min(len(predictions.held_out), len(predictions.unlabelled)) >= 10
+    ):
+        shares, shift, rest = _compare(predictions)
+    if rest > _STANDARD_ERRORS:
+        reason = "the labelled rows are predicted differently from the others"
+        return Design("chosen", reason, "chosen")
+    if affinity is not None and _cluster(y, affinity, shares):
+        reason = "the labelled rows lie closer together than random ones would"
+        return Design("chosen", reason, "chosen")
+    # Labels from one part of a file are suspect already, so weaker evidence is enough.
+    if shift > _STANDARD_ERRORS / (2 if in_a_run else 1):
+        reason = "the classes seem to have other shares among the unlabelled rows"
+        return Design("per_class", reason, "per_class")
+    if in_a_run:
+        reason = "they resemble the other rows, although they come from one part of the table"
+        return Design("random", reason, "either")
+    return Design("random", "nothing shows that they were not", "random")
+
+
+def _quota(counts: np.ndarray) -> str | None:
+    """Say why the counts look planned, if they do."""
     counts = counts[counts > 0]
     if np.ptp(counts) == 0:
-        return Design("per_class", "every class has the same number of labels")
-    if _fills_a_quota(counts):
-        return Design("per_class", f"the labels fill a quota of {counts.max()} a class")
+        return "every class has the same number of labels"
+    full = np.sum(counts == counts.max())
+    drawn = np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), 500)
+    by_chance = np.mean((drawn == drawn.max(axis=1, keepdims=True)).sum(axis=1) >= full)
+    if full > 1 and (2 * full > len(counts) or by_chance < 0.02):
+        return f"the labels fill a quota of {counts.max()} a class"
     if chdtr(len(counts) - 1, len(counts) * counts.var() / counts.mean()) < 0.05:
-        return Design("per_class", "the labels are spread more evenly over the classes than chance")
-    if _huddle(y >= 0, affinity):
-        return Design("chosen", "the labelled rows lie closer together than random ones would")
-    if probs is not None and _differ(*probs):
-        return Design("chosen", "the labelled rows are predicted differently from the others")
-    return Design("random", "nothing shows that they were not")
+        return "the labels are spread more evenly over the classes than chance"
+    return None
+
+
+def _in_a_run(labelled: np.ndarray) -> bool:
+    """The Kolmogorov-Smirnov test of the labelled rows' positions against the others'."""
+    count, others = labelled.sum(), max(np.sum(~labelled), 1)
+    gap = np.abs(np.cumsum(labelled) / count - np.cumsum(~labelled) / others).max()
+    return bool(~labelled.all() and kolmogorov(gap / np.sqrt(1 / count + 1 / others)) < 1e-3)
+
+
+def _compare(predictions: Predictions) -> tuple[np.ndarray, float, float]:
+    """Compare the two sets of rows by their predicted classes and their confidence.
+
+    Returns:
+        The class shares that best explain the unlabelled rows, and two distances in standard
+        errors: from the labelled rows as they are, and from those reweighted to these shares.
+    """
+    held_out, classes, worth, unlabelled = predictions
+    ours, theirs = (np.column_stack([p, p.max(axis=1)]) for p in (held_out, unlabelled))
+    counts = np.bincount(classes, minlength=held_out.shape[1])
+    shares = mix = counts / counts.sum()
+    for _ in range(50):  # the EM algorithm for a change of the classes' shares
+        odds = (unlabelled + 1e-9) * shares / (held_out.mean(axis=0) + 1e-9)
+        shares = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
+    spread = np.maximum(ours.std(axis=0), theirs.std(axis=0))
+
+    def distance(weights: np.ndarray) -> float:
+        weights = weights / weights.sum()
+        noise = spread * np.sqrt(weights @ weights * len(ours) / worth + 1 / len(theirs))
+        # Holding a label out itself moves its prediction, so no error counts as under 0.02.
+        return np.max(np.abs(weights @ ours - theirs.mean(axis=0)) / np.maximum(noise, 0.02))
+
+    plain, reweighted = distance(np.ones(len(ours))), distance(shares[classes] / mix[classes])
+    return shares, plain, min(plain, reweighted)
+
+
+def _cluster(y: np.ndarray, affinity: sp.csr_array, shares: np.ndarray | None) -> bool:
+    """The join count: edges between labelled rows, against its law under random labelling.
+
+    A class that is labelled more often than others has more such edges for that reason alone.
+    """
+    labelled = y >= 0
+    share, strength = labelled.mean(), (affinity.sum(axis=0) + affinity.sum(axis=1)) / 2
+    expected = share**2 * strength.sum()
+    if shares is not None:
+        mix = np.bincount(y[labelled], minlength=len(shares)) / labelled.sum()
+        expected *= max(np.sum(mix**2 / (share * mix + (1 - share) * shares + 1e-9)), 1)
+    variance = 2 * (affinity.data**2).sum() * (share * (1 - share)) ** 2
+    variance += 4 * len(labelled) * strength.var() * share**3 * (1 - share)
+    # With few labels the count is more nearly Poisson, and one edge is many standard errors.
+    margin = _STANDARD_ERRORS * np.sqrt(variance) + 6 * affinity.data.max(initial=0)
+    return bool(labelled @ (affinity @ labelled) - expected > max(margin, 0.25 * expected))
 
 
 def note(design: Design) -> Message:
     """Say which design was assumed, and what follows from it."""
+    return Message(*_on_design(design), *_on_groups(design))
+
+
+def _on_design(design: Design) -> list[str | Setting]:
     if design.name is None and design.offsets == "known":
-        return Message("The classes' shares are the given proportions.")
+        return ["The classes' shares are the given proportions."]
     if design.name is None:
-        return Message(
-            "This fit assumed no design for its labels, so its intervals may not hold. To use one, "
-            "fit again with ",
-            Setting("label_design", "auto"),
-            ".",
-        )
+        lacking = "This fit assumed no design for its labels, so its intervals may not hold."
+        return [lacking, " To use one, fit again with ", Setting("label_design", "auto"), "."]
     picked = {"random": "picked at random", "per_class": "picked per class", "chosen": "chosen"}
     parts: list[str | Setting] = [f"The labels are taken as {picked[design.name]}"]
     if design.reason is None:
         parts.append(", as given. ")
     else:
-        parts += [
-            f", since {design.reason} (if that is wrong, set ",
-            Setting("label_design"),
-            "). ",
-        ]
-    if design.offsets == "none":
-        parts.append(
-            "This base or sampler stays exact, so its intervals make no allowance for that."
-        )
-    elif design.offsets == "known":
-        parts.append("The classes' shares are the given proportions.")
-    elif design.offsets == "audit":
-        parts.append(
-            f"The {design.audited} audited rows set the intervals for counts and accuracy."
-        )
-    elif design.offsets == "random":
-        parts.append(_FOLLOWS["random"])
-    else:
-        follows = _FOLLOWS.get(design.offsets, "They are too few to check, so intervals are wide.")
-        audit = Setting("audit", words="rows_to_audit()")
-        parts += [follows, " A random audit, by ", audit, ", would narrow them."]
-    return Message(*parts)
+        parts += [f", since {design.reason} (if you know, set ", Setting("label_design"), "). "]
+    settled = {
+        "none": "This base or sampler stays exact, so its intervals make no allowance for that.",
+        "known": "The classes' shares are the given proportions.",
+        "audit": f"The {design.audited} audited rows set the intervals for counts and accuracy.",
+        "random": _FOLLOWS["random"],
+    }
+    if design.offsets in settled:
+        return [*parts, settled[design.offsets]]
+    follows = _FOLLOWS.get(design.offsets, "They are too few to check, so intervals are wide.")
+    audit = Setting("audit", words="rows_to_audit()")
+    return [*parts, follows, " A random audit, by ", audit, ", would narrow them."]
 
 
-def _fills_a_quota(counts: np.ndarray) -> bool:
-    """Whether more classes share the largest count than chance would let."""
-    full = np.sum(counts == counts.max())
-    drawn = np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), 500)
-    by_chance = np.mean((drawn == drawn.max(axis=1, keepdims=True)).sum(axis=1) >= full)
-    return bool(full > 1 and (2 * full > len(counts) or by_chance < 0.02))
-
-
-def _huddle(labelled: np.ndarray, affinity: sp.csr_array) -> bool:
-    """The join count: edges between labelled rows, against its law under random labelling."""
-    share, strength = labelled.mean(), (affinity.sum(axis=0) + affinity.sum(axis=1)) / 2
-    squares = (affinity.data**2).sum()
-    excess = labelled @ (affinity @ labelled) - share**2 * strength.sum()
-    variance = 2 * squares * (share * (1 - share)) ** 2
-    variance += 4 * len(labelled) * strength.var() * share**3 * (1 - share)
-    # With few labels the count is more nearly Poisson, and one edge is many standard errors.
-    margin = _STANDARD_ERRORS * np.sqrt(variance) + 6 * affinity.data.max(initial=0)
-    return bool(excess > max(margin, 0.25 * share**2 * strength.sum()))
-
-
-def _differ(held_out: np.ndarray, unlabelled: np.ndarray) -> bool:
-    """Compare the predicted classes and the confidence.
-
-    Holding a label out itself moves its prediction, so a difference must also be large.
-    """
-    if min(len(held_out), len(unlabelled)) < 10:
-        return False
-    noise = np.sqrt(1 / len(held_out) + 1 / len(unlabelled))
-    ours, theirs = (np.column_stack([p, p.max(axis=1)]) for p in (held_out, unlabelled))
-    gap = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))
-    spread = np.maximum(ours.std(axis=0), theirs.std(axis=0))
-    return bool((gap > np.maximum(_STANDARD_ERRORS * noise * spread, 0.08)).any())
+def _on_groups(design: Design) -> list[str | Setting]:
+    parts: list[str | Setting] = []
+    if design.copies:
+        parts.append(f" {design.copies:,} labelled rows are copies of another, and count once.")
+    if design.groups_detected:
+        found = f" The labelled rows seem to come in {design.groups:,} groups of very similar rows"
+        parts += [found, ", so each group was held out whole. If you know the groups, give "]
+        parts += [Setting("groups"), "."]
+    elif design.groups:
+        parts.append(f" The labels lie in {design.groups:,} groups, each held out whole.")
+    return parts

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, tilt
+from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, shifted
 from nebc_bayes.bases.protocol import HeldOut
 from nebc_bayes.calibration.matching import matching_offsets
 from nebc_bayes.calibration.sources import Sources
@@ -40,10 +40,8 @@ def typical_offset(base: BaseDraws, y: np.ndarray, shares: np.ndarray) -> Float[
     return matching_offsets(TabulatedBase(mean[None]), np.ones(len(mean)), shares[None])
 
 
-def with_offset(held_out: HeldOut | None, offset: Float[np.ndarray, "1 K"]) -> HeldOut | None:
-    if held_out is None:
-        return None
-    return lambda rows, atoms: tilt(held_out(rows, atoms).T[None], offset)[0].T
+def with_offset(held_out: HeldOut, offset: Float[np.ndarray, "1 K"]) -> HeldOut:
+    return lambda rows, atoms: shifted(held_out(rows, atoms).T[None], offset)[0].T
 
 
 def _floored(shares: np.ndarray) -> np.ndarray:

@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.urn import base_share
-
-_BUDGET = 2 * 10**7  # rows × draws × classes in one pass
-_ROWS_PER_CLASS = 8
 
 
 class Sources(NamedTuple):
@@ -19,19 +16,6 @@ class Sources(NamedTuple):
     base: BaseDraws
     weights: Float[np.ndarray, " N"]
     copied: Float[np.ndarray, " K"]
-
-    def within(self, atoms: Bool[np.ndarray, " N"]) -> "Sources":
-        """Keep these atoms' weights, unless no unlabelled row would be left."""
-        return self._replace(weights=self.weights * atoms) if self.weights @ atoms > 0 else self
-
-    def thinned(self, num_draws: int, rng: np.random.Generator) -> "Sources":
-        """Keep a random sample of a large table's atoms, which tells how its shares would move."""
-        rows, size = np.flatnonzero(self.weights), len(self.copied)
-        count = max(_BUDGET // (num_draws * size), min(_ROWS_PER_CLASS * size, 2_000), 1_000)
-        if len(rows) > count:
-            rows = np.sort(rng.choice(rows, count, replace=False))
-        weights = self.weights[rows] * self.weights.sum() / self.weights[rows].sum()
-        return Sources(self.base.on_rows(rows), weights, self.copied)
 
 
 def sources(base: BaseDraws, walk: sp.csr_array, y: Int[np.ndarray, " N"], alpha: float) -> Sources:

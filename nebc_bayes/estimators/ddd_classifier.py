@@ -30,9 +30,8 @@ from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
-from nebc_bayes.calibration import design
-from nebc_bayes.calibration import offset_constants as constants
-from nebc_bayes.estimators.extras import Extras, read_audit, vector_blocks
+from nebc_bayes.calibration import design, priors
+from nebc_bayes.estimators.extras import Extras, read_audit, read_groups, vector_blocks
 from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.labels import read_labels
@@ -151,6 +150,7 @@ class DDDClassifier(GraphClassifier):
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
         audit: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         sample: int | None = None,
         rows_left_out: int = 0,
     ) -> Self:
@@ -161,6 +161,8 @@ class DDDClassifier(GraphClassifier):
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
             audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
+            groups: (N,) a name that rows share if they belong together, such as their subject.
+                Whole groups are held out, so that siblings cannot vouch for one another.
             sample: of a Dask DataFrame, all labelled rows are fitted and this many of the rest, at
                 random. None is 100,000.
             rows_left_out: if X is such a sample already, how many unlabelled rows are not in it.
@@ -173,7 +175,7 @@ class DDDClassifier(GraphClassifier):
             )
         seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
         if is_lazy(X):
-            _refuse_beside_dask(affinity, prior_proba, audit)
+            _refuse_beside_dask(affinity, prior_proba, audit, groups)
             size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
             X, y, unseen = labelled_and_sample(
                 X, cast(Any, y), partial(_is_labelled, self.unlabeled), size, seed
@@ -184,7 +186,9 @@ class DDDClassifier(GraphClassifier):
                 "sample applies to a Dask DataFrame. Pass dask.dataframe.from_pandas(X), or pass "
                 "a sample of your own and rows_left_out."
             )
-        infer = partial(self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit)
+        infer = partial(
+            self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit, groups=groups
+        )
         with showing_progress(self.progress):
             return self._fit(X, y, infer, Extras(affinity, prior_proba))
 
@@ -336,10 +340,13 @@ class DDDClassifier(GraphClassifier):
         check_is_fitted(self)
         return design.note(self.record_.design)
 
-    def summary(self) -> str:
-        """Say in words what was fitted, what was chosen, and how far it can be trusted."""
+    def summary(self, verbose: bool = False) -> str:
+        """Give the answer in words: the expected accuracy, the class counts, and any warning.
+
+        `verbose` adds the chains, the base's weights, γ and α, and each approximation.
+        """
         check_is_fitted(self)
-        return summary.summary(self.record_)
+        return summary.summary(self.record_, verbose)
 
     def _check_settings(self, size: int) -> None:
         check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))
@@ -372,6 +379,7 @@ class DDDClassifier(GraphClassifier):
         seed: int = 0,
         rows_left_out: int = 0,
         audit: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Float[np.ndarray, "N K"]:
         if rows_left_out and (codes >= 0).all():
             raise ValueError(
@@ -391,12 +399,14 @@ class DDDClassifier(GraphClassifier):
             alpha=self.alpha,
             gamma=self.gamma,
             proportions=shares,
-            picking=Picking(self.label_design, audited, constants.CONSTANTS),
+            picking=Picking(self.label_design, audited, priors.PRIORS),
             max_atoms=self.max_atoms,
             schedule=read_schedule(samples, self.num_chains, self.num_warmup, seed, self.progress),
         )
         blocks = vector_blocks(self.vector_columns, data.given, data.X.shape[1])
-        data = data._replace(vector_columns=blocks)
+        data = data._replace(
+            vector_columns=blocks, groups=read_groups(groups, len(codes), self.rows_.known_as)
+        )
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
         fit = one_pass(data, self.rows_, options)
         self.keep_record(
@@ -424,5 +434,5 @@ def _refuse_beside_dask(*row_by_row: object) -> None:
     if any(argument is not None for argument in row_by_row):
         raise ValueError(
             "A Dask DataFrame takes no other array with an entry for each row. Drop affinity, "
-            "prior_proba and audit, or pass the rows in memory."
+            "prior_proba, audit and groups, or pass the rows in memory."
         )

@@ -1,4 +1,4 @@
-"""What a `DDDClassifier` takes beside X: a network, probabilities, vectors and an audit."""
+"""What a `DDDClassifier` takes beside X: a network, probabilities, vectors, an audit and groups."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from nebc_bayes._alignment import align_links, align_probs, align_rows
@@ -80,6 +80,23 @@ def read_audit(
             f"being hard, the intervals are too hopeful. Label them too."
         )
     return mask & (y >= 0)
+
+
+def read_groups(
+    groups: ArrayLike | None, size: int, index: pd.Index | None
+) -> Int[np.ndarray, " N"] | None:
+    """Number the groups. A row with no group is one by itself."""
+    if groups is None:
+        return None
+    groups = align_rows(groups, index, "groups")
+    if np.shape(groups) != (size,):
+        raise ValueError(
+            f"groups must name the group of each of the {size:,} rows; got shape "
+            f"{np.shape(groups)}. Pass one column, such as the subject's key."
+        )
+    names = pd.Series(groups, dtype=object)
+    codes = pd.factorize(names.mask(names.isin([""])))[0]
+    return np.where(codes < 0, size + np.arange(size), codes)
 
 
 def vector_blocks(

@@ -1,23 +1,30 @@
-"""The step of a fit that allows for how the labels were picked."""
+"""The step of a fit that allows for how the labels were picked, by the label model."""
 
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Bool, Float
 
-from nebc_bayes.bases.draws import BaseDraws
-from nebc_bayes.bases.held_out import LabelCheck
-from nebc_bayes.calibration.design import Design, detect
-from nebc_bayes.calibration.held_out_labels import HeldOutLabels, held_out_labels
-from nebc_bayes.calibration.known import known_offsets
-from nebc_bayes.calibration.offset_constants import Constants
-from nebc_bayes.calibration.offsets import design_offsets, with_law
-from nebc_bayes.calibration.sources import Sources
+from nebc_bayes.bases.draws import Tilt, tilted
+from nebc_bayes.bases.held_out import Checker, LabelCheck
+from nebc_bayes.bases.protocol import FittedBase
+from nebc_bayes.calibration.calibrate import Evidence, draw_tilt, tilted_held_out
+from nebc_bayes.calibration.design import Design, Predictions, detect
+from nebc_bayes.calibration.groups import Groups, worth_of_labels
+from nebc_bayes.calibration.held_out_labels import HeldOutLabels
+from nebc_bayes.calibration.known import known_offsets, with_offset
+from nebc_bayes.calibration.priors import Priors
+from nebc_bayes.calibration.sources import sources
+from nebc_bayes.inference.problem import Problem
 from nebc_bayes.inference.rows import Rows
+from nebc_bayes.samplers.schedule import Schedule
 
 _COMPARED_ROWS, _COMPARED_DRAWS = 500, 16  # that tell whether labels look like a random sample
-_ESTIMATED = "The law of the classes' offsets is estimated, not derived by Bayes' rule."
+_FEWEST_AUDITED = 5  # A smaller audit says less than the other labels do.
+_APPROXIMATE = (
+    "The label model scores each label by experts that did not see it, and its draws come from "
+    "Laplace's approximation and importance sampling."
+)
 
 
 class Picking(NamedTuple):
@@ -25,7 +32,7 @@ class Picking(NamedTuple):
 
     design: str | None
     audit: Bool[np.ndarray, " N"]
-    constants: Constants
+    priors: Priors
 
     @property
     def is_stated(self) -> bool:
@@ -34,53 +41,74 @@ class Picking(NamedTuple):
 
 class Allowance(NamedTuple):
     design: Design
-    offsets: Float[np.ndarray, "draws K"] | None = None
+    tilt: Tilt | None = None
     held_out: HeldOutLabels | None = None
     notes: tuple[str, ...] = ()
 
 
 def assumed_design(
-    picking: Picking, rows: Rows, base: BaseDraws, walk: sp.csr_array, check: LabelCheck
+    picking: Picking, rows: Rows, groups: Groups, problem: Problem, check: LabelCheck
 ) -> Design:
     audited, unlabelled = int(picking.audit.sum()), np.flatnonzero(rows.y < 0)
     if picking.design != "auto":
-        return Design(picking.design, audited=audited)
-    if audited:
-        return Design("chosen", "an audit was given", audited=audited)
-    if check.probs is None or not len(unlabelled):
-        return detect(rows.y, rows.graph.affinity)
-    some = walk[unlabelled[:: max(len(unlabelled) // _COMPARED_ROWS, 1)]]
-    atoms = np.unique(some.indices)
-    numbers = np.linspace(0, base.num_draws - 1, min(base.num_draws, _COMPARED_DRAWS)).astype(int)
-    probs = some[:, atoms] @ base.at(numbers, atoms).mean(axis=0).T
-    return detect(rows.y, rows.graph.affinity, (check.probs, probs))
+        design = Design(picking.design, offsets=picking.design or "none")
+    elif audited:
+        design = Design("chosen", "an audit was given", "chosen")
+    else:
+        predictions = None
+        if check.probs is not None and len(unlabelled):
+            some = problem.walk[unlabelled[:: max(len(unlabelled) // _COMPARED_ROWS, 1)]]
+            atoms = np.unique(some.indices)
+            draws = problem.base.at(np.arange(min(problem.base.num_draws, _COMPARED_DRAWS)), atoms)
+            _, classes, worth = _evidence(rows, groups, check)
+            probs = some[:, atoms] @ draws.mean(axis=0).T
+            predictions = Predictions(check.probs, classes, worth.sum(), probs)
+        design = detect(groups.y, None if groups.count else rows.graph.affinity, predictions)
+    if design.name != "random" and picking.audit[check.rows].sum() >= _FEWEST_AUDITED:
+        design = design._replace(offsets="audit")
+    return design._replace(
+        audited=audited, copies=groups.copies, groups=groups.count, groups_detected=groups.detected
+    )
+
+
+def _evidence(rows: Rows, groups: Groups, check: LabelCheck) -> Evidence:
+    classes, worth = rows.y[check.rows], np.ones(len(check.rows))
+    if groups.of_row is not None and check.probs is not None:
+        residuals = (classes[:, None] == np.arange(len(rows.classes))) - check.probs
+        worth = worth_of_labels(groups.of_row[check.rows], residuals, np.sum(rows.y < 0))
+    return Evidence(check.rows, classes, worth)
 
 
 def allow_for(
     design: Design,
     picking: Picking,
     known_shares: Float[np.ndarray, " K"] | None,
-    sources: Sources,
+    base: FittedBase,
+    problem: Problem,
     rows: Rows,
+    groups: Groups,
+    checker: Checker,
     check: LabelCheck,
-    num_draws: int,
-    seed: int,
+    schedule: Schedule,
 ) -> Allowance:
-    """Return the offsets, and the held-out labels as the base with those offsets predicts them."""
-    design, (_, audit, constants) = with_law(design, check, picking.audit), picking
-    none = np.zeros((1, len(sources.copied)))
-    y = rows.y
-    classes, probs = y[check.rows], none[:0] if check.probs is None else check.probs
-    picked = design.name or "chosen"
-    if design.offsets == "audit":
-        classes, probs, picked = classes[audit[check.rows]], probs[audit[check.rows]], "random"
-    if known_shares is not None:  # the held-out predictions have their offset already
-        labels = held_out_labels(classes, probs, none, picked, constants)
-        return Allowance(
-            design._replace(offsets="known"), known_offsets(sources, known_shares), labels
-        )
-    if picked != "random":  # rows that no label reaches say nothing of the shares
-        sources = sources.within(~rows.unreached)
-    offsets = design_offsets(design.offsets, sources, y, check, audit, num_draws, seed, constants)
-    labels = held_out_labels(classes, probs, offsets, picked, constants)
-    return Allowance(design, offsets, labels, (_ESTIMATED,))
+    """Return draws of the weights and offsets, and the held-out labels as they predict them."""
+    panel, evidence = base.as_panel(), _evidence(rows, groups, check)
+    used = picking.audit[check.rows] if design.offsets == "audit" else slice(None)
+    evidence = Evidence._make(part[used] for part in evidence)
+    # Rows that no label reaches say nothing of the shares.
+    reached = (rows.y < 0) & ~rows.unreached
+    population = reached if reached.sum() >= len(rows.classes) else np.ones(len(reached), bool)
+    count = max(schedule.num_draws, base.draws.num_draws)
+    tilt = draw_tilt(panel, evidence, design, population, picking.priors, count, schedule.seed)
+    held_out = tilted_held_out(panel, tilt)
+    tilt = Tilt(panel.gain * tilt.weights, panel.gain * tilt.offsets)
+
+    likelihood = design.likelihoods[0]
+    if known_shares is not None:
+        pull = sources(tilted(base.draws, tilt), problem.walk, rows.y, checker.alpha)
+        shift = known_offsets(pull, known_shares).astype(np.float32)
+        tilt, design = tilt._replace(offsets=tilt.offsets + shift), design._replace(offsets="known")
+        held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
+    probs = checker.probs(held_out)[used] if len(check.rows) else np.zeros((0, len(rows.classes)))
+    labels = HeldOutLabels(*evidence[:2], probs.astype(np.float32), evidence.worth, likelihood)
+    return Allowance(design, tilt, labels, (_APPROXIMATE,))

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Float
 
+from nebc_bayes.bases.draws import Tilt
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.calibration.design import Design
@@ -22,7 +23,7 @@ R = TypeVar("R")
 class Fit:
     rows: Rows
     base: FittedBase
-    offsets: Float[np.ndarray, "draws K"] | None  # on the logits of the base's draws
+    tilt: Tilt | None  # the label model's draws, which turn the base's into the problem's
     gamma: float
     label_check: LabelCheck
     posterior: Sample

@@ -1,4 +1,4 @@
-"""One fit, in one pass: data → base → γ, α → B → class offsets → sampler → `Fit`."""
+"""One fit, in one pass: data → base → γ, α → B → label model → sampler → `Fit`."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,17 +8,17 @@ from jaxtyping import Float
 from scipy.special import logsumexp
 
 from nebc_bayes._messages import Message, Setting
-from nebc_bayes.bases.draws import with_offsets
+from nebc_bayes.bases.draws import tilted
 from nebc_bayes.bases.held_out import (
     GAMMA_PRIOR,
+    Checker,
     LabelCheck,
-    check_labels,
     checkable_labels,
     choose_smoothing,
 )
 from nebc_bayes.bases.protocol import Base, Data
+from nebc_bayes.calibration.groups import Groups, find_groups
 from nebc_bayes.calibration.known import typical_offset, unlabelled_shares, with_offset
-from nebc_bayes.calibration.sources import sources
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
@@ -54,43 +54,48 @@ class Options(NamedTuple):
 
 
 def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
-    y, num_draws, picking = rows.y, options.schedule.num_draws, options.picking
+    picking, schedule, size = options.picking, options.schedule, len(rows.classes)
+    groups = find_groups(rows.y, data.graph, data.groups)
+    y, data = groups.y, data._replace(groups=groups.of_row)
     base = options.base.fit(
-        data, y, num_classes=len(rows.classes), num_draws=num_draws, seed=options.schedule.seed
+        data, y, num_classes=size, num_draws=schedule.num_draws, seed=schedule.seed
     )
 
     known, held_out, without_graph = None, base.held_out, base.held_out_without_graph
-    if options.proportions is not None and (y < 0).any():
-        known = unlabelled_shares(options.proportions, y, rows.classes, len(y))
-        offset = typical_offset(base.draws, y, known)
-        held_out, without_graph = with_offset(held_out, offset), with_offset(without_graph, offset)
+    if options.proportions is not None and (rows.y < 0).any():
+        known = unlabelled_shares(options.proportions, rows.y, rows.classes, len(y))
+        offset = typical_offset(base.draws, rows.y, known)
+        held_out, without_graph = (f and with_offset(f, offset) for f in (held_out, without_graph))
 
     transition = transition_matrix(data.graph.affinity)
-    gamma, alpha = choose_smoothing(transition, y, held_out, options.gamma, options.alpha)
-    check = check_labels(transition, y, held_out, without_graph, gamma, alpha)
+    gamma, alpha = smoothing = choose_smoothing(
+        transition, y, held_out, options.gamma, options.alpha, groups.of_row
+    )
+    checker = Checker.of(transition, y, groups.of_row, smoothing)
+    check = checker.check(held_out, without_graph)
     atoms_kept = _atoms_kept(data.graph, options.max_atoms)
     walk = walk_of(data.graph, gamma, atoms_kept)
+    problem = Problem(*walk, base.draws, rows.y, rows.classes, data.graph.ordering)
 
-    allowance = Allowance(assumed_design(picking, rows, base.draws, walk.matrix, check))
+    design = assumed_design(picking, rows, groups, problem, check)
+    allowance = Allowance(design._replace(offsets="none"))
     # A base that did not see the labels stays the exact model, unless the user asks otherwise.
     wanted = picking.is_stated or (base.saw_labels and base.takes_offsets)
-    if (y < 0).any() and (known is not None or (wanted and picking.design is not None)):
-        pull = sources(base.draws, walk.matrix, y, alpha)
+    if (rows.y < 0).any() and (known is not None or (wanted and picking.design is not None)):
         allowance = allow_for(
-            allowance.design, picking, known, pull, rows, check, num_draws, options.schedule.seed
+            design, picking, known, base, problem, rows, groups, checker, check, schedule
         )
-    design, offsets, labels, notes = allowance
+    design, tilt, labels, notes = allowance
 
-    draws = with_offsets(base.draws, offsets)
     posterior = replace(
-        _posterior(Problem(*walk, draws, y, rows.classes, data.graph.ordering), alpha, options),
+        _posterior(problem._replace(base=tilted(base.draws, tilt)), alpha, options),
         base_saw_labels=base.saw_labels,
         notes=base.approximations + notes + _search_note(data.graph),
         held_out=labels,
     )
-    base = replace(base, held_out=None, held_out_without_graph=None)
+    base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     name, given = options.base_name, options.given
-    return Fit(rows, base, offsets, gamma, check, posterior, name, given, design, atoms_kept)
+    return Fit(rows, base, tilt, gamma, check, posterior, name, given, design, atoms_kept)
 
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
@@ -99,9 +104,11 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     from nebc_bayes.inference.sampling import NUTS_WARMUP
 
     joint = Setting("sampler", "joint")
-    if options.proportions is not None:
-        known = Setting("class_proportions")
-        raise ValueError(Message(known, " does not combine with ", joint, ". Drop one."))
+    for name, value in {"class_proportions": options.proportions, "groups": data.groups}.items():
+        if value is not None:
+            raise ValueError(
+                Message(Setting(name), " does not combine with ", joint, ". Drop one.")
+            )
     if not hasattr(options.base, "as_program"):
         bases = Setting("base", "graph_gp"), ", ", Setting("base", "logistic")
         raise ValueError(Message(joint, " needs ", *bases, " or a NumPyro function."))
@@ -120,7 +127,8 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     )
     posterior = replace(posterior, notes=_search_note(data.graph))
     base, check = replace(base, draws=posterior.problem.base), _check_joint_labels(posterior)
-    design = assumed_design(options.picking, rows, base.draws, walk.matrix, check)
+    design = assumed_design(options.picking, rows, Groups(rows.y, None), posterior.problem, check)
+    design = design._replace(offsets="none")
     name, given = options.base_name, options.given
     return Fit(rows, base, None, gamma, check, posterior, name, given, design=design)
 

@@ -28,6 +28,7 @@ RECORDS = {
     "block_program": "bases.block_program:BlockProgram",
     "tabulated_draws": "bases.draws:TabulatedBase",
     "offset_draws": "bases.draws:OffsetBase",
+    "tilt": "bases.draws:Tilt",
     "pooled_draws": "bases.pooled:PooledBase",
     "deal": "bases.pooled:Deal",
     "program_draws": "bases.programs:ProgramBase",

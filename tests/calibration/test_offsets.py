@@ -5,6 +5,9 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from nebc_bayes.calibration.adjusted import adjusted_shares
+from nebc_bayes.calibration.case_control import case_control_offset
+from nebc_bayes.calibration.random import bootstrap_errors, held_out_residuals
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import logsumexp, softmax
@@ -12,11 +15,8 @@ from scipy.special import logsumexp, softmax
 from nebc_bayes.bases.draws import OffsetBase, TabulatedBase
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.pooled import linear_base
-from nebc_bayes.calibration.adjusted import adjusted_shares
-from nebc_bayes.calibration.case_control import case_control_offset
 from nebc_bayes.calibration.design import detect
 from nebc_bayes.calibration.matching import matching_offsets
-from nebc_bayes.calibration.random import bootstrap_errors, held_out_residuals
 from nebc_bayes.calibration.sources import sources
 from tests.oracles import SIGMA, B, exact_marginals
 

@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from nebc_bayes.bases.block_program import BlockProgram
-from nebc_bayes.bases.draws import TabulatedBase, tilt
+from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, Tilt, shifted
 from nebc_bayes.bases.graph_features import GraphFeatures, PointMap
 from nebc_bayes.bases.graph_gp import FittedGraphGP
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.logistic import FittedLogistic
-from nebc_bayes.bases.pooled import linear_base
+from nebc_bayes.bases.pooled import PooledBase, linear_base
 from nebc_bayes.bases.programs import FittedProgram, ProgramBase, logistic_base
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.graph.affinity import Kernel
@@ -79,12 +79,23 @@ def _fit(record: dict[str, Any], rows: Rows, tree: xr.DataTree) -> Fit:
     # Known proportions were folded into the draws. Only a regression's new rows still need them.
     offsets = record["base_tilts"] if isinstance(base, FittedLogistic) else None
     if offsets is not None:
-        untilted = tilt(record["base_probs"].swapaxes(1, 2), -offsets).swapaxes(1, 2)
+        untilted = shifted(record["base_probs"].swapaxes(1, 2), -offsets).swapaxes(1, 2)
         base = replace(base, draws=TabulatedBase(untilted))
     check = LabelCheck(record["checked_rows"], record["checked_proba"], record["graph_gain"], 0.05)
     name = record["param_base"] if isinstance(record["param_base"], str) else "given"
     given = tuple(n for n in ("gamma", "alpha") if record[f"param_{n}"] is not None)
-    return Fit(rows, base, offsets, record["gamma"], check, posterior, name, given)
+    return Fit(
+        rows, base, tilt_of(base.draws, offsets), record["gamma"], check, posterior, name, given
+    )
+
+
+def tilt_of(base: BaseDraws, offsets: np.ndarray | None) -> Tilt | None:
+    """Formats 1 and 2 added offsets to a base, and left its weights as they were."""
+    if offsets is None:
+        return None
+    if isinstance(base, PooledBase):
+        return Tilt(base.deal.weights, base.deal.offsets + offsets.astype(np.float32))
+    return Tilt(np.ones((len(offsets), 1)), offsets)
 
 
 def _base(record: dict[str, Any]) -> FittedBase:

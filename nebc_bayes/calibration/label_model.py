@@ -1,0 +1,111 @@
+"""The label model: a small Bayesian regression of the labels on the experts' scores.
+
+    σ_ik ∝ exp(Σ_e w_e f_eik + Σ_d z_id β_dk),        θ = (w, β) ~ Normal
+
+On a labelled row, f is an expert's score with that label held out. The first column of z is the
+constant, whose β are the class offsets. The design chooses the likelihood and nothing else:
+
+    Π_i σ_{i y_i}^{a_i}                   if a row's class had no say in whether it got a label
+    Π_i (σ_{i y_i} / π_{y_i})^{a_i}       if the labels were picked per class
+
+The second is the likelihood of a case-control study: a label of class k is a draw from
+p(x | k) = p(k | x) p(x) / π_k, where π(θ) is the population's mean of σ. The powers a_i are how
+much each label counts. A Cauchy factor on log π lets many classes pool their shares.
+
+`numpyro_model.py` states the same density, and `laplace.py` draws from it without a compilation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nebc_bayes.bases.held_out import LEAST_PROBABILITY
+from nebc_bayes.bases.protocol import Normal
+
+LEAST_SHARE = 1e-9  # keeps the logarithm of a share finite
+
+
+class Predictors(NamedTuple):
+    """What the model knows of some rows. θ is flat: first w, and then β row by row."""
+
+    scores: Float[np.ndarray, "E K n"]
+    columns: Float[np.ndarray, "n D"]
+
+    @classmethod
+    def of_scores(cls, scores: Float[np.ndarray, "E n K"]) -> "Predictors":
+        """Return the predictors whose z is the constant alone."""
+        return cls(np.ascontiguousarray(scores.swapaxes(1, 2)), np.ones((scores.shape[1], 1)))
+
+    def probabilities(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K n"]:
+        """Return σ, in the precision of `thetas`."""
+        experts, size, _ = self.scores.shape
+        slopes = thetas[:, experts:].reshape(len(thetas), -1, size).swapaxes(1, 2)
+        logits = np.tensordot(thetas[:, :experts], self.scores.astype(thetas.dtype), 1)
+        columns = self.columns.T.astype(thetas.dtype)
+        logits += slopes * columns if len(columns) == 1 else slopes @ columns
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits, out=logits)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def by_row(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "n P"]:
+        """Return Σ_k weights_ki x_ik, where x_ik is the gradient of a logit with respect to θ."""
+        of_slopes = self.columns[:, :, None] * weights.T[:, None, :]
+        of_weights = np.einsum("ekn,kn->ne", self.scores, weights)
+        return np.hstack([of_weights, of_slopes.reshape(len(of_slopes), -1)])
+
+    def by_class(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "K P"]:
+        """Return Σ_i weights_ki x_ik."""
+        of_slopes = (weights @ self.columns)[:, :, None] * np.eye(len(weights))[:, None, :]
+        of_weights = np.einsum("ekn,kn->ke", self.scores, weights)
+        return np.hstack([of_weights, of_slopes.reshape(len(weights), -1)])
+
+    def information(self, probs: np.ndarray, weights: Float[np.ndarray, "K n"]) -> np.ndarray:
+        """Return Σ_ik weights_ki c cᵀ, where c is the gradient of log σ_ik, x_ik less its mean."""
+        (experts, size, _), width = self.scores.shape, self.columns.shape[1]
+        blocks = np.zeros((width, size, width, size))
+        for k in range(size):
+            blocks[:, k, :, k] = (self.columns.T * weights[k]) @ self.columns
+        squares = np.pad(blocks.reshape(width * size, -1), (experts, 0))
+        squares[:experts] = [self.by_row(weights * score).sum(axis=0) for score in self.scores]
+        squares[:, :experts] = squares[:experts].T
+        means = self.by_row(probs)
+        crossed = means.T @ (self.by_row(weights) - weights.sum(axis=0)[:, None] * means / 2)
+        return squares - crossed - crossed.T
+
+
+class LabelModel(NamedTuple):
+    labelled: Predictors
+    classes: Int[np.ndarray, " n"]
+    powers: Float[np.ndarray, " n"]
+    per_class: bool
+    population: Predictors  # a sample of the rows whose shares are π
+    prior: Normal
+    share_scale: float  # inf leaves the Cauchy factor out
+
+    @property
+    def class_powers(self) -> Float[np.ndarray, " K"]:
+        """The power of each 1 / π_k in the likelihood."""
+        return self.per_class * np.bincount(self.classes, self.powers, len(self.labelled.scores[0]))
+
+    def log_shares(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K"]:
+        return np.log(self.population.probabilities(thetas).mean(axis=2) + LEAST_SHARE)
+
+    def log_density(
+        self, thetas: Float[np.ndarray, "S P"], share_variance: float | None = None
+    ) -> Float[np.ndarray, " S"]:
+        """Return the log posterior, up to a constant.
+
+        The Cauchy factor is a normal one with an unknown variance. `share_variance` fixes that.
+        """
+        own = self.labelled.probabilities(thetas)[:, self.classes, np.arange(len(self.classes))]
+        log_shares, distance = self.log_shares(thetas), thetas - self.prior.mean
+        size = log_shares.shape[1]
+        unevenness = size * log_shares.var(axis=1)
+        if share_variance is None:
+            pooling = size / 2 * np.log1p(unevenness / self.share_scale**2)
+        else:
+            pooling = unevenness / share_variance / 2
+        likelihood = np.log(own + LEAST_PROBABILITY) @ self.powers - log_shares @ self.class_powers
+        return likelihood - pooling - (distance @ self.prior.precision * distance).sum(axis=1) / 2

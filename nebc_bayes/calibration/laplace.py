@@ -1,0 +1,131 @@
+"""Draws from the label model: Laplace's approximation, corrected by importance sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+from jaxtyping import Float, Int
+from scipy.special import softmax
+
+from nebc_bayes._numerics import blocks
+from nebc_bayes.bases.held_out import LEAST_PROBABILITY
+from nebc_bayes.bases.pooled import normal_quantiles
+from nebc_bayes.bases.protocol import Normal
+from nebc_bayes.calibration.label_model import LEAST_SHARE, LabelModel
+
+_MAX_STEPS = 30
+_MAX_PROPOSALS = 8_000
+_BUDGET = 10**7  # proposals × rows × classes that importance sampling may evaluate
+_IN_CACHE = 2**18  # numbers
+_LEAST_EFFECTIVE = 0.5  # the effective number of proposals, as a share of the draws wanted
+
+
+class Expansion(NamedTuple):
+    """The log posterior around one θ, without the Cauchy factor, and the shares there."""
+
+    slope: Float[np.ndarray, " P"]
+    curvature: Float[np.ndarray, "P P"]  # the expected information, which is positive
+    log_shares: Float[np.ndarray, " K"]  # less their mean
+    share_slopes: Float[np.ndarray, "K P"]
+
+
+def draw_parameters(
+    model: LabelModel, count: int, rng: np.random.Generator
+) -> Float[np.ndarray, "count P"]:
+    """Draw the θ that apply to unlabelled rows.
+
+    The labels tell which θ suit the held-out scores, but the unlabelled rows are scored by the
+    experts that saw every label. So each draw is multiplied by a log-normal factor λ, which is as
+    uncertain as the scale of θ itself.
+    """
+    normal = laplace(model)
+    factors = np.exp(carry_over_sd(normal) * normal_quantiles(count, rng))
+    return factors[:, None] * posterior_draws(model, normal, count, rng)
+
+
+def carry_over_sd(normal: Normal) -> float:
+    """Return the standard deviation of log λ: that of a common factor on θ, and at most 1/2."""
+    return float(max(normal.mean @ normal.precision @ normal.mean, 4) ** -0.5)
+
+
+def laplace(model: LabelModel) -> Normal:
+    """Return the most probable θ and the curvature there, by Newton's method.
+
+    The variance behind the Cauchy factor is estimated along the way by MacKay's rule, which allows
+    for what is still unknown of the shares. The joint mode would pool them far too tightly.
+    """
+    theta, variance = model.prior.mean.astype(float), model.share_scale**2
+    for _ in range(_MAX_STEPS):
+        slope, curvature, log_shares, share_slopes = _expand(model, theta)
+        precision = curvature + share_slopes.T @ share_slopes / variance
+        factor = la.cho_factor(precision)
+        step = la.cho_solve(factor, slope - log_shares @ share_slopes / variance)
+        before = model.log_density(theta[None], variance)
+        while model.log_density((theta + step)[None], variance) < before - 1e-9:
+            step /= 2
+        theta, last = theta + step, variance
+        unknown = np.sum(share_slopes.T * la.cho_solve(factor, share_slopes.T)) / variance
+        variance = (model.share_scale**2 + log_shares @ log_shares) / (len(log_shares) - unknown)
+        if step @ precision @ step < 1e-3 and np.isclose(variance, last, rtol=0.02):
+            break
+    return Normal(theta, precision)
+
+
+def _expand(model: LabelModel, theta: np.ndarray) -> Expansion:
+    labelled, population = model.labelled, model.population
+    probs, rest = labelled.probabilities(theta[None])[0], population.probabilities(theta[None])[0]
+    given = np.arange(len(probs))[:, None] == model.classes
+    own = (probs * given).sum(axis=0)
+    trust = model.powers * own / (own + LEAST_PROBABILITY)
+    shares = rest.mean(axis=1) + LEAST_SHARE
+    members = rest / (shares * rest.shape[1])[:, None]  # p(row | class)
+    share_slopes = population.by_class(members) - members @ population.by_row(rest)
+
+    powers = model.class_powers
+    slope = labelled.by_class(trust * (given - probs)).sum(axis=0) - powers @ share_slopes
+    if model.per_class:  # Only the differences among the rows of one class carry information.
+        between = (share_slopes.T * powers) @ share_slopes
+        curvature = population.information(rest, powers[:, None] * members) - between
+    else:
+        curvature = labelled.information(probs, trust * probs)
+    return Expansion(
+        slope - model.prior.precision @ (theta - model.prior.mean),
+        curvature + model.prior.precision,
+        np.log(shares) - np.log(shares).mean(),
+        share_slopes - share_slopes.mean(axis=0),
+    )
+
+
+def posterior_draws(
+    model: LabelModel, normal: Normal, count: int, rng: np.random.Generator
+) -> Float[np.ndarray, "count P"]:
+    """Propose from a Student law around the mode, and resample by importance.
+
+    A model too large for that keeps the normal draws. It has many labels, which make it nearly
+    normal, or many classes, among which the proposals would find nothing better.
+    """
+    width, cost = len(normal.mean), model.labelled.scores[0].size + model.population.scores[0].size
+    root = la.inv(la.cholesky(normal.precision))
+    size = min(_BUDGET // cost, _MAX_PROPOSALS)
+    if size < count:
+        noise = rng.standard_normal((-(-count // 2), width))
+        return normal.mean + rng.permutation(np.vstack([noise, -noise]))[:count] @ root.T
+
+    freedom = width + 4
+    noise = rng.standard_normal((size, width)) / np.sqrt(rng.chisquare(freedom, (size, 1)))
+    proposals = (normal.mean + np.sqrt(freedom) * noise @ root.T).astype(np.float32)
+    target = [model.log_density(proposals[span]) for span in blocks(size, _IN_CACHE // cost)]
+    ratios = np.concatenate(target) + (freedom + width) / 2 * np.log1p((noise**2).sum(axis=1))
+    return proposals[_resample(ratios, count, rng)].astype(float)
+
+
+def _resample(
+    log_ratios: np.ndarray, count: int, rng: np.random.Generator
+) -> Int[np.ndarray, " count"]:
+    """Resample systematically. Ratios that would leave few distinct draws are tempered first."""
+    weights = softmax(log_ratios)
+    while 1 / (weights @ weights) < _LEAST_EFFECTIVE * count:
+        log_ratios = 0.8 * log_ratios
+        weights = softmax(log_ratios)
+    points = (rng.permutation(count) + rng.random()) / count
+    return np.searchsorted(np.cumsum(weights[:-1]), points)
