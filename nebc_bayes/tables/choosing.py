@@ -64,7 +64,8 @@ def choose_rules(
     `labels` holds the known labels, under their rows' index.
     """
     choices.check()
-    found = {name: _kind(table, name, choices, labels) for name in table}
+    is_labelled = table.index.isin(labels.index) & (labels.nunique() > 1)
+    found = {name: _kind(table, name, choices, is_labelled) for name in table}
     for why, remedy in _REMEDIES.items():
         names = [name for name, kind in found.items() if kind == why]
         # Images beside a column of vectors have been embedded, most likely.
@@ -109,7 +110,7 @@ def _with_short_tail(table: Columns, rule: Rule) -> Rule:
     return replace(rule, knee=float(values[values > 0].quantile(0.1)))
 
 
-def _kind(table: Columns, name: str, choices: Choices, labels: pd.Series) -> str:
+def _kind(table: Columns, name: str, choices: Choices, is_labelled: np.ndarray) -> str:
     wanted = name in choices.used
     if name in choices.ignore or (choices.features and not wanted):
         return "as asked"
@@ -117,7 +118,7 @@ def _kind(table: Columns, name: str, choices: Choices, labels: pd.Series) -> str
         return "category"
     if name in choices.text:
         return "text"
-    if not wanted and filled_in_by_labelling(table[name], labels):
+    if not wanted and is_labelled.any() and filled_in_by_labelling(table[name], is_labelled):
         return _LABELLED_ALONE
     kind = kinds.kind_of(table, name, wanted)
     return "number" if name in choices.numeric and kind in ("category", "text") else kind

@@ -131,6 +131,7 @@ class Columns(dict[str, Column]):
     ) -> None:
         super().__init__({name: Column(cells) for name, cells in frame.items()})
         self.index, self._given, self._delimiter = frame.index, decimal, delimiter
+        self._checked: dict[tuple[str, str | None, str], pd.Series] = {}
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -155,6 +156,8 @@ class Columns(dict[str, Column]):
         only raise a doubt, which is an error.
         """
         mark, unit = fitted or (self.mark_of(name), self[name].unit)
+        if (key := (name, mark, unit)) in self._checked:
+            return self._checked[key]
         column = self[name] if self[name].unit == unit else Column(self[name].cells, unit)
         mark = self._given or mark
         if column.has_marks and not self._given and not (mark and column.mark == mark):
@@ -176,4 +179,4 @@ class Columns(dict[str, Column]):
         if column.has_marks and (self._given or not fitted):
             strays = column.needs("." if mark == "," else ",")
             column.refuse(strays, "has another decimal mark than expected", *ways)
-        return values
+        return self._checked.setdefault(key, values)

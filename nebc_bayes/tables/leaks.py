@@ -14,23 +14,21 @@ _SIGNIFICANCE = 1e-3  # shared among the columns
 _COMPARED_ROWS = 2_000  # of the labelled rows, and of the others
 
 
-def filled_in_by_labelling(column: Column, labels: pd.Series) -> bool:
+def filled_in_by_labelling(column: Column, is_labelled: np.ndarray) -> bool:
     """Whether the column has values on labelled rows alone, more clearly than chance would give.
 
     A labelling tool adds such columns: a time stamp, a remark, a count that is otherwise 0. It may
     fill them on skipped rows too, so a few others are allowed: more, if nearly all labelled rows
     have a value.
     """
-    if len(labels) == len(column.cells) or labels.nunique() < 2:
-        return False
-    missing, is_labelled = column.missing, column.cells.index.isin(labels.index)
-    if missing.to_numpy()[~is_labelled].all():
+    missing = column.missing.to_numpy(bool)
+    if missing[~is_labelled].all():
         return is_labelled.mean() ** (~missing).sum() < 0.05
     if column.plain is not None:
-        cells = column.plain.fillna(np.inf)
+        cells = np.where(missing, np.inf, column.plain.to_numpy())
     else:
-        cells = missing if column.is_nested else column.text
-    known, others = (cells.iloc[_some(rows)].to_numpy() for rows in (is_labelled, ~is_labelled))
+        cells = missing if column.is_nested else column.text.array
+    known, others = (np.asarray(cells[_some(rows)]) for rows in (is_labelled, ~is_labelled))
     codes, values = pd.factorize(others)
     usual = values[np.bincount(codes).argmax()]
     filled, strays = np.sum(known != usual), np.sum(others != usual)
