@@ -6,6 +6,7 @@ from jaxtyping import Int
 
 from nebc_bayes.inference.probability_draws import equal_tails
 from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.totals import class_totals
 
 
 def class_counts(sample: Sample) -> Int[np.ndarray, "draws K"]:
@@ -19,8 +20,12 @@ def class_counts(sample: Sample) -> Int[np.ndarray, "draws K"]:
 
 
 def count_intervals(sample: Sample, level: float) -> pd.DataFrame:
-    lower, upper = equal_tails(class_counts(sample), level, "inverted_cdf").T
     rows = sample.unlabelled
+    if sample.totals_by_moments and rows.size:
+        draws = np.rint(class_totals(sample) * (len(rows) + sample.rows_left_out)).astype(int)
+    else:
+        draws = class_counts(sample)
+    lower, upper = equal_tails(draws, level, "inverted_cdf").T
     mean = sample.proba[rows].sum(axis=0) * (1 + sample.rows_left_out / max(len(rows), 1))
     columns = {"mean": mean, "lower": lower, "upper": upper}
     return pd.DataFrame(columns, pd.Index(sample.problem.classes, name="class"))

@@ -15,7 +15,7 @@ def summary(fit: Fit, verbose: bool) -> Message:
     lines = [*_answer(posterior, verbose), *group_note(fit), note(fit.design)]
     if verbose:
         return Message.of_lines([*lines, posterior.__repr__(), *_settings(fit)])
-    lines += [Message("Trouble in the chains: ", text) for text in posterior.diagnostics.problems]
+    lines += [Message("Trouble in the chains: ", text) for text in posterior.trouble]
     if posterior.approximations:
         how = Setting("verbose", words="summary(verbose=True)")
         lines.append(Message("The result is approximate; ", how, " says how."))

@@ -135,7 +135,8 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
 
 def _posterior(problem: Problem, alpha: float, options: Options) -> Sample:
     if options.sampler == "rho_lambda":
-        return replace(solved_posterior(problem, float(alpha), options.schedule), by_moments=True)
+        solved = solved_posterior(problem, float(alpha), options.schedule)
+        return replace(solved, by_moments=True, totals_by_moments=True)
     from nebc_bayes.inference.sampling import sample_problem
 
     return sample_problem(problem, alpha, options.sampler, options.schedule).warn_of_problems()

@@ -60,6 +60,7 @@ class Sample:
     base_saw_labels: bool = False
     notes: tuple[str, ...] = ()  # approximations that were made before the sampler ran
     by_moments: bool = False  # whether a row's bounds and entropies come from moments by default
+    totals_by_moments: bool = False  # whether counts and the accuracy do, and so need no sweep
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
     held_out: HeldOutLabels | None = None  # None leaves the accuracy and the sets to the model
 
@@ -96,6 +97,12 @@ class Sample:
             )
         return diagnose(watched, problems)
 
+    @property
+    def trouble(self) -> list[str]:
+        """The problems of the chains that have run, or that the totals need."""
+        idle = self.totals_by_moments and self.memo.labels is None
+        return [] if idle else list(self.diagnostics.problems)
+
     def warn_of_problems(self) -> Self:
         for problem in self.diagnostics.problems:
             warn(problem, ConvergenceWarning)
@@ -128,6 +135,8 @@ class Sample:
                     " draws them.",
                 )
             )
+        if self.totals_by_moments:
+            notes.append("The intervals of counts and accuracy come from their moments in a draw.")
         if self.rows_left_out:
             size = len(self.problem.y)
             notes.append(
