@@ -38,6 +38,18 @@ def test_links_lead_to_files_and_headings():
             assert not anchor or anchor in anchors(target), f"{page.name} links to {file}#{anchor}"
 
 
+def test_the_index_leads_to_every_page_and_notebook():
+    index = (ROOT / "docs" / "README.md").read_text("utf-8")
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    assert [page.name for page in pages if f"{page.name})" not in index] == []
+
+
+def test_the_architecture_places_every_package():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    packages = [path.parent.name for path in ROOT.glob("nebc_bayes/*/__init__.py")]
+    assert [name for name in packages if f"| `{name}/` |" not in page] == []
+
+
 def test_every_public_name_is_in_the_manual():
     manual = "".join((ROOT / "docs" / n).read_text("utf-8") for n in ("api.md", "propagation.md"))
     methods = [name for name in vars(nb.Posterior) if not name.startswith("_")]

@@ -1,4 +1,4 @@
-"""From the `base` argument to a `Base`. Nothing else asks which kind it is."""
+"""From the `base` argument to a `Base`."""
 
 import inspect
 from collections.abc import Callable
