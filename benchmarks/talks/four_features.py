@@ -28,7 +28,7 @@ def labels_at_random(seed):
 
 
 def labels_in_each_cluster(seed):
-    """The kind layout: each irrelevant cluster has a label of each class, which refutes it."""
+    """The favourable layout: each irrelevant cluster has labels of both classes."""
     X, truth, cluster = four_features(seed, clusters=2)
     rows = labels_per_class(2 * cluster + truth, 1, np.random.default_rng(seed))
     return X, truth, keep_labels(truth, rows)

@@ -20,8 +20,8 @@ class Candidates(NamedTuple):
     """The components of the graph above each of several deficits. Any two are nested or apart."""
 
     nodes: list[Int[np.ndarray, " nodes"]]
-    # 1; the logs of the share of the rows, of the classes and the labels that so many rows
-    # hold on average, and of the bottleneck; and the log odds of the mean deficit, compressed.
+    # The predictors: 1; the logs of the share of the rows, of the classes and the labels expected
+    # among that many rows, and of the bottleneck; and arcsinh of the mean deficit's log odds.
     evidence: Float[np.ndarray, "C 6"]
 
     def best(self, weights: tuple[float, ...], count: int) -> dict[int, float]:

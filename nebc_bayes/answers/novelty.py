@@ -1,8 +1,8 @@
 """Is this row unlike everything that has a label?
 
 Its deficit of support is compared with that of labelled rows whose own label was held out. Novelty
-is about the share of those that are better supported, by a logistic law fitted to them. Its
-odds are raised by those of lying so far from its neighbours.
+is about the share of those that are better supported, by a logistic law fitted to them. A row
+that lies unusually far from its neighbours has its odds of being novel raised further.
 """
 
 import numpy as np
@@ -30,7 +30,7 @@ def of_fitted_rows(fit: Fit) -> Float[np.ndarray, " N"]:
 
 
 def of_new_rows(fit: Fit, attachment: Attachment) -> Float[np.ndarray, " n"]:
-    """A new row takes after its neighbours, and a copy of a fitted row is that row."""
+    """A new row averages its neighbours' log odds, and a copy of a fitted row gets that row's."""
     step, copy_of = attachment.transition, attachment.duplicate
     remote = remoteness(fit.rows.graph, attachment) - CONSTANTS.new_row_margin
     log_odds = np.logaddexp(step @ _log_odds(fit), remote)

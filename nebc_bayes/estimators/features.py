@@ -64,11 +64,11 @@ def apply_length_scales(X: Matrix, length_scales: ArrayLike | None) -> Matrix:
 def naming_extreme_cells(
     estimator: BaseEstimator, X: Matrix, index: pd.Index | None
 ) -> Iterator[None]:
+    """Name the largest cell of X, if one proves too far from the others."""
     try:
         yield
-    except ExtremeCell as error:
-        row, column = error.args
-        column = int(abs(X[[row]]).argmax()) if column is None else column
+    except ExtremeCell:
+        row, column = divmod(int(abs(X).argmax()), X.shape[1])
         raise ValueError(
             f"{X[row, column]:g} in row {row if index is None else index[row]} of column "
             f"{_column_name(estimator, column)} is too far from the other values to take "

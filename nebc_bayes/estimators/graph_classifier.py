@@ -71,7 +71,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             given = align_links(given, None, names, "X")
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
-        classes, codes = encode_labels(y, self.unlabeled, self.classes)
+        classes, codes = encode_labels(y, self.unlabeled, self.classes, X.shape[0])
         what = f"A fit of {X.shape[0]:,} rows and {len(classes):,} classes"
         needed = X.shape[0] * (self._bytes_per_row + self._bytes_per_class * len(classes))
         require_memory(
@@ -83,11 +83,6 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
                 ".",
             ),
         )
-        if len(codes) != X.shape[0]:
-            raise ValueError(
-                f"X has {X.shape[0]} rows and y has {len(codes)} labels. Give every row an entry, "
-                f"with {self.unlabeled!r} where its label is unknown."
-            )
         if self.graph == "precomputed" and self.length_scales is not None:
             raise ValueError("length_scales has no effect on a precomputed graph. Leave it None.")
         network, size = extras.affinity is not None, X.shape[0]

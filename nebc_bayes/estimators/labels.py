@@ -20,10 +20,15 @@ def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np
 
 
 def encode_labels(
-    y: LabelsLike, unlabeled: Hashable, declared: LabelsLike | None = None
+    y: LabelsLike, unlabeled: Hashable, declared: LabelsLike | None = None, size: int | None = None
 ) -> tuple[np.ndarray, Int[np.ndarray, " N"]]:
-    """Return the sorted classes, and each row's class number or -1."""
+    """Return the sorted classes, and each row's class number or -1. X has `size` rows."""
     values, marked, missing = _read(y, unlabeled)
+    if size not in (None, len(values)):
+        raise ValueError(
+            f"X has {size} rows and y has {len(values)} labels. Give every row an entry, "
+            f"with {unlabeled!r} where its label is unknown."
+        )
     labelled = ~(marked | missing)
     if not labelled.any():
         raise ValueError(

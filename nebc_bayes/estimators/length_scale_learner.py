@@ -71,12 +71,7 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Fit to all rows of X, labelled or not."""
         check_rows(y, index_of(X))
         X = read_features(self, X, reset=True)
-        codes = encode_labels(y, self.unlabeled)[1]
-        if len(codes) != X.shape[0]:
-            raise ValueError(
-                f"X has {X.shape[0]} rows and y has {len(codes)} labels. Give every row an entry, "
-                f"with {self.unlabeled!r} where its label is unknown."
-            )
+        codes = encode_labels(y, self.unlabeled, size=X.shape[0])[1]
         warn_of_dominant_column(self, X)
         fit = learn_length_scales(
             X,

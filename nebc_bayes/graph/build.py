@@ -1,7 +1,5 @@
 """A graph built from data, which new points can be attached to."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -23,13 +21,7 @@ from nebc_bayes.graph.affinity import (
     without_diagonal,
 )
 from nebc_bayes.graph.approximate import EXACT_SEARCH_LIMIT, WANTED_RECALL, search
-from nebc_bayes.graph.coordinates import (
-    ExtremeCell,
-    center_and_scale,
-    narrowed,
-    standardized,
-    used_columns,
-)
+from nebc_bayes.graph.coordinates import center_and_scale, narrowed, standardized, used_columns
 from nebc_bayes.graph.duplicates import distinct_rows
 from nebc_bayes.graph.neighbors import Neighbors, neighbors_of
 from nebc_bayes.graph.ordering import Ordering, local_ordering
@@ -66,11 +58,10 @@ class Geometry:
             X = narrowed(sp.csr_array(X), self.columns)
         elif not isinstance(X, np.ndarray):
             X = X.toarray()
-        with _naming_columns(self.columns):
-            return standardized(X, np.arange(X.shape[0]), self.center, self.scale)
+        return standardized(X, np.arange(X.shape[0]), self.center, self.scale)
 
     def is_far(self, neighbors: Neighbors) -> Bool[np.ndarray, " n"]:
-        """Far means a radius over twice the neighbours' median and twice the 90th percentile."""
+        """A point is far if its radius is over twice its neighbours' and twice most points'."""
         usual = np.median(self.radius[neighbors.indices], axis=1)
         usual = np.maximum(usual, self._large_radius)
         return neighbors.distances[:, -1] > self.constants.far_ratio * usual
@@ -91,7 +82,7 @@ class Graph:
     geometry: Geometry | None  # None on a precomputed graph
 
     def __post_init__(self) -> None:
-        # Many of SciPy's operations sort in place, after which reused work would not be found.
+        # SciPy may sort the entries in place later, which would change the key of reused work.
         self.affinity.sum_duplicates()
 
     @cached_property
@@ -122,7 +113,7 @@ class Graph:
 
         geometry, kernel = self.geometry, self.geometry.constants
         queries = geometry.place(X)
-        rounded = queries  # as the points were, so that a copy of one is known for it
+        rounded = queries  # to the precision of the points, so that a copy of one is recognised
         if geometry.points.dtype == np.float32:
             rounded = queries.clip(-1e15, 1e15).astype(np.float32)
         searched = geometry.points if among is None else geometry.points[among]
@@ -199,8 +190,7 @@ def _geometry(X: Matrix, rows: np.ndarray, k: int, compact: bool) -> tuple[Geome
     center, scale = center_and_scale(narrow, rows)
     compact &= len(rows) > EXACT_SEARCH_LIMIT and not sp.issparse(X) and X.shape[1] >= 16
     for dtype in (np.float32, float) if compact else (float,):
-        with _naming_columns(columns):
-            points = standardized(narrow, rows, center, scale, dtype)
+        points = standardized(narrow, rows, center, scale, dtype)
         near, recall = search(points, k)
         radius = near.distances[:, -1].copy()
         if points.dtype == float:
@@ -209,13 +199,3 @@ def _geometry(X: Matrix, rows: np.ndarray, k: int, compact: bool) -> tuple[Geome
         if (rounding < 0.1 * radius).all() and (rounding < 1e-3 * radius).mean() > 0.99:
             break
     return Geometry(points, center, scale, radius, k, Kernel(), columns, recall), near
-
-
-@contextmanager
-def _naming_columns(used: np.ndarray | None) -> Iterator[None]:
-    """Give an extreme cell the number that its column has in X, or None for one left out."""
-    try:
-        yield
-    except ExtremeCell as error:
-        row, column = error.args
-        raise ExtremeCell(row, column if used is None else [*used, None][column]) from None

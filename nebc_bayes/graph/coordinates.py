@@ -13,10 +13,7 @@ _MANY_COLUMNS = 1_000
 
 
 class ExtremeCell(ValueError):
-    """A cell, by row and column, that is too far from the rest to take distances."""
-
-    def __str__(self) -> str:
-        return "Row {}, column {} is too far from the other values.".format(*self.args)
+    """A value lies too far from the others to take distances."""
 
 
 def used_columns(X: Matrix) -> Int[np.ndarray, " used"] | None:
@@ -44,7 +41,7 @@ def narrowed(X: Matrix, used: Int[np.ndarray, " used"] | None) -> Matrix:
 
 
 def center_and_scale(X: Matrix, rows: np.ndarray) -> tuple[Float[np.ndarray, " columns"], float]:
-    """Return medians over some rows, which one far row cannot move.
+    """Return the columns' medians and a typical row's size, which one far row cannot move.
 
     A median is 0 unless half of its column is filled, so that a sparse X stays sparse.
     """
@@ -67,21 +64,19 @@ def standardized(
     if not isinstance(X, np.ndarray):
         points = _minus(X[rows], center)
         if len(points.data) and np.abs(points.data).max() / _FARTHEST > scale:
-            entries, worst = points.tocoo(), np.abs(points.data).argmax()
-            raise ExtremeCell(rows[entries.row[worst]], entries.col[worst])
+            raise ExtremeCell(ExtremeCell.__doc__)
         points.data = points.data / scale  # SciPy would multiply by 1 / scale, and round otherwise
         return points
     points = np.empty((len(rows), X.shape[1]), dtype)
     largest = float(np.finfo(dtype).max) ** 0.4
     for span in blocks(len(rows), 2**16 // X.shape[1]):
         block = X[rows[span]] - center
-        if max(block.max(), -block.min()) / _FARTHEST > scale:
-            row, column = np.unravel_index(np.abs(block).argmax(), block.shape)
-            raise ExtremeCell(rows[span][row], column)
-        block /= scale
-        if max(block.max(), -block.min()) > largest:
+        farthest = max(block.max(), -block.min())
+        if farthest / _FARTHEST > scale:
+            raise ExtremeCell(ExtremeCell.__doc__)
+        if farthest / largest > scale:  # squared distances would overflow float32
             return standardized(X, rows, center, scale)
-        points[span] = block
+        points[span] = block / scale
     return points
 
 

@@ -32,8 +32,8 @@ def _as_bytes(X: Matrix) -> Iterator[bytes]:
 def order_by_content(points: Matrix) -> Int[np.ndarray, " M"]:
     """Return an arbitrary order of the points, the same however rows and columns are arranged.
 
-    A column is known by the values that it holds, and a row by its values in such columns. A
-    second pass tells columns with equal values apart by the rows in which they have them.
+    Each column is hashed by the values that it holds, and each row by its values and their
+    columns' hashes. A second pass tells apart columns that hold the same values in different rows.
     """
     if isinstance(points, np.ndarray) and points.size > 5_000_000:  # lengths tell them apart
         return np.argsort(np.einsum("ij,ij->i", points, points).round(6), kind="stable")

@@ -21,7 +21,7 @@ class Neighbors(NamedTuple):
 
 
 def neighbors_within(points: Matrix, k: int) -> Neighbors:
-    """Find each point's k nearest others. The order of rows and columns does not settle ties."""
+    """Find each point's k nearest others. Ties go by content, and not by the order of rows."""
     size = points.shape[0]
     everyone, count = np.arange(size), min(k + 2, size)
     near = nearest_others(points, everyone, exact_indices(points, points, count, "auto"), count - 1)
@@ -37,7 +37,7 @@ def neighbors_within(points: Matrix, k: int) -> Neighbors:
 
 
 def nearest_others(points: Matrix, rows: np.ndarray, candidates: np.ndarray, k: int) -> Neighbors:
-    """Of over k candidates for each of these rows, keep the k nearest that are not the row."""
+    """Keep each row's k nearest candidates, leaving out the row itself."""
     indices, distances = np.empty((len(rows), k), candidates.dtype), np.empty((len(rows), k))
 
     def choose(span: slice) -> None:
@@ -57,9 +57,9 @@ def neighbors_of(queries: Matrix, points: Matrix, k: int) -> Neighbors:
 def _settle_ties(
     queries: Matrix, points: Matrix, k: int, count: int, precision: type = float
 ) -> Neighbors:
-    """Choose among `count` candidates, and among more where a tie may go on beyond them.
+    """Keep the nearest k of `count` candidates, and search wider if the last of them still ties.
 
-    The search cannot be left to choose: its rounding depends on the size of the batch.
+    scikit-learn's own choice among ties would depend on the size of the batch, through rounding.
     """
     limit = min(points.shape[0], k + _MAX_TIED)
     count = min(count, limit)
@@ -78,7 +78,7 @@ def _settle_ties(
 def exact_indices(
     queries: Matrix, points: Matrix, k: int, algorithm: str = "brute"
 ) -> Int[np.ndarray, "queries k"]:
-    """Search on our own threads: on scikit-learn's, ties fall by the number of cores."""
+    """Compare all pairs, in fixed blocks so that the number of cores cannot change a tie."""
     if not queries.shape[0]:
         return np.empty((0, k), int)
     index = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(points)
@@ -94,7 +94,7 @@ def exact_indices(
 def _measure(
     queries: Matrix, points: Matrix, indices: np.ndarray, precision: type = float
 ) -> Neighbors:
-    """Take distances from differences: the searches expand the square, which loses small ones.
+    """Sort candidates by distance. The searches expand |x - y|², which loses small distances.
 
     Distances that are equal in `precision` stay in the order given.
     """

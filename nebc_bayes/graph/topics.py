@@ -1,7 +1,7 @@
 """Topics: the broad modes of the graph that links rows to the words they use.
 
 Two short texts on one subject seldom share a word, but their words share other texts. This is
-spectral co-clustering, with degrees raised so that a few rare words cannot claim a mode.
+spectral co-clustering, with a constant added to the degrees so that rare words do not dominate.
 """
 
 import numpy as np

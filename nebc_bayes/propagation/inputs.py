@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float
 from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 
 from nebc_bayes._checks import check_count, check_label_codes, check_nonnegative, check_proportions
 from nebc_bayes._types import Matrix, MatrixLike
@@ -43,12 +44,8 @@ def label_weights(
 
 def read_points(X: MatrixLike) -> Matrix:
     """Return features as finite float64, a dense array or CSR."""
-    points = sp.csr_array(X, dtype=float) if sp.issparse(X) else np.asarray(X, dtype=float)
-    if points.ndim != 2 or 0 in points.shape:
-        raise ValueError(f"X must have shape (rows, columns), got shape {points.shape}.")
-    if not np.isfinite(points.data if sp.issparse(points) else points).all():
-        raise ValueError("X contains NaN or infinity. Fill those entries in, or drop their rows.")
-    return points
+    points = check_array(X, accept_sparse="csr", dtype=float, input_name="X")
+    return sp.csr_array(points) if sp.issparse(points) else points
 
 
 def check_positive(value: object, name: str, or_zero: bool = False) -> float:

@@ -10,12 +10,10 @@ from scipy.optimize import OptimizeResult, minimize
 from nebc_bayes._checks import check_count
 from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.graph.approximate import search
-from nebc_bayes.graph.duplicates import distinct_rows
+from nebc_bayes.graph.build import build_graph
 from nebc_bayes.propagation.entropy import check_smoothing, dense_centered, evaluate
 from nebc_bayes.propagation.inputs import check_positive, read_one_hot, read_points
 
-_START_NEIGHBORS = 10
 _STRIDE = np.log(2) / 2
 _WIDENING = np.log(3)  # a wider kernel smooths away minima that come from chance gaps
 _SETTING_ASIDE = np.log(10)  # a noise column can look useful until it is nearly gone
@@ -77,7 +75,7 @@ def learn_length_scales(
             objective, shift, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
 
-    # From the plateau of wide kernels L-BFGS would leap over the first valley, so walk into it.
+    # L-BFGS would overshoot the nearest minimum from a flat start, so small steps find it first.
     initial_entropy, slope = objective(np.zeros(1))
     stride = -_STRIDE * np.sign(slope[0])
     valley, lowest = 0.0, initial_entropy
@@ -134,12 +132,7 @@ def _sample_rows(one_hot: np.ndarray, max_rows: int, seed: int) -> Int[np.ndarra
 
 
 def _neighborhood_radius(points: np.ndarray) -> float:
-    distinct = points[distinct_rows(points)[0]]
-    if len(distinct) < 2:
-        raise ValueError(
-            "All rows are the same, so there is no length scale to learn. "
-            "Check that the right columns were passed as features."
-        )
-    size = np.abs(distinct).max()
-    near, _ = search(distinct / size, min(_START_NEIGHBORS, len(distinct) - 1))
-    return float(size * np.median(near.distances[:, -1]))
+    """Return the median distance to the tenth nearest distinct point."""
+    geometry = build_graph(points).geometry
+    assert geometry is not None
+    return geometry.scale * float(np.median(geometry.radius))

@@ -170,7 +170,7 @@ def _best_threshold(
     order = np.argsort(vector, kind="stable")
     rank = np.argsort(order)
     edges = affinity.tocoo()
-    # A node that crosses over cuts its edges to later nodes, and mends those to earlier ones.
+    # Moving the threshold past a node cuts its edges to later nodes, and uncuts the earlier ones.
     change = np.bincount(rank[edges.row], edges.data * np.sign(rank[edges.col] - rank[edges.row]))
     below, above = degree[order].cumsum()[:-1], degree[order][::-1].cumsum()[-2::-1]
     # Summing from the lighter end keeps the rounding small beside that part's volume.

@@ -104,7 +104,7 @@ def test_stopping_early_is_reported():
     [
         ({"B": W}, "walk_matrix"),
         ({"B": np.eye(5)}, "B has 5 rows and X has 30"),
-        ({"X": X[:, 0]}, "rows, columns"),
+        ({"X": X[:, 0]}, "Expected 2D array"),
         ({"X": X * np.nan}, "NaN"),
         ({"X": X * 1e200}, "Rescale"),
         ({"ridge": 0}, "ridge must be"),
