@@ -15,6 +15,7 @@ from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.marginal_likelihood import fit_variances
 
 Features = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, D)
+Targets = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, K), such as `centered` labels
 
 _MAX_EVIDENCE_LABELS = 300
 _MAX_INFLUENTIAL = 2_000  # labels whose effect on other rows is worked out exactly
@@ -76,17 +77,19 @@ class Regression(NamedTuple):
 
 
 def regress(
-    design: Design, y: Int[np.ndarray, " N"], num_classes: int, variance_sd: float
+    design: Design, y: Int[np.ndarray, " N"], targets: Targets, variance_sd: float
 ) -> Regression:
+    """Regress the targets of the rows that have a class. The outputs are 1 / K more than they."""
     features, labelled = design.features, np.flatnonzero(y >= 0)
-    variances = _estimate_variances(design, y, num_classes, variance_sd)
+    num_classes = targets(labelled[:1]).shape[1]
+    variances = _estimate_variances(design, y, targets, variance_sd)
     prior_sd, noise = np.sqrt(variances[:-1] @ design.profiles), variances[-1]
     gram, moments = np.zeros((len(prior_sd),) * 2), np.zeros((len(prior_sd), num_classes))
     spans = [labelled[span] for span in blocks(len(labelled), _BLOCK)]
     for rows in spans:
         part = features(rows).astype(float)
         gram += part.T @ part
-        moments += part.T @ centered(y[rows], num_classes)
+        moments += part.T @ targets(rows)
     precision = np.eye(len(prior_sd)) + prior_sd[:, None] * gram * prior_sd / noise
     root = prior_sd[:, None] * la.lapack.dtrtri(la.cholesky(precision), lower=False)[0]
     weights = root @ (root.T @ moments) / noise
@@ -95,7 +98,7 @@ def regress(
     outputs = _product(features, weights, len(y))
     leverage = np.concatenate([((features(rows) @ root) ** 2).sum(axis=1) for rows in spans])
     leverage = np.minimum(leverage / noise, 1 - 1e-6)
-    errors = ((y[labelled, None] == np.arange(num_classes)) - outputs[labelled]).astype(np.float32)
+    errors = (targets(labelled) + 1 / num_classes - outputs[labelled]).astype(np.float32)
     errors /= 1 - leverage[:, None]
     # The variances are those of the targets times √K, which have variance 1 in each direction.
     root /= np.sqrt(num_classes)
@@ -139,7 +142,7 @@ def _by_blocks(function: Features, size: int, width: int) -> Float[np.ndarray, "
     return values
 
 
-def _estimate_variances(design: Design, y: np.ndarray, num_classes: int, sd: float) -> np.ndarray:
+def _estimate_variances(design: Design, y: np.ndarray, targets: Targets, sd: float) -> np.ndarray:
     rows = np.flatnonzero(y >= 0)
     first = rows[np.unique(y[rows], return_index=True)[1]]
     others = sample_of(np.setdiff1d(rows, first), _MAX_EVIDENCE_LABELS)
@@ -151,6 +154,6 @@ def _estimate_variances(design: Design, y: np.ndarray, num_classes: int, sd: flo
     values = design.features(rows).astype(float)
     scaled = (values[:, profile > 0] * np.sqrt(profile[profile > 0]) for profile in design.profiles)
     kernels = np.array([*(part @ part.T for part in scaled), np.eye(len(rows))])
-    targets = centered(y[rows], num_classes) * np.sqrt(num_classes)
+    wanted = targets(rows)
     prior = np.column_stack([design.medians, np.full(len(kernels), sd)])
-    return fit_variances(kernels, targets, np.arange(len(first)), prior)
+    return fit_variances(kernels, wanted * wanted.shape[1] ** 0.5, np.arange(len(first)), prior)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
+from scipy.linalg import orth
 from scipy.special import log_softmax
 from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
@@ -101,7 +102,9 @@ def test_the_between_class_share_is_that_of_an_anova(form):
     rng = np.random.default_rng(0)
     X, y = rng.poisson(1, (40, 6)).astype(float), rng.integers(3, size=40)
     ratio = f_classif(X, y)[0] * 2 / 37
-    np.testing.assert_allclose(relevance._between_class_share(form(X), y), ratio / (1 + ratio))
+    members = np.eye(y.max() + 1)[y]
+    contrasts = orth(members - members.mean(axis=0))
+    np.testing.assert_allclose(relevance._explained_share(form(X), contrasts), ratio / (1 + ratio))
 
 
 @settings(max_examples=15)

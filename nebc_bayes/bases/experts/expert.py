@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.fitted_constants import Constants
 from nebc_bayes.bases.protocol import Data, HeldOut, NewRows
-from nebc_bayes.bases.regression import Design, Regression, regress
+from nebc_bayes.bases.regression import Design, Regression, centered, regress
 
 
 class Extension(Protocol):
@@ -48,14 +48,19 @@ class Task(NamedTuple):
     y: Int[np.ndarray, " N"]
     num_classes: int
     constants: Constants
+    values: Float[np.ndarray, "N K"] | None = None  # targets in place of the centred labels
 
     @property
     def points(self) -> Matrix:
         assert self.data.points is not None
         return self.data.points
 
+    def targets(self, rows: np.ndarray) -> Float[np.ndarray, "rows K"]:
+        given = self.values
+        return centered(self.y[rows], self.num_classes) if given is None else given[rows]
+
     def regress(self, design: Design) -> Regression:
-        return regress(design, self.y, self.num_classes, self.constants.variance_sd)
+        return regress(design, self.y, self.targets, self.constants.variance_sd)
 
     def medians(self, leading: int, minor: int) -> list[float]:
         """Return prior variances for some leading blocks, further ones, and the noise."""

@@ -74,7 +74,7 @@ def _without_graph(task: Task, values: np.ndarray, widths: dict[str, int]) -> Re
 
 def _labelled_components(task: Task) -> np.ndarray:
     """Number the largest small components that hold a label. All other rows get -1."""
-    component = small_components(task.data.graph.affinity, num_modes(task.num_classes))
+    component = small_components(task.data.graph.affinity, num_modes(len(task.data.classes)))
     labelled = np.unique(component[(task.y >= 0) & (component >= 0)])
     sizes = np.bincount(component + 1)[labelled + 1]
     chosen = labelled[np.argsort(-sizes, kind="stable")[:_MAX_COMPONENTS]]

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
-import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist, squareform
@@ -22,7 +21,7 @@ from nebc_bayes.bases.axes import dense_if_narrow, sample_of
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.marginal_likelihood import energy, invert
 from nebc_bayes.bases.protocol import NewRows
-from nebc_bayes.bases.regression import Design, block_profiles, centered, kept, with_constant
+from nebc_bayes.bases.regression import Design, block_profiles, kept, with_constant
 
 _MAX_COLUMNS = 64
 _MAX_LABELS = 400  # that set the weights
@@ -64,7 +63,7 @@ def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert
     X, y, size = task.points, task.y, len(task.y)
     labelled = np.flatnonzero(y >= 0)
     teachers = sample_of(labelled, _MAX_LABELS)
-    metric, optimism = _cross_fit(task, X[teachers], y[teachers], columns)
+    metric, optimism = _cross_fit(task, teachers, columns)
 
     chosen = _landmarks(y)
     landmarks = metric(X[chosen]).astype(np.float32)
@@ -90,19 +89,19 @@ def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert
 
 
 def _cross_fit(
-    task: Task, X: Matrix, y: np.ndarray, columns: np.ndarray
+    task: Task, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[Metric, Float[np.ndarray, "n K"]]:
     """Return the metric, and how far each label moves its own held-out output through it."""
-    points, K = task.points, task.num_classes
+    points, X, y = task.points, task.points[rows], task.y[rows]
     reference = points[sample_of(np.arange(points.shape[0]), 2_000)]
     by_column = reference if isinstance(reference, np.ndarray) else reference.tocsc()
     scale_of = cache(lambda column: _scale(_dense(by_column[:, [column]]).ravel()))
-    metric, variance, noise = _learn(task, X, y, columns, scale_of)
+    metric, variance, noise = _learn(task, rows, columns, scale_of)
 
     def left_out(metric: Metric) -> np.ndarray:
         kernel = variance * np.exp(-squareform(pdist(metric(X), "cityblock")))
         precision = invert(kernel + task.constants.minor_variance + noise * np.eye(len(y)))[0]
-        return -precision @ centered(y, K) / np.diag(precision)[:, None]
+        return -precision @ task.targets(rows) / np.diag(precision)[:, None]
 
     optimism = left_out(metric)
     # Dealt class by class, in an order that the order of rows and classes cannot change.
@@ -110,24 +109,26 @@ def _cross_fit(
     class_place = (np.bincount(y, place) / np.maximum(np.bincount(y), 1))[y]
     fold = np.argsort(np.lexsort((place, y, class_place))) % _NUM_FOLDS
     for number in np.unique(fold):
-        rest = np.flatnonzero(fold != number)
-        blind = _learn(task, X[rest], y[rest], columns, scale_of)[0] if len(rest) else metric
+        rest = rows[fold != number]
+        blind = _learn(task, rest, columns, scale_of)[0] if len(rest) else metric
         optimism[fold == number] -= left_out(blind)[fold == number]
     return metric, optimism
 
 
 def _learn(
-    task: Task, X: Matrix, y: np.ndarray, columns: np.ndarray, scale_of: Callable[[int], Scale]
+    task: Task, rows: np.ndarray, columns: np.ndarray, scale_of: Callable[[int], Scale]
 ) -> tuple[Metric, float, float]:
     """Return the metric that these labels suggest, with the kernel's variance and the noise."""
-    constants = task.constants
+    constants, X, y = task.constants, task.points[rows], task.y[rows]
+    targets = task.targets(rows) * np.sqrt(task.num_classes)
+    contrasts = la.orth(targets - targets.mean(axis=0), rcond=1e-6)
     if len(columns) > _MAX_COLUMNS:
-        shares = _between_class_share(dense_if_narrow(X[:, columns]), y).round(9)
+        shares = _explained_share(dense_if_narrow(X[:, columns]), contrasts).round(9)
         columns = columns[np.sort(np.argsort(-shares, kind="stable")[:_MAX_COLUMNS])]
     knots, values = map(np.array, zip(*map(scale_of, columns.tolist()), strict=True))
     scaled = Metric(columns, knots, values)(X)
-    chance = max(len(set(y)) - 1, 1) / max(len(y) - 1, 1)
-    excess = np.maximum(_between_class_share(scaled, y) - chance, 0)
+    chance = max(contrasts.shape[1], 1) / max(len(y) - 1, 1)
+    excess = np.maximum(_explained_share(scaled, contrasts) - chance, 0)
     start = np.sqrt(excess + constants.relevance_floor * chance) * (np.ptp(values, axis=1) > 0)
     start = np.maximum(start / max(start.sum(), 1e-12), 1e-12)
 
@@ -136,7 +137,6 @@ def _learn(
     first, second = np.triu_indices(len(y), 1)
     single = scaled.astype(np.float32)
     gaps = np.abs(single[first] - single[second])
-    targets = centered(y, task.num_classes) * np.sqrt(task.num_classes)
 
     def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
         *weights, variance, noise = settings = np.exp(center + sd * z)
@@ -157,15 +157,13 @@ def _learn(
     return Metric(columns, knots, settings[:-2, None] * values), settings[-2], settings[-1]
 
 
-def _between_class_share(X: Matrix, y: np.ndarray) -> Float[np.ndarray, " columns"]:
-    """Return the share of each column's variance that the classes explain: η² of an ANOVA."""
-    classes, counts = np.unique(y, return_inverse=True, return_counts=True)[1:]
-    members = sp.csr_array((counts[classes] ** -0.5, (classes, np.arange(len(y)))))
+def _explained_share(X: Matrix, contrasts: np.ndarray) -> Float[np.ndarray, " columns"]:
+    """Return each column's R² on orthonormal contrasts. For classes it is η² of an ANOVA."""
     if isinstance(X, np.ndarray):
         X = X - X[0]
     X = X / max(abs(X).max(), 1e-300)
-    mean, total = X.sum(axis=0) ** 2 / len(y), (X * X).sum(axis=0)
-    between = ((members @ X) ** 2).sum(axis=0) - mean
+    mean, total = X.sum(axis=0) ** 2 / len(contrasts), (X * X).sum(axis=0)
+    between = ((contrasts.T @ X) ** 2).sum(axis=0)
     varies = total - mean > 1e-10 * total
     return np.divide(between, total - mean, out=np.zeros(X.shape[1]), where=varies)
 
