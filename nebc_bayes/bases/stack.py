@@ -8,7 +8,7 @@ regressions within their posteriors. docs/base.md describes the experts.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -78,44 +78,19 @@ class Stack(NamedTuple):
         self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int
     ) -> FittedStack:
         task = Task(data, y, num_classes, self.constants)
+        named, flat, prior = self.convene(task)
+        off_graph = [expert for expert in named.values() if not expert.uses_graph] or [flat]
+        alone = _weigh(task, off_graph, _prior(task, off_graph)).mean
+        fitted = pool_experts(task, named, prior, num_draws, seed)
+        return replace(fitted, held_out_without_graph=_held_out(off_graph, alone))
+
+    def convene(self, task: Task) -> tuple[dict[str, Expert], Expert, Normal]:
+        """Return what `consult` does, with groups held out whole, and the prior of the weights."""
         named, flat = self.consult(task)
         experts = list(named.values())
-        if data.groups is not None:
+        if task.data.groups is not None:
             *experts, flat = self._by_groups(task, [*experts, flat])
-        prior = _prior(task, experts)
-        weights, precision = _weigh(task, experts, prior)
-        off_graph = [expert for expert in experts if not expert.uses_graph] or [flat]
-        alone = _weigh(task, off_graph, _prior(task, off_graph)).mean
-
-        # With no expert better than chance, σ is uniform and the graph expert gives it a spread.
-        used = weights > 0 if weights.any() else np.arange(len(experts)) == 0
-        chosen = [expert for expert, is_used in zip(experts, used, strict=True) if is_used]
-        rng = np.random.default_rng(seed)
-        deviations = _deviations(task, chosen, weights[used], rng)
-        # Averaging over the deviations softens σ, which the weights are fitted without. This
-        # factor, from the probit approximation, undoes that for a typical row.
-        gain = (1 + np.pi / 4 * float(np.median(np.square(deviations).sum(axis=1)))) ** 0.5
-        covariance = la.inv(precision[np.ix_(used, used)])
-        drawn = rng.multivariate_normal(weights[used], covariance, num_draws, method="cholesky")
-        readings = tuple(expert.reading for expert in chosen)
-        scores = _scores([expert.outputs for expert in chosen], readings)
-        return FittedStack(
-            draws=pooled_base(scores, deviations, gain * drawn, rng),
-            extensions=tuple(expert.extension for expert in chosen),
-            readings=readings,
-            held_out=_held_out(chosen, weights[used]),
-            held_out_without_graph=_held_out(off_graph, alone),
-            panel=Panel(
-                lambda rows: scores[:, :, rows].swapaxes(1, 2),
-                partial(_held_out_scores, chosen),
-                _given_zeros(prior, used),
-                prior_is_fitted=True,
-                gain=gain,
-            ),
-            settings={**named["graph"].settings, "temperature": float(weights.sum())},
-            expert_weights=dict(zip(named, weights.tolist(), strict=True)),
-            approximations=(_APPROXIMATE, *(n for e in chosen for n in e.approximations)),
-        )
+        return dict(zip(named, experts, strict=True)), flat, _prior(task, experts)
 
     def consult(self, task: Task) -> tuple[dict[str, Expert], Expert]:
         """Return the experts by name, and what is left of the graph's without the graph."""
@@ -138,6 +113,42 @@ class Stack(NamedTuple):
     def as_program(self, data: Data) -> FittedGraphGP:
         """Give the joint sampler the graph expert. Weighing others would use the labels twice."""
         return graph_program(data)
+
+
+def pool_experts(
+    task: Task, named: dict[str, Expert], prior: Normal, num_draws: int, seed: int
+) -> FittedStack:
+    experts = list(named.values())
+    weights, precision = _weigh(task, experts, prior)
+    settings = experts[0].settings
+    # With no expert better than chance, σ is uniform and the graph expert gives it a spread.
+    used = weights > 0 if weights.any() else np.arange(len(experts)) == 0
+    chosen = [expert for expert, is_used in zip(experts, used, strict=True) if is_used]
+    rng = np.random.default_rng(seed)
+    deviations = _deviations(task, chosen, weights[used], rng)
+    # Averaging over the deviations softens σ, which the weights are fitted without. This
+    # factor, from the probit approximation, undoes that for a typical row.
+    gain = (1 + np.pi / 4 * float(np.median(np.square(deviations).sum(axis=1)))) ** 0.5
+    covariance = la.inv(precision[np.ix_(used, used)])
+    drawn = rng.multivariate_normal(weights[used], covariance, num_draws, method="cholesky")
+    readings = tuple(expert.reading for expert in chosen)
+    scores = _scores([expert.outputs for expert in chosen], readings)
+    return FittedStack(
+        draws=pooled_base(scores, deviations, gain * drawn, rng),
+        extensions=tuple(expert.extension for expert in chosen),
+        readings=readings,
+        held_out=_held_out(chosen, weights[used]),
+        panel=Panel(
+            lambda rows: scores[:, :, rows].swapaxes(1, 2),
+            partial(_held_out_scores, chosen),
+            _given_zeros(prior, used),
+            prior_is_fitted=True,
+            gain=gain,
+        ),
+        settings={**settings, "temperature": float(weights.sum())},
+        expert_weights=dict(zip(named, weights.tolist(), strict=True)),
+        approximations=(_APPROXIMATE, *(n for e in chosen for n in e.approximations)),
+    )
 
 
 def situation(task: Task, experts: Sequence[Expert]) -> Situation:
