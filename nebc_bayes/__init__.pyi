@@ -14,10 +14,10 @@ from .estimators.ddd_classifier import DDDClassifier as DDDClassifier
 from .estimators.folds import hidden_label_folds as hidden_label_folds
 from .estimators.functions import sample_joint_posterior as sample_joint_posterior
 from .estimators.functions import sample_posterior as sample_posterior
-from .estimators.harmonic_classifier import HarmonicClassifier as HarmonicClassifier
-from .estimators.label_iteration import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLearner
-from .estimators.parametric_nebc import ParametricNeBC as ParametricNeBC
+from .estimators.point_classifiers import HarmonicClassifier as HarmonicClassifier
+from .estimators.point_classifiers import LabelIterationClassifier as LabelIterationClassifier
+from .estimators.point_classifiers import ParametricNeBC as ParametricNeBC
 from .estimators.starter import starter_rows as starter_rows
 from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix

@@ -1,7 +1,7 @@
 """The dependent Dirichlet classifier."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, cast
@@ -17,7 +17,7 @@ from nebc_bayes._alignment import align_rows
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
-from nebc_bayes._types import LabelsLike, MatrixLike, Proportions, Seed
+from nebc_bayes._types import LabelsLike, MatrixLike, Seed
 from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers import (
     explanations,
@@ -47,6 +47,7 @@ from nebc_bayes.labelling.forecast import forecast
 from nebc_bayes.labelling.next_rows import rows_to_label
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DDDClassifier(GraphClassifier):
     """Fill in missing labels, with a posterior that says how sure each one is.
 
@@ -101,46 +102,18 @@ class DDDClassifier(GraphClassifier):
 
     _bytes_per_row, _bytes_per_class = 3_000, 140
 
-    def __init__(
-        self,
-        *,
-        base: Any = "auto",
-        sampler: str = "rho_lambda",
-        alpha: float | None = None,
-        gamma: float | None = None,
-        class_proportions: Proportions | None = None,
-        label_design: str | None = "auto",
-        num_samples: int | str = "auto",
-        num_chains: int = 4,
-        num_warmup: int | None = None,
-        max_atoms: int | str | None = "auto",
-        graph: str = "knn",
-        n_neighbors: int = 10,
-        length_scales: ArrayLike | None = None,
-        vector_columns: Mapping[str, tuple[int, int]] | None = None,
-        unlabeled: Hashable = -1,
-        classes: LabelsLike | None = None,
-        progress: bool | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.base = base
-        self.sampler = sampler
-        self.alpha = alpha
-        self.gamma = gamma
-        self.class_proportions = class_proportions
-        self.label_design = label_design
-        self.num_samples = num_samples
-        self.num_chains = num_chains
-        self.num_warmup = num_warmup
-        self.max_atoms = max_atoms
-        self.graph = graph
-        self.n_neighbors = n_neighbors
-        self.length_scales = length_scales
-        self.vector_columns = vector_columns
-        self.unlabeled = unlabeled
-        self.classes = classes
-        self.progress = progress
-        self.random_state = random_state
+    base: Any = "auto"
+    sampler: str = "rho_lambda"
+    alpha: float | None = None
+    gamma: float | None = None
+    label_design: str | None = "auto"
+    num_samples: int | str = "auto"
+    num_chains: int = 4
+    num_warmup: int | None = None
+    max_atoms: int | str | None = "auto"
+    vector_columns: Mapping[str, tuple[int, int]] | None = None
+    progress: bool | None = None
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -385,9 +358,8 @@ class DDDClassifier(GraphClassifier):
             raise ValueError(
                 "With rows left out, the sample needs unlabelled rows to stand for them."
             )
-        shares = self.class_proportions
-        if shares is not None:
-            shares = proportions_in_sample(self._proportions(shares), codes, rows_left_out)
+        if (shares := self._proportions()) is not None:
+            shares = proportions_in_sample(shares, codes, rows_left_out)
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
         automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
         samples = automatic if self.num_samples == "auto" else int(self.num_samples)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -35,15 +36,18 @@ from nebc_bayes.inference.rows import Rows
 from nebc_bayes.io.dask_frames import Answer, is_lazy, lazy_answers
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GraphClassifier(ClassifierMixin, BaseEstimator):
-    """Base of the classifiers. Each supplies `_infer`; `DDDClassifier` has the arguments."""
+    """Base of the classifiers, whose parameters are their fields. `DDDClassifier` explains all."""
+
+    class_proportions: Proportions | None = None
+    graph: str = "knn"
+    n_neighbors: int = 10
+    length_scales: ArrayLike | None = None
+    unlabeled: Hashable = -1
+    classes: LabelsLike | None = None
 
     _bytes_per_row, _bytes_per_class = 1_000, 50  # that a fit needs at least, for each row
-    graph: str
-    n_neighbors: int
-    length_scales: ArrayLike | None
-    unlabeled: Hashable
-    classes: LabelsLike | None
     _against_collapse = ""  # the remedy, in a method whose answers can collapse into one class
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
@@ -113,8 +117,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         with self.workspace.in_use():
             probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
-        known_shares = getattr(self, "class_proportions", None) is not None
-        remedy = self._against_collapse
+        known_shares, remedy = self.class_proportions is not None, self._against_collapse
         warn_of_weak_evidence(self.rows_, self.label_distributions_, known_shares, remedy)
         return self
 
@@ -174,11 +177,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
-        """Return new rows' probabilities: by default, the average over one step into the graph."""
-        step = new_rows.attachment.transition
-        probs = step @ self.label_distributions_
-        probs[np.diff(step.indptr) == 0] = 1 / len(self.classes_)
-        return self.rows_.answer_duplicates(probs, new_rows.attachment, self.label_distributions_)
+        """Return the class probabilities of new rows."""
+        raise NotImplementedError
 
     def _check_settings(self, size: int) -> None:
         """Refuse bad parameters before any slow work."""
@@ -211,8 +211,10 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         warn_of_flagged_rows(self.rows_.reaches_no_label(attachment), attachment.far)
         return self._extend(new_rows)
 
-    def _proportions(self, proportions: Proportions) -> Float[np.ndarray, " K"]:
-        """Read proportions given in the order of `classes_`, or as a mapping from class."""
+    def _proportions(self) -> Float[np.ndarray, " K"] | None:
+        """Read `class_proportions`: in the order of `classes_`, or a mapping from class."""
+        if (proportions := self.class_proportions) is None:
+            return None
         if isinstance(proportions, Mapping | pd.Series):
             given = dict(proportions.items())
             if set(given) != set(self.classes_.tolist()):

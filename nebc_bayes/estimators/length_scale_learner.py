@@ -1,6 +1,7 @@
 """Learning W by minimum entropy, as a scikit-learn transformer."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from nebc_bayes.estimators.labels import encode_labels
 from nebc_bayes.propagation.length_scales import learn_length_scales
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Learn one length scale per column, so that label propagation is as decisive as possible.
 
@@ -48,24 +50,13 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         n_iter_: the iterations of the descent that found the scales.
     """
 
-    def __init__(
-        self,
-        *,
-        smoothing: float = 1e-3,
-        shared: bool = False,
-        max_rows: int = 1_000,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        unlabeled: Hashable = -1,
-        random_state: Seed = 0,
-    ) -> None:
-        self.smoothing = smoothing
-        self.shared = shared
-        self.max_rows = max_rows
-        self.max_iter = max_iter
-        self.tol = tol
-        self.unlabeled = unlabeled
-        self.random_state = random_state
+    smoothing: float = 1e-3
+    shared: bool = False
+    max_rows: int = 1_000
+    max_iter: int = 200
+    tol: float = 1e-4
+    unlabeled: Hashable = -1
+    random_state: Seed = 0
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""

@@ -10,10 +10,12 @@ from sklearn.base import BaseEstimator
 
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
-from nebc_bayes.estimators.harmonic_classifier import HarmonicClassifier
-from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
-from nebc_bayes.estimators.parametric_nebc import ParametricNeBC
+from nebc_bayes.estimators.point_classifiers import (
+    HarmonicClassifier,
+    LabelIterationClassifier,
+    ParametricNeBC,
+)
 from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.sample import Memo
 from nebc_bayes.storage.entries import Entries
@@ -23,7 +25,7 @@ _SOLVER = ("converged", "n_iter")
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     DDDClassifier: (),
     HarmonicClassifier: (*_SOLVER, "class_prior"),
-    LabelIterationClassifier: (*_SOLVER, "walked", "shares"),
+    LabelIterationClassifier: (*_SOLVER, "walked"),
     ParametricNeBC: (*_SOLVER, "walked", "theta", "objective"),
     LengthScaleLearner: (*_SOLVER, "length_scales", "entropy", "initial_entropy"),
 }

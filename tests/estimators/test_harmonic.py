@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes import DataWarning
-from nebc_bayes.estimators.harmonic_classifier import HarmonicClassifier
+from nebc_bayes.estimators.point_classifiers import HarmonicClassifier
 from tests.propagation.graphs import blobs, ends, expander, first_labels, path
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
+from nebc_bayes.estimators.point_classifiers import LabelIterationClassifier
 from nebc_bayes.propagation import label_iteration
 from tests.propagation.graphs import blobs, connected_graph, expander, first_labels
 

@@ -8,10 +8,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 from nebc_bayes import DataWarning
-from nebc_bayes.estimators.harmonic_classifier import HarmonicClassifier
-from nebc_bayes.estimators.label_iteration import LabelIterationClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
-from nebc_bayes.estimators.parametric_nebc import ParametricNeBC
+from nebc_bayes.estimators.point_classifiers import (
+    HarmonicClassifier,
+    LabelIterationClassifier,
+    ParametricNeBC,
+)
 from tests.propagation.graphs import blobs
 
 X, TRUTH, _ = blobs()

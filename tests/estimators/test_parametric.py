@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes import DataWarning
-from nebc_bayes.estimators.parametric_nebc import ParametricNeBC
+from nebc_bayes.estimators.point_classifiers import ParametricNeBC
 from nebc_bayes.graph.build import build_graph
 from tests.propagation.graphs import blobs, ends, expander, first_labels, path, row_normalized
 
