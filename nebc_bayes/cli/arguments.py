@@ -16,6 +16,7 @@ _EXAMPLES = """examples:
   nebc-bayes fit notes.csv --label topic --next ask1.csv
   nebc-bayes fit notes.csv --label topic --answers ask1.csv --next ask2.csv --out result.csv
   nebc-bayes predict model.nc new.csv --out new-result.csv"""
+_TABLE = "CSV, TSV, Excel, JSON, Parquet, or a folder of Parquet files"
 _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
 
 
@@ -39,22 +40,17 @@ def build_parser() -> argparse.ArgumentParser:
     fit = commands.add_parser(
         "fit", help="fill in a table's missing labels", description=about, usage=usage
     )
-    _add_table(fit)
     add = fit.add_argument
+    add("table", type=Path, metavar="TABLE", help=_TABLE)
     add("--label", required=True, metavar="COLUMN", help="the labels; leave unknown ones empty")
     add("--out", type=Path, metavar="FILE", help=_OUT)
     add("--report", type=Path, metavar="FILE", help="where to write a self-contained HTML report")
     add("--map", nargs=2, metavar=("X", "Y"), help="columns that place rows on the report's map")
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
+    add("--sample", type=_count(1), metavar="N", help="fit the labelled rows and only N others")
     _add_loop(fit)
     _add_columns(fit)
     _add_model(fit)
-    _add_large_tables(fit)(
-        "--sample",
-        type=_count(1),
-        metavar="N",
-        help="fit the labelled rows and N others; stream the rest",
-    )
     _add_shared(fit)
 
     about = "Apply a stored model to the rows of a new table."
@@ -62,29 +58,16 @@ def build_parser() -> argparse.ArgumentParser:
     predict = commands.add_parser(
         "predict", help="apply a stored model to new rows", description=about, usage=usage
     )
-    predict.add_argument("model", type=Path, metavar="MODEL", help="a file made by fit --save")
-    _add_table(predict)
-    predict.add_argument("--out", type=Path, metavar="FILE", help=_OUT)
-    predict.add_argument("--embed", metavar="MODEL", help="where the sentence model is, if moved")
-    _add_large_tables(predict)(
-        "--stream",
-        action=argparse.BooleanOptionalAction,
-        help="take the table a piece at a time (default: if it is large)",
+    add = predict.add_argument
+    add("model", type=Path, metavar="MODEL", help="a file made by fit --save")
+    add("table", type=Path, metavar="TABLE", help=_TABLE)
+    add("--out", type=Path, metavar="FILE", help=_OUT)
+    add("--embed", metavar="MODEL", help="where the sentence model is, if moved")
+    add(
+        "--stream", action=argparse.BooleanOptionalAction, help="read in pieces (default: if large)"
     )
     _add_shared(predict)
     return parser
-
-
-def _add_table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV, TSV, Excel, JSON, Parquet or a folder"
-    )
-
-
-def _add_large_tables(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    add = parser.add_argument_group("tables larger than memory").add_argument
-    add("--scheduler", metavar="ADDRESS", help="a Dask cluster on which to answer the rows")
-    return add
 
 
 def _add_loop(parser: argparse.ArgumentParser) -> None:
@@ -196,11 +179,10 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         help="the probability of intervals and prediction sets (default: 0.9)",
     )
     add("--exact", action="store_const", const=True, help="bounds and entropies by draws, slowly")
+    add("--scheduler", metavar="ADDRESS", help="a Dask cluster on which to answer the rows")
     add("--dry-run", action="store_true", help="say how the table is understood, and stop")
     add("--force", action="store_true", help="overwrite files that may hold somebody's work")
-    add(
-        "--verbose", action="store_true", help="also print the chains, constants and approximations"
-    )
+    add("--verbose", action="store_true", help="also print the chains and the approximations")
     add("--quiet", action="store_true", help="print only warnings and errors")
     add("--traceback", action="store_true", help="show where an error arose, for a bug report")
 

@@ -103,19 +103,19 @@ def predict(args: Namespace, warned: list[str]) -> None:
     )
     data, read = None, f"Reading {args.table} ({source.layout.description}, streamed)"
     if not streamed:
-        data = intake.by_rules(source.whole(), rules, args.decimal, args.quiet)
+        data = intake.by_rules(source.whole(), rules, args.decimal)
         read = f"Read {len(data.encoded.index):,} rows ({source.layout.description})"
     _say(args, read, *account(rules, left_out, MAX_COLUMNS if args.dry_run else 20))
     if args.dry_run:
         if streamed:  # Its first piece shows most of what can go wrong.
-            intake.by_rules(next(source.pieces()), rules, args.decimal, args.quiet)
+            intake.by_rules(next(source.pieces()), rules, args.decimal)
         return
     _show_stage(args, "Predicting…")
     options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
     job = output.Job(rules, left_out, args.decimal, model.answering(**options))
     with replacing(args.out) as draft:
         if data is None:
-            totals = output.write_pieces(draft, job, source, args)
+            totals = output.write_pieces(draft, job, source, args.scheduler)
         else:
             totals = output.write_whole(draft, job, data)
         intake.check_any_value(totals["rows"], rules)
@@ -182,7 +182,7 @@ def _write_fit(
         if data.rows_left_out is None:
             output.write_whole(draft("out"), job, data)
         else:
-            output.write_pieces(draft("out"), job, data.source, args)
+            output.write_pieces(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from nebc_bayes._labels import check_classes
 from nebc_bayes._messages import warn
-from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import Matrix
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
 from nebc_bayes.io.replies import Replies, labels_in, read_replies
@@ -69,10 +68,8 @@ class Intake(Features):
 
     def numbers(self, flag: str) -> pd.DataFrame:
         """Return the same as numbers, with NaN for any other cell."""
-        columns = _columns(self.table, self.named[flag], self.columns.decimal)
-        return pd.DataFrame({name: columns.numbers(name) for name in columns}).loc[
-            self.labels.index
-        ]
+        columns = self.table.take(self.labels.index).columns(self.named[flag], self.columns.decimal)
+        return pd.DataFrame({name: columns.numbers(name) for name in columns})
 
     @cached_property
     def _scaled(self) -> Encoded:
@@ -137,10 +134,10 @@ def for_fitting(args: Namespace) -> Intake:
     _check_labels(labels, declared, exploring=bool(args.next))
 
     names = [name for name in layout.titles if name != label and name not in left_out]
-    columns = _columns(table, names, args.decimal)
+    columns = table.columns(names, args.decimal)
     embed = None if args.dry_run else args.embed
     rules, unused = choose_rules(columns, choices, embed, labels.dropna())
-    encoded = _encode(columns, rules, args.quiet)
+    encoded = _encode(columns, rules)
     check_any_value(len(encoded.index), rules)
     return Intake(
         *(table, columns, encoded, source, finder, unused | left_out),
@@ -208,9 +205,9 @@ def unused_columns(layout: Layout, rules: list[Rule], classes: Collection[str]) 
     return others | earlier_answers(others, classes)
 
 
-def by_rules(table: Table, rules: list[Rule], decimal: str | None, quiet: bool) -> Features:
-    columns = _columns(table, [rule.column for rule in rules], decimal)
-    return Features(table, columns, _encode(columns, rules, quiet))
+def by_rules(table: Table, rules: list[Rule], decimal: str | None) -> Features:
+    columns = table.columns([rule.column for rule in rules], decimal)
+    return Features(table, columns, _encode(columns, rules))
 
 
 def check_any_value(rows: int, rules: list[Rule]) -> None:
@@ -219,16 +216,9 @@ def check_any_value(rows: int, rules: list[Rule]) -> None:
         raise ValueError(f"No row has a value in {names}. Check that this is the table.")
 
 
-def _columns(table: Table, names: list[str], decimal: str | None) -> Columns:
-    columns = {name: table.data(table.layout.find(name)) for name in names}
-    frame = pd.DataFrame(columns, table.rows, copy=False)
-    return Columns(frame, decimal, table.layout.delimiter)
-
-
-def _encode(columns: Columns, rules: list[Rule], quiet: bool) -> Encoded:
+def _encode(columns: Columns, rules: list[Rule]) -> Encoded:
     """Encode the rows that have a value in at least one of the rules' columns."""
-    with showing_progress(False if quiet else None):
-        encoded = encode(columns, rules)
+    encoded = encode(columns, rules)
     if not (usable := encoded.has_value).all():
         warn(
             f"Row {listed(encoded.index[~usable].tolist())} has no value in any feature. It is "

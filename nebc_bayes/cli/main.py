@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Namespace) -> None:
     import warnings
 
+    from nebc_bayes._progress import showing_progress
     from nebc_bayes.cli import caching, commands
     from nebc_bayes.cli.wording import as_flags
 
@@ -54,5 +55,5 @@ def _run(args: Namespace) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
-        with caching.between_runs():
+        with caching.between_runs(), showing_progress(False if args.quiet else None):
             getattr(commands, args.command)(args, seen)

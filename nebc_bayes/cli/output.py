@@ -1,10 +1,8 @@
 """`--out`: the input's rows, the labels from --answers and the model's answers, piece by piece."""
 
 import re
-import sys
 import threading
 import warnings
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-from tqdm import tqdm
 
 from nebc_bayes._messages import warn
+from nebc_bayes._progress import progress_bar, showing_progress
 from nebc_bayes.cli import intake
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.io.cluster import map_on_cluster
@@ -52,9 +50,9 @@ class Job:
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
 
     def __call__(self, piece: Table) -> _Answered:
-        with _RECORDING, warnings.catch_warnings(record=True) as caught:
+        with _RECORDING, showing_progress(False), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            data = intake.by_rules(piece, self.rules, self.decimal, quiet=True)
+            data = intake.by_rules(piece, self.rules, self.decimal)
         return self.finish(data)._replace(warnings=[as_flags(each.message) for each in caught])
 
     def finish(self, data: intake.Features) -> _Answered:
@@ -88,16 +86,13 @@ def write_whole(path: Path, job: Job, data: intake.Features) -> Counter[str]:
     return flagged
 
 
-def write_pieces(path: Path, job: Job, source: Source, args: Namespace) -> Counter[str]:
+def write_pieces(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
     pieces, totals, seen = source.pieces(), Counter[str](), Counter[str]()
     first = job(next(pieces))
-    rest = map_on_cluster(job, pieces, args.scheduler) if args.scheduler else map(job, pieces)
+    rest = map_on_cluster(job, pieces, scheduler) if scheduler else map(job, pieces)
 
     def frames() -> Iterator[pd.DataFrame]:
-        hidden = args.quiet or not sys.stderr.isatty()
-        with tqdm(
-            desc="answering", unit="row", unit_scale=True, disable=hidden, leave=False
-        ) as bar:
+        with progress_bar("answering", source.grid.num_rows or None, "row") as bar:
             for frame, flagged, _, messages in chain([first], rest):
                 for message in messages:
                     seen[kind := re.sub(r"'.*'|\d[\d, ]*(and [\d,]+ more)?", "", message)] += 1

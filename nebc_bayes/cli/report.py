@@ -49,14 +49,8 @@ def write_report(
     weights = model.base_weights_.sort_values(ascending=False)
 
     def rows(numbers: pd.Index) -> list[dict[str, object]]:
-        return [
-            {
-                "number": n,
-                "cells": data.table.take(pd.Index([n])).texts(context).loc[n],
-                **answers.loc[n],
-            }
-            for n in numbers[:_NUM_ROWS]
-        ]
+        cells = data.table.take(numbers[:_NUM_ROWS]).texts(context)
+        return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
 
     count_plot = None
     if len(unlabelled) and len(counts) <= _MAX_PLOTTED_CLASSES:

@@ -106,9 +106,7 @@ def _find_delimiter(head: str, given: str | None, names: Collection[str]) -> tup
     csv.Sniffer gives up on a table under a title, or with a short row or a note.
     """
     found = [((False, 0), _ONE_COLUMN, 1)]
-    for dialect in (
-        [Dialect("\t", False), *map(Dialect, "\t;,|")] if not given else [Dialect(given)]
-    ):
+    for dialect in [Dialect(given)] if given else [Dialect("\t", False), *map(Dialect, "\t;,|")]:
         rows = [row for row in islice(_rows(head, dialect, skipinitialspace=True), HEAD) if row]
         widths = list(map(len, rows))
         if counts := Counter(width for width in widths if width > 1):
@@ -197,10 +195,8 @@ def _parse(text: str, dialect: Dialect, usual: int, width: int, first_row: int) 
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
     blank = pa.chunked_array([pa.repeat("", len(table))]).cast(pa.large_string())
-    columns, widths = (
-        table.columns + [blank] * (width - usual),
-        np.full(len(table) + len(odd), usual),
-    )
+    columns = table.columns + [blank] * (width - usual)
+    widths = np.full(len(table) + len(odd), usual)
     if odd:
         widths[list(odd)] = [len(row) * any(row) for row in odd.values()]
         order = np.argsort(np.r_[np.delete(np.arange(len(widths)), list(odd)), list(odd)])

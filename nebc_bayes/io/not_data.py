@@ -72,7 +72,7 @@ def column_sums(table: Table, numeric: list[str]) -> np.ndarray:
 
 
 def _numbers(table: Table, numeric: list[str]) -> np.ndarray:
-    columns = Columns(pd.DataFrame({name: table.data(name) for name in numeric}))
+    columns = table.columns(numeric)
     return np.array([columns.numbers(name) for name in numeric]).reshape(-1, len(table.rows)).T
 
 

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+import pandas as pd
+
 from nebc_bayes._cache import DiskCache
 from nebc_bayes._reuse import fingerprint
 from nebc_bayes.io.reader import open_table
 from nebc_bayes.io.row_keys import ASKED, KEY, plain
 from nebc_bayes.io.table import Table
-from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
+from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX, earlier_answers
 
 _MAX_BYTES = 10**7
 
@@ -53,30 +55,29 @@ def work_in(
         with warnings.catch_warnings(action="ignore"):
             source = open_table(path, [KEY, "predicted", *ours])
             names = source.layout.titles
-            added = [
-                n for n, why in earlier_answers(names, classes).items() if why == EARLIER_ANSWER
-            ]
+            added = earlier_answers(names, classes)
+            added = {name: why for name, why in added.items() if why == EARLIER_ANSWER}
             own = [name for name in names if name not in (*added, KEY, ASKED)]
             if len(own) == len(names) or not source.layout.alone or not {*own} <= {*ours}:
                 return "is not as this program wrote it"
-            if any(map(_was_corrected, source.pieces())):
-                return "has corrections in the column 'predicted'"
-            labels = [label] if label else own
-            theirs = _labelled(source.pieces(), own, labels, classes if not label else None)
+            if added and any(map(_was_corrected, source.pieces())):
+                return "may have corrections in the column 'predicted'"
+            theirs = _labelled(source.pieces(), own, label, classes)
     except (ValueError, OSError, KeyError):
         return "cannot be read as a table of this program"
-    lacking = theirs and theirs - _labelled(pieces(), own, labels, classes if not label else None)
+    lacking = theirs and theirs - _labelled(pieces(), own, label, classes)
     return "holds labels that this run lacks" if lacking else None
 
 
 def _labelled(
-    pieces: Iterable[Table], columns: list[str], labels: list[str], classes: Collection[str] | None
+    pieces: Iterable[Table], columns: list[str], label: str | None, classes: Collection[str]
 ) -> Counter[int]:
     """Count the rows that have a label, by a hash of their cells."""
     counts = Counter[int]()
     for piece in pieces:
-        cells = piece.texts(labels)
-        labelled = (cells != "" if classes is None else cells.isin(classes)).any(axis=1)
+        labelled = (
+            piece.text(label) != "" if label else piece.texts(columns).isin(classes).any(axis=1)
+        )
         rows = piece.take(piece.rows[labelled]).texts(columns).to_numpy(object)
         counts.update(hash(tuple(map(plain, row))) for row in rows)
     return counts
@@ -84,13 +85,13 @@ def _labelled(
 
 def _was_corrected(piece: Table) -> bool:
     """In an output as it was written, `confidence` is the probability of the predicted class."""
-    if not {"predicted", "confidence"} <= piece.layout.titles.keys() or piece.layout.matches(
-        "nebc_predicted"
-    ) + piece.layout.matches("nebc_confidence"):
-        return False
-    predicted, confidence = piece.text("predicted"), piece.text("confidence")
+
+    def answer(name: str) -> pd.Series:
+        found = [each for each in (PREFIX + name, name) if each in piece.cells]
+        return piece.text(found[0]) if found else pd.Series("", piece.rows)
+
+    predicted, confidence = answer("predicted"), answer("confidence")
     return any(
-        f"p_{name}" not in piece.cells
-        or (piece.text(f"p_{name}") != confidence)[predicted == name].any()
+        (answer(f"p_{name}") != confidence)[predicted == name].any() or (confidence == "").all()
         for name in set(predicted) - {""}
     )

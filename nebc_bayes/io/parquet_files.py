@@ -45,11 +45,10 @@ def parquet_grid(path: Path) -> Grid:
         for number, file in enumerate(files):
             # A dataset's scanner would read ahead without bound while a piece is answered.
             with _opened(file) as opened:
-                index, start = _range_index(opened), first_row
+                index = _range_index(opened)
                 for batch in opened.iter_batches(size, use_threads=False):
-                    more = {
-                        n: pa.array(v[first_row - start :][: len(batch)]) for n, v in index.items()
-                    }
+                    more = {name: pa.array(rest[: len(batch)]) for name, rest in index.items()}
+                    index = {name: rest[len(batch) :] for name, rest in index.items()}
                     more |= {n: pa.repeat(keys[n][number], len(batch)) for n in keys.column_names}
                     columns = [more[f.name] if f.name in more else batch[f.name] for f in schema]
                     columns = [c.cast(f.type) for c, f in zip(columns, schema, strict=True)]

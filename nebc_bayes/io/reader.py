@@ -103,10 +103,8 @@ class Source:
             return self
         name = tidy(name)
         description = f"{self.layout.description}; the column {name!r} is new"
-        layout = replace(
-            self.layout, description=description, titles=self.layout.titles | {name: name}
-        )
-        return replace(self, layout=layout)
+        titles = self.layout.titles | {name: name}
+        return replace(self, layout=replace(self.layout, description=description, titles=titles))
 
     def _filled_rows(self, batch: pa.Table, short: list[int]) -> pa.Table:
         """Return the rows below the header that are not empty, and note which are `short`."""
@@ -171,26 +169,16 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
     if not used:
         raise ValueError(f"{path} is empty.")
     positions = dict(zip(_unique_names(written[n] for n in used), used, strict=True))
-    layout = Layout(
-        description,
-        {name: written[n] for name, n in positions.items()},
-        grid.dialect,
-        grid.schema,
-        None
-        if grid.hidden is None
-        else [name for name, n in positions.items() if n in grid.hidden],
-        [name for name, n in positions.items() if n in grid.index],
-        alone=start <= 1 and len(found) == 1,
-    )
+    hidden = None if grid.hidden is None else [c for c, n in positions.items() if n in grid.hidden]
+    index = [name for name, n in positions.items() if n in grid.index]
+    titles = {name: written[n] for name, n in positions.items()}
+    alone = start <= 1 and len(found) == 1
+    layout = Layout(description, titles, grid.dialect, grid.schema, hidden, index, alone)
     first = _frame(grid, body[:HEAD], positions)
-    numeric = not_data.check_first_rows(
-        first, start * (options.header and not options.answers), keys
-    )
-    width = 0
+    header_row = start if options.header and not options.answers else 0
+    numeric, width = not_data.check_first_rows(first, header_row, keys), used[-1] + 1
     if grid.dialect:
-        width = max(
-            [*header[WIDTH].to_pylist(), np.median(body[WIDTH].to_pylist() or 0), used[-1] + 1]
-        )
+        width = max(width, np.median(body[WIDTH].to_pylist() or 0), *header[WIDTH].to_pylist())
     return Source(path, grid, options, layout, positions, start, width, numeric)
 
 

@@ -159,9 +159,8 @@ def _lines_of(
     for line, rows in sorted(found.items()):
         place, equals = f"row {line} of {path}", rows.index
         number, digest, order = named[line].values() if line in named else (0, place, 0)
-        row = (
-            equals[order - 1] if 0 < order <= len(equals) else number if number in equals else None
-        )
+        row = number if number in equals else None
+        row = equals[order - 1] if 0 < order <= len(equals) else row
         identity = digest, order or -number
         yield _Line(place, labels.get(line), asked[line], equals, identity, row, row == number)
 
@@ -171,10 +170,8 @@ def _find(
 ) -> dict[int, pd.DataFrame]:
     """Return each line's row of the table, or its rows if several are equal."""
     holders = table.with_keys(keys["number"], keys["digest"], keys["order"].any())
-    digests, groups = (
-        keys["digest"][keys["digest"].isin(holders[KEY])],
-        holders.groupby(KEY).indices,
-    )
+    digests = keys["digest"][keys["digest"].isin(holders[KEY])]
+    groups = holders.groupby(KEY).indices
     saved = cells.loc[digests.index]
     original = holders.drop_duplicates(KEY).set_index(KEY).loc[digests, saved.columns]
     original = original.set_axis(saved.index)

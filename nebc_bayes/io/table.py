@@ -12,6 +12,7 @@ import pyarrow as pa
 from nebc_bayes.io.delimited import NUMERAL
 from nebc_bayes.io.grid import Dialect
 from nebc_bayes.tables.cells import as_text, listed, name_key
+from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.spelling import TEXT, as_arrow, spelled
 
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
@@ -80,6 +81,11 @@ class Table:
     def texts(self, names: Iterable[str]) -> pd.DataFrame:
         return pd.DataFrame({name: self.text(name) for name in names}, self.rows, copy=False)
 
+    def columns(self, names: Iterable[str], decimal: str | None = None) -> Columns:
+        """Return these columns, ready to be read as numbers and the like."""
+        found = {name: _typed(self.data(self.layout.find(name))) for name in names}
+        return Columns(pd.DataFrame(found, self.rows, copy=False), decimal, self.layout.delimiter)
+
     def take(self, rows: pd.Index) -> "Table":
         return Table(self.layout, self.cells.loc[rows], rows)
 
@@ -100,6 +106,13 @@ class Table:
                     column = _cast(column, kind)
         cells[labels.name] = column
         return Table(self.layout, cells, self.rows)
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """A sheet's column that holds only numbers is read much faster once it has that type."""
+    if cells.dtype == object and {type(cell) for cell in cells if cell != ""} <= {int, float}:
+        return cells.mask(cells == "").astype(float)
+    return cells
 
 
 def _cast(text: pd.Series, kind: pd.ArrowDtype) -> pd.Series:

@@ -65,7 +65,8 @@ def test_work_in_a_file_of_questions_is_kept_unless_forced(run, work):
         (lambda f: f.sort_values("confidence").drop(columns="far"), None),
         (lambda f: f.assign(species=f["predicted"]), "holds labels that this run lacks"),
         (lambda f: f.assign(species=f["species"].replace("elm", "oak")), "holds labels"),
-        (lambda f: f.assign(predicted="elm"), "has corrections in the column 'predicted'"),
+        (lambda f: f.assign(predicted="elm"), "corrections in the column 'predicted'"),
+        (lambda f: f.drop(columns="confidence").assign(predicted="elm"), "corrections"),
         (lambda f: f.assign(checked="yes"), "is not as this program wrote it"),
     ],
 )

@@ -70,7 +70,7 @@ def test_text_is_streamed_as_it_is_read_whole(table, folder, tmp_path, encoding,
     noted = table[:600].round(3).assign(**{"note\nin two lines": 'é, "x"\ny'})
     noted.to_csv(tmp_path / "t.csv", encoding=encoding, sep=sep, decimal=decimal)
     for way in "--stream", "--no-stream":
-        out = "--out", tmp_path / f"{way[2:]}.csv"
+        out = "--out", tmp_path / f"{way[2:]}.csv", "--decimal", decimal
         assert run("predict", folder / "model.nc", tmp_path / "t.csv", *out, way) == 0
     streamed, whole = (
         pd.read_csv(tmp_path / name, sep=sep, decimal=decimal)
