@@ -9,8 +9,8 @@ import pickle
 import sqlite3
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -71,7 +71,8 @@ class DiskCache:
     def read(self, keys: Iterable[str]) -> dict[str, bytes]:
         """Return the entries that are there and undamaged."""
         found, now = {}, int(time.time())
-        with self._opened() as database:
+
+        def find(database: sqlite3.Connection) -> None:
             for key in keys:
                 query = "SELECT used, checksum, value FROM entries WHERE key = ?"
                 for used, checksum, value in database.execute(query, [key]).fetchall():
@@ -79,13 +80,16 @@ class DiskCache:
                         found[key] = value
                     if used < now - _HOUR:
                         database.execute("UPDATE entries SET used = ? WHERE key = ?", [now, key])
+
+        self._attempt(find)
         return found
 
     def write(self, entries: Mapping[str, bytes]) -> None:
         """Keep these entries, and delete those used longest ago if the cache is then too large."""
         now, small = int(time.time()), [k for k, v in entries.items() if len(v) < self._limit / 2]
         rows = ((key, now, _checksum(key, entries[key]), entries[key]) for key in small)
-        with self._opened() as database:
+
+        def add(database: sqlite3.Connection) -> None:
             database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
             pages, free, size = (
                 database.execute(f"PRAGMA {name}").fetchone()[0]
@@ -96,6 +100,8 @@ class DiskCache:
                 # A tenth is freed beyond need, so that the next write need not evict again.
                 database.execute(_EVICT, [0.9 * (held or 0) * self._limit / used])
 
+        self._attempt(add)
+
     def fetch(self, key: str, compute: Callable[[], R]) -> R:
         """Return the object kept under `key`, computing and keeping it if there is none."""
         if found := self.read([key := self._version + key]):
@@ -104,33 +110,19 @@ class DiskCache:
         self.write({key: pickle.dumps(result, pickle.HIGHEST_PROTOCOL)})
         return result
 
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        with suppress(sqlite3.Error, OSError), closing(self._connect()) as database:
+    def _attempt(self, work: Callable[[sqlite3.Connection], None]) -> None:
+        """Do the work in one transaction, if the file allows. A damaged file is deleted."""
+        if self._path is None:
+            return
+        with suppress(OSError):
+            self._path.touch(0o600)
             try:
-                with database:
-                    yield database
-            except sqlite3.DatabaseError as error:
-                self._discard_if_damaged(error)
-
-    def _connect(self) -> sqlite3.Connection:
-        """Open the file. If that fails, an empty database in memory stands in for it."""
-        if self._path:
-            try:
-                self._path.touch(0o600)
-                with closing(sqlite3.connect(self._path, timeout=30)) as database:
+                with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
                     database.execute(_SCHEMA)
-                return sqlite3.connect(self._path, timeout=30)
-            except (sqlite3.Error, OSError) as error:
-                self._discard_if_damaged(error)
-        database = sqlite3.connect(":memory:")
-        database.execute(_SCHEMA)
-        return database
-
-    def _discard_if_damaged(self, error: Exception) -> None:
-        if self._path and type(error) is sqlite3.DatabaseError:  # Its subclasses mean full or busy.
-            with suppress(OSError):
-                self._path.unlink()
+                    work(database)
+            except sqlite3.Error as error:
+                if type(error) is sqlite3.DatabaseError:  # Its subclasses mean full or busy.
+                    self._path.unlink()
 
 
 def _checksum(key: str, value: bytes) -> bytes:

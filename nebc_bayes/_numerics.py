@@ -23,10 +23,10 @@ from nebc_bayes._messages import Message
 from nebc_bayes._progress import progress_bar
 
 P = ParamSpec("P")
+R = TypeVar("R")
 T = TypeVar("T")
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-R = TypeVar("R")
 
 
 def is_traced(*values: object) -> bool:
@@ -85,7 +85,8 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], step: str = "") -
 
 
 @contextmanager
-def _limited(user_api: str | None) -> Iterator[None]:
+def one_thread(user_api: str | None = None) -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread. OpenMP's limit binds the calling thread alone."""
     token = _allowed_threads.set(num_threads())  # our own limit must not pass for the user's
     try:
         with _thread_pools().limit(limits=1, user_api=user_api):
@@ -94,20 +95,8 @@ def _limited(user_api: str | None) -> Iterator[None]:
         _allowed_threads.reset(token)
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread, for matrices too small to gain and beside threads of our own."""
-    with _limited("blas"):
-        yield
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS and OpenMP to one thread. OpenMP's limit binds the calling thread alone."""
-    with _limited(None):
-        yield
-
-
+# For matrices too small to gain from threads, and beside threads of our own.
+one_blas_thread = functools.partial(one_thread, "blas")
 _thread_pools = functools.cache(ThreadpoolController)  # finding the libraries is slow
 _allowed_threads: ContextVar[int] = ContextVar("allowed_threads", default=0)
 

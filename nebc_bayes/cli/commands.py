@@ -92,7 +92,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
     from nebc_bayes.storage.file import read_model
 
-    model, stored = read_model(args.model)
+    model, stored, _ = read_model(args.model)
     rules, classes = intake.stored_rules(model, stored, args), list(map(str, model.classes_))
     source = intake.open_source(args, [rule.column for rule in rules])
     left_out = intake.unused_columns(source.layout, rules, classes)

@@ -113,7 +113,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             index if names is None else None,
         )
         self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels)
-        data = Data(X, given, points, graph, self.workspace.spectrum, classes, prior, {}, network)
+        data = Data(X, given, points, graph, graph.spectrum, classes, prior, {}, network)
         with self.workspace.in_use():
             probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))

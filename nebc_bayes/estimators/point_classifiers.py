@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._checks import check_nonnegative
+from nebc_bayes._checks import check_gamma, check_nonnegative
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.protocol import Data, NewRows
@@ -20,7 +21,6 @@ from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.graph.walk import walk_operator
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration
-from nebc_bayes.propagation.logistic_fit import log_probabilities
 from nebc_bayes.propagation.parametric import parametric_em
 
 
@@ -202,7 +202,7 @@ class ParametricNeBC(PointClassifier):
         return self._base(read_features(self, X, reset=False))
 
     def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
-        walk = walk_operator(data.graph.affinity, self.gamma, steps=self.steps)
+        walk = walk_operator(data.graph.affinity, check_gamma(self.gamma), steps=self.steps)
         self.theta_, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
             walk, self._features(data.X), codes, **self._arguments("ridge", "max_iter", "tol")
         )
@@ -222,7 +222,7 @@ class ParametricNeBC(PointClassifier):
     def _base(self, X: Matrix) -> Float[np.ndarray, "n K"]:
         rows = self._rows_of_theta()
         theta = self.theta_ if rows is None else np.insert(self.theta_[rows], -1, 0, axis=0)
-        return np.exp(log_probabilities(self._features(X), theta))
+        return softmax(self._features(X) @ theta[:-1] + theta[-1], axis=1)
 
     def _rows_of_theta(self) -> np.ndarray | None:
         """The graph may have merged a sparse X's empty columns into one. They get no weight."""

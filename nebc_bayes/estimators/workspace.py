@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
-from nebc_bayes._reuse import fingerprint, reusable, reusing
+from nebc_bayes._reuse import fingerprint, reusing
 from nebc_bayes._types import Matrix
 from nebc_bayes.graph.build import Graph, build_graph
-from nebc_bayes.graph.spectrum import Spectrum, lowest_modes
 
 R = TypeVar("R")
 
@@ -20,29 +19,22 @@ class Workspace:
 
     def clear(self) -> None:
         """Free the memory. The next fit starts afresh."""
-        self._key: str | None = None
-        self._graph: Graph | None = None
         self._kept: dict[str, object] = {}
         self._used: set[str] = set()
 
     def graph_of(self, X: Matrix, kind: str, n_neighbors: int) -> Graph:
         key = fingerprint(X, kind, n_neighbors)
-        if key != self._key or self._graph is None:
+        if key not in self._kept:  # Nothing that was kept is of use on other data.
             self.clear()
-            self._graph, self._key = build_graph(X, kind, n_neighbors), key
-        return self._graph
-
-    def spectrum(self, count: int) -> Spectrum:
-        assert self._graph is not None
-        return _modes(self._graph.affinity, count, self._graph.ordering)
+        return self.fetch(key, lambda: build_graph(X, kind, n_neighbors))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Keep what the block computes or asks for again, and drop the rest."""
-        self._used = set()
+        """Keep the graph and what the block computes or asks for again, and drop the rest."""
         with reusing(self):
             yield
         self._kept = {key: value for key, value in self._kept.items() if key in self._used}
+        self._used = set()
 
     def fetch(self, key: str, compute: Callable[[], R]) -> R:
         self._used.add(key)
@@ -52,6 +44,3 @@ class Workspace:
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Workspace, ()  # a pickled model carries no cache
-
-
-_modes = reusable(lowest_modes)

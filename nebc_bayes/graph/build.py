@@ -25,6 +25,7 @@ from nebc_bayes.graph.coordinates import center_and_scale, narrowed, standardize
 from nebc_bayes.graph.duplicates import distinct_rows
 from nebc_bayes.graph.neighbors import Neighbors, neighbors_of
 from nebc_bayes.graph.ordering import Ordering, local_ordering
+from nebc_bayes.graph.spectrum import Spectrum, lowest_modes
 
 GRAPH_KINDS = ("knn", "dense", "precomputed")
 
@@ -89,6 +90,9 @@ class Graph:
     def ordering(self) -> Ordering:
         """One numbering of the rows, for every sparse product on this graph."""
         return local_ordering(self.affinity)
+
+    def spectrum(self, count: int) -> Spectrum:
+        return lowest_modes(self.affinity, count, self.ordering)
 
     @property
     def approximate(self) -> bool:

@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nebc_bayes._numerics import blocks, one_blas_thread, thread_map
 from nebc_bayes._progress import progress_bar
+from nebc_bayes._reuse import reusable
 from nebc_bayes.graph.coarsening import membership, nested_groups
 from nebc_bayes.graph.ordering import Ordering
 
@@ -48,6 +49,7 @@ def small_components(affinity: sp.csr_array, count: int) -> Int[np.ndarray, " N"
     return np.where(sizes < max(len(component) / count, 2), component, -1)
 
 
+@reusable
 def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spectrum:
     """Return `count` eigenpairs, or all of a smaller graph. Edge directions are ignored."""
     similar = sp.csr_array(affinity + affinity.T)

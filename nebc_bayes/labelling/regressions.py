@@ -15,7 +15,6 @@ from nebc_bayes.bases.axes import unit_rows
 from nebc_bayes.bases.experts.projections import topics
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.layout import NUM_MODES, directions
-from nebc_bayes.graph.spectrum import lowest_modes
 from nebc_bayes.graph.topics import word_columns
 from nebc_bayes.labelling.optimal_design import Unknown
 
@@ -48,7 +47,7 @@ def on_spectrum(
     graph: Graph, candidates: Int[np.ndarray, " R"], labelled: Int[np.ndarray, " L"]
 ) -> list[Unknown]:
     """Return a coarse regression, in which a small group that stands apart counts, and a fine."""
-    spectrum = lowest_modes(graph.affinity, NUM_MODES, graph.ordering)
+    spectrum = graph.spectrum(NUM_MODES)
     degree, unknowns = graph.affinity.sum(axis=1), []
     # An outlier has the direction of the group that it hangs on to, but need not share its class.
     typicality = np.clip(degree[candidates] / (np.median(degree) + 1e-300), 1e-6, 1)

@@ -1,7 +1,6 @@
 """Parametric neighborhood-based classification: the likelihood (10), maximised by EM (11)."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -9,17 +8,20 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
+from scipy.special import log_softmax
 
 from nebc_bayes._checks import check_count, check_walk
+from nebc_bayes._numerics import in_float64
 from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.graph.walk import WalkOperator
-from nebc_bayes.propagation import logistic_fit
+from nebc_bayes.graph.walk import WalkOperator, apply_walk
 from nebc_bayes.propagation.inputs import check_positive, label_weights, read_one_hot, read_points
 
 _MAX_STORED_ENTRIES = 20_000_000  # of B's labelled rows; beyond it B is applied at every step
 _LEAST_PROBABILITY = 1e-12  # the accuracy of a product with the operator
-_MAX_START_STEPS = 100
+_RTOL = 1e-2  # of the residual of a Newton step
+_MAX_START_STEPS, _MAX_INNER_STEPS, _MAX_HALVINGS = 100, 100, 60
 
 
 class ParametricFit(NamedTuple):
@@ -28,13 +30,6 @@ class ParametricFit(NamedTuple):
     objective: Float[np.ndarray, " n_iter"]  # log of (10) less the ridge, at each E-step
     converged: bool
     n_iter: int
-
-
-class _LabelledRows(NamedTuple):
-    """Products with the labelled rows of B, and with their transpose."""
-
-    forward: Callable[[np.ndarray], np.ndarray]
-    backward: Callable[[np.ndarray], np.ndarray]
 
 
 def parametric_em(
@@ -80,13 +75,15 @@ def parametric_em(
     labelled = one_hot.sum(axis=1) > 0
     labels = one_hot[labelled] * label_weights(one_hot, class_proportions)
 
-    zero, no_walk = np.zeros((X.shape[1] + 1, labels.shape[1])), _LabelledRows(np.copy, np.copy)
+    ones = np.ones((len(labelled), 1))
+    X = sp.hstack([X, ones], "csr") if sp.issparse(X) else np.hstack([X, ones])
+    zero, no_walk = np.zeros((X.shape[1], labels.shape[1])), sp.eye_array(len(labels), format="csr")
     start = _run_em(no_walk, X[labelled], labels, zero, ridge, _MAX_START_STEPS, tol).theta
     return _run_em(_labelled_rows(walk, labelled), X, labels, start, ridge, max_iter, tol)
 
 
 def _run_em(
-    walk: _LabelledRows,
+    walk: Matrix | LinearOperator,
     X: Matrix,
     labels: Float[np.ndarray, "L K"],
     theta: np.ndarray,
@@ -94,42 +91,52 @@ def _run_em(
     max_iter: int,
     tol: float,
 ) -> ParametricFit:
-    log_probs = logistic_fit.log_probabilities(X, theta)
-    objective = []
+    log_probs, objective = log_softmax(X @ theta, axis=1), []
     for _ in progress_bar("EM", None, " steps", count()):
         probs = np.exp(log_probs)
-        g = np.maximum(walk.forward(probs), _LEAST_PROBABILITY)
+        g = np.maximum(walk @ probs, _LEAST_PROBABILITY)
         objective.append(np.vdot(labels, np.log(g)) - ridge * np.vdot(theta, theta) / 2)
-        # Q needs ψ_ij only summed over the labels i of each class, so ψ itself is never formed.
-        counts = probs * walk.backward(labels / g)
-        slope = logistic_fit.gradient(X, counts, theta, probs, ridge)  # also that of the objective
+        # Q = Σ_jk counts_jk log σ_jk needs ψ_ij only summed over the labels i of each class.
+        counts = probs * np.maximum(walk.T @ (labels / g), 0)
+        expected = counts.sum(axis=1, keepdims=True) * probs
+        slope = X.T @ (counts - expected) - ridge * theta  # of Q, and of the objective
         converged = bool(np.abs(slope).max() <= tol * len(labels))
         if converged or len(objective) == max_iter:
             break
-        direction = logistic_fit.newton_direction(X, counts, probs, slope, ridge)
-        moved = logistic_fit.backtrack(X, counts, theta, log_probs, direction, ridge)
-        if moved is None:
+        direction = _newton_direction(X, expected, probs, slope, ridge)
+        for step in (direction / 2.0**halvings for halvings in range(_MAX_HALVINGS)):
+            moved = log_softmax(X @ (theta + step), axis=1)
+            if np.vdot(counts, moved - log_probs) > ridge * np.vdot(step, theta + step / 2):
+                break
+        else:  # Q cannot be raised within rounding
             break
-        theta, log_probs = moved
+        theta, log_probs = theta + step, moved
     return ParametricFit(theta, probs, np.array(objective), converged, len(objective))
+
+
+def _newton_direction(
+    X: Matrix, expected: np.ndarray, probs: np.ndarray, slope: np.ndarray, ridge: float
+) -> Float[np.ndarray, "D+1 K"]:
+    """Return -H^-1 ∇Q by conjugate gradients, without forming H. Every iterate points uphill."""
+
+    def curvature(flat: np.ndarray) -> np.ndarray:
+        change = X @ flat.reshape(slope.shape)
+        change -= np.einsum("nk,nk->n", probs, change)[:, None]
+        return (X.T @ (expected * change)).ravel() + ridge * flat
+
+    system = LinearOperator((slope.size, slope.size), curvature, dtype=float)
+    return cg(system, slope.ravel(), rtol=_RTOL, maxiter=_MAX_INNER_STEPS)[0].reshape(slope.shape)
 
 
 def _labelled_rows(
     walk: WalkOperator | sp.csr_array, labelled: Bool[np.ndarray, " N"]
-) -> _LabelledRows:
-    indices = np.flatnonzero(labelled)
+) -> Matrix | LinearOperator:
+    chosen = sp.eye_array(len(labelled), format="csr")[labelled]
     if not isinstance(walk, WalkOperator):
-        rows = walk[indices]
-        rows = rows.toarray() if rows.nnz > np.prod(rows.shape) / 4 else rows
-    elif len(indices) * len(labelled) <= _MAX_STORED_ENTRIES:
-        rows = walk.rows(indices)
-    else:
-        transposed = replace(walk, transition=walk.transposed, transposed=walk.transition)
-
-        def backward(values: np.ndarray) -> np.ndarray:
-            spread = np.zeros((len(labelled), values.shape[1]))
-            spread[indices] = values
-            return np.maximum(transposed @ spread, 0)
-
-        return _LabelledRows(lambda probs: np.asarray(walk @ probs)[indices], backward)
-    return _LabelledRows(rows.dot, rows.T.dot)
+        rows = chosen @ walk
+        return rows.toarray() if rows.nnz > np.prod(rows.shape) / 4 else rows
+    if np.prod(chosen.shape) <= _MAX_STORED_ENTRIES:
+        return np.asarray(walk.rows(np.flatnonzero(labelled)))
+    backward = partial(in_float64(apply_walk), walk, transposed=True)
+    whole = LinearOperator(walk.shape, walk.__matmul__, None, walk.__matmul__, float, backward)
+    return aslinearoperator(chosen) @ whole

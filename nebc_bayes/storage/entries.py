@@ -1,6 +1,5 @@
 """Named arrays and plain values, held as one NetCDF group."""
 
-import datetime
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -8,11 +7,11 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Self, cast
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from nebc_bayes.storage import indexes, tags
+from nebc_bayes.storage import tags
+from nebc_bayes.storage.values import KINDS
 
 Builders = Mapping[str, Callable[[Any], object]]
 
@@ -58,9 +57,9 @@ class Entries:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
         match value:
-            case float() if not math.isfinite(value):
-                return {"float": str(value)}
-            case None | bool() | int() | float() | str():
+            case None | int() | str():
+                return value
+            case float() if math.isfinite(value):
                 return value
             case list() | range():
                 return each(value)
@@ -76,22 +75,8 @@ class Entries:
                     f"stored without pickle. Fit with a named base or an array of probabilities; "
                     f"or keep the draws with posterior_.to_arviz(); or use joblib.dump."
                 )
-            case slice():
-                return {"slice": each([value.start, value.stop])}
-            case tuple() if not hasattr(value, "_fields"):
-                return {"tuple": each(value)}
-            case Mapping():
-                return {"mapping": each([key, item] for key, item in value.items())}
-            case pd.Series():
-                return {"series": each([value.to_numpy(), value.index])}
-            case _ if (taken := indexes.take_apart(value)) is not None:
-                return {taken[0]: each(taken[1])}
-            case datetime.date():
-                return {"date": value.isoformat()}
-            case pd.Interval():
-                return {"interval": each([value.left, value.right, value.closed])}
-            case _ if value is pd.NA:
-                return {"na": None}
+            case _ if not hasattr(value, "_fields") and (kind := _kind_of(value)):
+                return {kind: each(KINDS[kind][1](value))}
             case _ if sp.issparse(value):
                 matrix = cast(sp.csr_array, value).tocsr()  # a CSR matrix keeps its own arrays
                 arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
@@ -127,24 +112,10 @@ class Entries:
                 return tags.tagged(tag)(**dict(parts))
             case "function", tag if tag in tags.FUNCTIONS:
                 return tags.tagged(tag)
-            case "slice", bounds:
-                return slice(*bounds)
             case "objects", items:
                 return np.fromiter(items, object, len(items))
-            case "float", text:
-                return float(text)
-            case "tuple", items:
-                return tuple(items)
-            case "mapping", pairs:
-                return dict(pairs)
-            case "series", [values, index]:
-                return pd.Series(values, index)
-            case _, list() as arguments if kind in indexes.BUILDERS:
-                return indexes.BUILDERS[kind](*arguments)
-            case "date", text:
-                return datetime.date.fromisoformat(text)
-            case "interval", [left, right, closed]:
-                return pd.Interval(left, right, closed)
-            case "na", _:
-                return pd.NA
-        raise KeyError(kind)
+        return KINDS[kind][2](*content if isinstance(content, list) else [content])
+
+
+def _kind_of(value: object) -> str | None:
+    return next((key for key, (kind, *_) in KINDS.items() if isinstance(value, kind)), None)

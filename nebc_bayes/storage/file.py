@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str], *, encoder: bool | None = None) -> Any:
     With `encoder=True` it follows its `TableEncoder` in a Pipeline, which takes raw tables. By
     default it does so if a Pipeline was saved.
     """
-    model, rules, settings = _read(Path(path))
+    model, rules, settings = read_model(Path(path))
     if not (settings is not None if encoder is None else encoder):
         return model
     if rules is None:
@@ -96,7 +96,7 @@ def write_model(
     memory = io.BytesIO()
     tree.to_netcdf(memory, engine="h5netcdf", encoding=encoding)
     with path.open("wb") as file, memory.getbuffer() as content:
-        file.writelines([content, _SEAL, hashlib.sha256(content).hexdigest().encode()])
+        file.writelines([content, _seal_of(content)])
 
 
 def _shuffles_well(array: np.ndarray) -> bool:
@@ -105,12 +105,8 @@ def _shuffles_well(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or 2 * len(np.unique(head)) > len(head)
 
 
-def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None]:
-    """Return a stored model and its column rules, if it has any."""
-    return _read(path)[:2]
-
-
-def _read(path: Path) -> tuple[Any, list[dict[str, Any]] | None, dict[str, Any] | None]:
+def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None, dict[str, Any] | None]:
+    """Return a stored model, and its column rules and its encoder's arguments if it has them."""
     _check_seal(path)
     with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False) as tree:
         if tree.attrs["format_version"] > FORMAT_VERSION:
@@ -142,23 +138,16 @@ def _entries(tree: xr.DataTree) -> dict[str, Any]:
 
 def _check_seal(path: Path) -> None:
     """Check the bytes before HDF5 sees them: it has no checksum on data, and trusts the rest."""
-    length = max(path.stat().st_size - _SEAL_LENGTH, 0)
-    with path.open("rb") as file:
-        signature = file.read(len(_HDF5_SIGNATURE))
-        file.seek(length)
-        seal = file.read()
-    if signature != _HDF5_SIGNATURE and not seal.startswith(_SEAL):
+    whole = memoryview(path.read_bytes())
+    content, seal = whole[:-_SEAL_LENGTH], bytes(whole[-_SEAL_LENGTH:])
+    if whole[: len(_HDF5_SIGNATURE)] != _HDF5_SIGNATURE and not seal.startswith(_SEAL):
         raise ValueError(f"{path} is not a stored model. Make one with save or with fit --save.")
-    if seal != _SEAL + _digest(path, length):
+    if seal != _seal_of(content):
         raise ValueError(
             f"{path} is damaged, cut short or written by another program: its checksum does not "
             f"match. Restore it from a copy, or fit and save again."
         )
 
 
-def _digest(path: Path, length: int) -> bytes:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(min(2**20, length - file.tell())):
-            digest.update(block)
-    return digest.hexdigest().encode()
+def _seal_of(content: memoryview) -> bytes:
+    return _SEAL + hashlib.sha256(content).hexdigest().encode()

@@ -101,7 +101,7 @@ def test_loaded_length_scales_transform_alike(path):
     [(3, 2**40), (False, True), (1.0, 2.0), ("01", "1"), (datetime.date.min, datetime.date.max)],
 )
 def test_classes_keep_their_type(names, path):
-    loaded = reloaded(nb.HarmonicClassifier().fit(X, labels(*names, None)), path)
+    loaded = reloaded(nb.HarmonicClassifier(classes=names).fit(X, labels(*names, None)), path)
     assert repr(loaded.classes_.tolist()) == repr(list(names))
 
 
@@ -157,7 +157,7 @@ def test_arviz_opens_the_draws(path):
 def test_the_first_format_still_opens():
     """Never replace these files: they stand for those that users have kept."""
     expected = json.loads((DATA / "stored_v1.json").read_text(encoding="utf-8"))
-    model, rules = file.read_model(DATA / "stored_v1.nc")
+    model, rules, _ = file.read_model(DATA / "stored_v1.nc")
     for rule, written in zip(json.loads(json.dumps(rules)), expected["column_rules"], strict=True):
         assert rule.items() >= written.items()
     assert model.classes_.tolist() == expected["classes"]

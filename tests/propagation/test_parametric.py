@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 from nebc_bayes import walk_operator
-from nebc_bayes.propagation import logistic_fit as logistic
 from nebc_bayes.propagation import parametric, parametric_em
 from tests.propagation.graphs import connected_graph, first_labels, quick, row_normalized
 
@@ -46,7 +45,8 @@ def test_without_a_walk_it_is_logistic_regression(proportions):
     assert_allclose(ours.theta.T, theirs.fit(DESIGN[:12], Y[:12]).coef_, atol=1e-6)
 
 
-def test_direction_is_newtons():
+def test_direction_is_newtons(monkeypatch):
+    monkeypatch.setattr(parametric, "_RTOL", 1e-12)
     rng = np.random.default_rng(1)
     counts, theta = rng.random((30, 3)), rng.normal(size=(3, 3))
     probs = softmax(DESIGN @ theta, axis=1)
@@ -54,18 +54,18 @@ def test_direction_is_newtons():
         n.sum() * np.kron(np.outer(x, x), np.diag(p) - np.outer(p, p))
         for x, p, n in zip(DESIGN, probs, counts, strict=True)
     )
-    slope = logistic.gradient(X, counts, theta, probs, 0.1)
-    direction = logistic.newton_direction(X, counts, probs, slope, 0.1, rtol=1e-12)
+    slope, expected = rng.normal(size=(3, 3)), counts.sum(axis=1, keepdims=True) * probs
+    direction = parametric._newton_direction(DESIGN, expected, probs, slope, 0.1)
     assert_allclose(direction.ravel(), -np.linalg.solve(hessian, slope.ravel()), atol=1e-9)
 
 
 def test_a_step_that_overshoots_is_shortened():
-    point, counts, theta = np.array([[1.0]]), np.ones((1, 2)), np.array([[4.0, -4.0], [0, 0]])
-    log_probs = logistic.log_probabilities(point, theta)
-    slope = logistic.gradient(point, counts, theta, np.exp(log_probs), 1e-6)
-    direction = logistic.newton_direction(point, counts, np.exp(log_probs), slope, 1e-6)
-    assert logistic.log_probabilities(point, theta + direction).sum() < log_probs.sum()
-    assert logistic.backtrack(point, counts, theta, log_probs, direction, 1e-6)[1].sum() > -8
+    point, counts, theta = np.ones((1, 1)), np.ones((1, 2)), np.array([[4.0, -4.0]])
+    probs = softmax(theta, axis=1)
+    whole = parametric._newton_direction(point, 2 * probs, probs, counts - 2 * probs, 1e-6)
+    assert log_softmax(theta + whole).sum() < np.log(probs).sum()
+    fit = parametric._run_em(np.eye(1), point, counts, theta, 1e-6, 2, 1e-9)
+    assert fit.objective[1] > -8 > fit.objective[0]
 
 
 @quick

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.experts.expert import Expert, Reading
 from nebc_bayes.bases.protocol import NewRows
 
@@ -15,10 +14,7 @@ _FLOOR = 0.01  # of the uniform probability
 
 class GivenProbabilities(NamedTuple):
     def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
-        if new_rows.prior_proba is None:
-            raise ValueError(
-                Message("This model was fitted with ", Setting(KIND), ". Give it for new rows too.")
-            )
+        assert new_rows.prior_proba is not None  # the estimator has checked
         return new_rows.prior_proba
 
 

@@ -4,20 +4,11 @@ import numpy as np
 
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts import outside
-from nebc_bayes.bases.experts.degree import degree_expert
-from nebc_bayes.bases.experts.diffused import diffused_expert
 from nebc_bayes.bases.experts.expert import Expert, Task
-from nebc_bayes.bases.experts.linear import features_of, linear_expert
-from nebc_bayes.bases.experts.links import links_expert
-from nebc_bayes.bases.experts.neighbor_mean import neighbors_expert
-from nebc_bayes.bases.experts.projections import (
-    Coordinates,
-    components,
-    rank_for,
-    topics,
-)
+from nebc_bayes.bases.experts.linear import linear_expert
+from nebc_bayes.bases.experts.network import feature_experts, link_experts
+from nebc_bayes.bases.experts.projections import Coordinates, components, rank_for, topics
 from nebc_bayes.bases.experts.relevance import relevance_expert
-from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.topics import word_columns
 
 
@@ -41,11 +32,10 @@ def further_experts(task: Task) -> dict[str, Expert]:
             if view is not None:
                 experts[name] = linear_expert(task, "linear" if name == "linear" else "text", view)
                 if data.graph.geometry is None:
-                    experts |= _averaged(task, view, f" ({name})" if len(views) > 1 else "")
+                    suffix = f" ({name})" if len(views) > 1 else ""
+                    experts |= {k + suffix: e for k, e in feature_experts(task, view).items()}
     if data.graph.geometry is None:
-        step = normalize_rows(data.graph.affinity)
-        if (links := links_expert(task, step)) is not None:
-            experts |= {"links": links, "degree": degree_expert(task, step)}
+        experts |= link_experts(task)
     if data.prior_proba is not None:
         experts[outside.KIND] = outside.outside_expert(data.prior_proba)
     return experts
@@ -55,12 +45,3 @@ def _coordinates(task: Task, columns: np.ndarray, words: bool, scale: bool) -> C
     if words:
         return topics(task.points, columns, task.constants.topic_power, rank_for(len(task.y)))
     return components(task.points, columns, standardize=scale)
-
-
-def _averaged(task: Task, view: Coordinates, suffix: str) -> dict[str, Expert]:
-    own = features_of(task.points, view)(np.arange(len(task.y)))[:, :-1]
-    step = normalize_rows(task.data.graph.affinity).astype(np.float32)
-    return {
-        f"diffused{suffix}": diffused_expert(task, view, own, step),
-        f"neighbors{suffix}": neighbors_expert(task, view, own, step),
-    }
