@@ -105,6 +105,8 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         ("--text", "COLUMN", "use these as text, even if they look like names or codes"),
     ):
         group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    rows = "what rows of one subject share; such rows cannot vouch for each other"
+    group.add_argument("--groups", metavar="COLUMN", help=rows)
     group.add_argument(
         "--embed",
         nargs="?",

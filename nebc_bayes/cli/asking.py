@@ -9,10 +9,9 @@ import pandas as pd
 
 from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake
-from nebc_bayes.cli.output import with_numbers
 from nebc_bayes.io.replies import AUDIT, CHOSEN
 from nebc_bayes.io.row_keys import ASKED, KEY
-from nebc_bayes.io.writer import write_table
+from nebc_bayes.io.writer import with_numbers, write_table
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.spelling import TEXT
 
@@ -49,4 +48,4 @@ def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> No
     added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
     for name, values in added.items():
         frame[name] = pd.Series(values, rows, TEXT)
-    write_table(path, layout, [with_numbers(path, frame, data)], data.columns.decimal)
+    write_table(path, layout, [with_numbers(path, frame, data.table, data.rules)], data.decimal)

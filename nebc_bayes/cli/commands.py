@@ -22,14 +22,12 @@ from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import account
 from nebc_bayes.tables.earlier_answers import ANSWERS
-from nebc_bayes.tables.encoding import vector_columns
+from nebc_bayes.tables.encoding import encode, feature_names, vector_columns
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
-# The outputs that are no tables, each with what every such file contains.
-_MARKS = {"report": b": missing labels</title>", "save": b"nebc-bayes sha256 "}
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
@@ -94,31 +92,27 @@ def predict(args: Namespace, warned: list[str]) -> None:
 
     model, stored, _ = read_model(args.model)
     rules, classes = intake.stored_rules(model, stored, args), list(map(str, model.classes_))
-    source = intake.open_source(args, [rule.column for rule in rules])
+    source = intake.open_source(args, names := [rule.column for rule in rules])
     left_out = intake.unused_columns(source.layout, rules, classes)
-    _protect(args, files, source.pieces, None, classes)
     large = source.grid.num_rows > 2 * reader.ROWS or args.table.stat().st_size > _LARGE_TEXT
-    streamed = (
-        args.table.is_dir() or args.scheduler or (large if args.stream is None else args.stream)
-    )
-    data, read = None, f"Reading {args.table} ({source.layout.description}, streamed)"
-    if not streamed:
-        data = intake.by_rules(source.whole(), rules, args.decimal)
-        read = f"Read {len(data.encoded.index):,} rows ({source.layout.description})"
+    if args.table.is_dir() or args.scheduler or (large if args.stream is None else args.stream):
+        read = f"Reading {args.table} ({source.layout.description}, streamed)"
+    else:
+        source = source.in_memory()
+        read = f"Read {len(source.whole().rows):,} rows ({source.layout.description})"
+    _protect(args, files, source.pieces, None, classes)
     _say(args, read, *account(rules, left_out, MAX_COLUMNS if args.dry_run else 20))
-    if args.dry_run:
-        if streamed:  # Its first piece shows most of what can go wrong.
-            intake.by_rules(next(source.pieces()), rules, args.decimal)
+    if args.dry_run:  # The first piece shows most of what can go wrong.
+        encode(next(source.pieces()).columns(names), rules).usable()
         return
     _show_stage(args, "Predicting…")
     options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
-    job = output.Job(rules, left_out, args.decimal, model.answering(**options))
+    answer = model.answering(**options)
+    job = output.Job(rules, left_out, answer, answer(pd.DataFrame(0.0, [-1], feature_names(rules))))
     with replacing(args.out) as draft:
-        if data is None:
-            totals = output.write_pieces(draft, job, source, args.scheduler)
-        else:
-            totals = output.write_whole(draft, job, data)
-        intake.check_any_value(totals["rows"], rules)
+        totals = output.write_answers(draft, job, source, args.scheduler)
+        if not totals["rows"]:
+            raise ValueError(f"No row has a value in {listed(names)}. Check that this is the table.")
     overwriting.remember(args.out)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
@@ -141,17 +135,13 @@ def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     audited, shares = data.labels.index.isin(data.replies.audited), args.class_proportions
     design = "random" if audited.sum() == data.labels.count() else "auto"
     design = "chosen" if len(data.replies.chosen) else design
-    model = DDDClassifier(
-        base=args.base,
+    model = DDDClassifier()
+    # A flag that has a parameter's name sets that parameter, unless it is set again below.
+    model.set_params(**{name: vars(args)[name] for name in model.get_params().keys() & vars(args)})
+    model.set_params(
         label_design=design if args.label_design == "auto" else args.label_design,
-        sampler=args.sampler,
-        alpha=args.alpha,
-        gamma=args.gamma,
         class_proportions=shares and {tidy(name): share for name, share in shares},
         num_samples=args.num_samples or "auto",
-        num_chains=args.num_chains,
-        num_warmup=args.num_warmup,
-        n_neighbors=args.n_neighbors,
         # The model holds them, so that after `load` it takes the table's numbers as they are.
         length_scales=data.length_scales(),
         vector_columns=vector_columns(data.rules),
@@ -160,8 +150,13 @@ def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
         progress=not args.quiet and sys.stderr.isatty(),
         random_state=args.seed,
     )
-    audit, left_out = audited if audited.any() else None, data.rows_left_out or 0
-    return model.fit(data.features, data.labels, audit=audit, rows_left_out=left_out)
+    return model.fit(
+        data.features,
+        data.labels,
+        audit=audited if audited.any() else None,
+        groups=data.texts("groups").iloc[:, 0] if args.groups else None,
+        rows_left_out=data.rows_left_out,
+    )
 
 
 def _write_fit(
@@ -176,13 +171,8 @@ def _write_fit(
         answers = model.results(level=args.level, exact=args.exact)
     if args.out:
         answer = model.answering(level=args.level, exact=args.exact)
-        job = output.Job(
-            data.rules, data.left_out, args.decimal, answer, answers, data.replies.labels
-        )
-        if data.rows_left_out is None:
-            output.write_whole(draft("out"), job, data)
-        else:
-            output.write_pieces(draft("out"), job, data.source, args.scheduler)
+        job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels)
+        output.write_answers(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model
 
@@ -201,7 +191,7 @@ def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str,
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
     taken = dict.fromkeys(inputs, "an input")
     for flag, path in files.items():
-        if flag not in _MARKS and path.suffix.lower() not in SUFFIXES:
+        if flag in ("out", "next") and path.suffix.lower() not in SUFFIXES:
             raise ValueError(f"The name of --{flag} must end in {', '.join(SUFFIXES)}; got {path}.")
         if args.table.resolve() in path.resolve().parents:
             raise ValueError(f"--{flag} would become part of the table {args.table}. Move it.")
@@ -223,13 +213,7 @@ def _protect(
 ) -> None:
     """Refuse to overwrite somebody's work, and to write a sheet that cannot hold the table."""
     for flag, path in files.items():
-        if args.force or overwriting.is_unchanged(path):
-            continue
-        if flag in _MARKS:
-            work = None if overwriting.has_mark(path, _MARKS[flag]) else "is a file of another kind"
-        else:
-            work = overwriting.work_in(path, pieces, label, classes)
-        if work:
+        if not args.force and (work := overwriting.work_in(path, pieces, label, classes)):
             raise ValueError(
                 f"--{flag} would overwrite {path}, which {work}. Choose a new name, and put "
                 f"any file of answers under --answers. To overwrite it, add --force."

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._labels import check_classes
-from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
 from nebc_bayes.io.replies import Replies, labels_in, read_replies
@@ -19,7 +18,6 @@ from nebc_bayes.io.sampling import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
-from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
 from nebc_bayes.tables.encoding import Encoded, encode, length_scales
 from nebc_bayes.tables.rules import NumberRule, Rule, SentenceRule, restore
@@ -29,16 +27,24 @@ if TYPE_CHECKING:
 
 # Flags that name columns for a role of their own, which `Intake.named` then holds. Each has the
 # reason why its columns are no features, or None if they may be both.
-_ROLES: dict[str, str | None] = {"map": None}
+_ROLES: dict[str, str | None] = {"map": None, "groups": "groups of rows"}
 
 
 @dataclass(frozen=True)
-class Features:
-    """A table or a piece of one, with the features of those rows that have a value in any."""
+class Intake:
+    """What `fit` works with. If the table was sampled, `table` is the sample."""
 
     table: Table
-    columns: Columns
-    encoded: Encoded
+    encoded: Encoded  # those of its rows that have a value in any feature
+    decimal: str | None  # the mark of its numbers, if they show one
+    source: Source
+    finder: TableRows
+    left_out: dict[str, str]  # columns, each with its reason
+    labels: pd.Series  # the table's own, and those that came as answers
+    replies: Replies
+    rows_left_out: int
+    standardize: bool
+    named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
 
     @property
     def rules(self) -> list[Rule]:
@@ -48,28 +54,14 @@ class Features:
     def features(self) -> pd.DataFrame:
         return self.encoded.frame()
 
-
-@dataclass(frozen=True)
-class Intake(Features):
-    """What `fit` works with. If the table was sampled, `table` is the sample."""
-
-    source: Source
-    finder: TableRows
-    left_out: dict[str, str]  # columns, each with its reason
-    labels: pd.Series  # the table's own, and those that came as answers
-    replies: Replies
-    rows_left_out: int | None  # None unless the table was sampled
-    standardize: bool
-    named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
-
     def texts(self, flag: str) -> pd.DataFrame:
         """Return the columns that a flag names, in the fitted rows. An empty cell is ""."""
         return self.table.texts(self.named[flag]).loc[self.labels.index]
 
     def numbers(self, flag: str) -> pd.DataFrame:
         """Return the same as numbers, with NaN for any other cell."""
-        columns = self.table.take(self.labels.index).columns(self.named[flag], self.columns.decimal)
-        return pd.DataFrame({name: columns.numbers(name) for name in columns})
+        columns = self.table.columns(self.named[flag])
+        return pd.DataFrame({name: columns.numbers(name) for name in columns}, self.labels.index)
 
     @cached_property
     def _scaled(self) -> Encoded:
@@ -83,12 +75,12 @@ class Intake(Features):
         return self._scaled.matrix()
 
     def pieces_with_answers(self) -> Iterator[Table]:
-        return (piece.with_labels(self.replies.labels) for piece in self.finder.pieces())
+        return (piece.with_labels(self.replies.labels) for piece in self.source.pieces())
 
     def account(self, limit: int = 8) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
-        how = self.table.layout.description + ", decimal comma" * (self.columns.decimal == ",")
-        if self.rows_left_out is not None:
+        how = self.table.layout.description + ", decimal comma" * (self.decimal == ",")
+        if self.rows_left_out:
             how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
         if len(replies.labels) or len(replies.skipped):
@@ -103,8 +95,8 @@ class Intake(Features):
 
 
 def open_source(args: Namespace, expected: Sequence[str]) -> Source:
-    options = ReadOptions(args.sheet, args.delimiter, args.encoding, args.header, args.skip_rows)
-    return open_table(args.table, expected, options)
+    given = {name: value for name, value in vars(args).items() if name in ReadOptions._fields}
+    return open_table(args.table, expected, ReadOptions(**given))
 
 
 def for_fitting(args: Namespace) -> Intake:
@@ -116,32 +108,28 @@ def for_fitting(args: Namespace) -> Intake:
     given = {flag: np.ravel(names).tolist() for flag in _ROLES if (names := getattr(args, flag))}
     named = {flag: list(map(layout.find, names)) for flag, names in given.items()}
 
-    sampling = args.sample or args.scheduler or args.table.is_dir()
-    whole = None if sampling else source.whole()
-    pieces = source.pieces if whole is None else lambda: [whole]
-    known = pd.concat(labels_in(piece.text(label), markers) for piece in pieces())
+    if not (args.sample or args.scheduler or args.table.is_dir()):
+        source = source.in_memory()
+    known = pd.concat(labels_in(piece.text(label), markers) for piece in source.pieces())
     earlier = earlier_answers(layout.titles, {*known, *declared})
     left_out = _columns_that_are_no_features(layout, label, earlier, named, choices)
     unseen = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}
-    finder = TableRows(pieces, [name for name in layout.titles if name not in unseen], label)
+    finder = TableRows(source.pieces, [name for name in layout.titles if name not in unseen], label)
     replies = read_replies(args.answers, finder, known, source.options, markers, declared)
 
     labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
-    table, rows_left_out = whole, None
-    if table is None:
-        table, rows_left_out = source.sample(labels.index, args.sample or DEFAULT_SAMPLE, args.seed)
+    size = args.sample or DEFAULT_SAMPLE
+    table, rest = (source.held, 0) if source.held else source.sample(labels.index, size, args.seed)
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
     _check_labels(labels, declared, exploring=bool(args.next))
 
-    names = [name for name in layout.titles if name != label and name not in left_out]
-    columns = table.columns(names, args.decimal)
+    columns = table.columns(n for n in layout.titles if n != label and n not in left_out)
     embed = None if args.dry_run else args.embed
     rules, unused = choose_rules(columns, choices, embed, labels.dropna())
-    encoded = _encode(columns, rules)
-    check_any_value(len(encoded.index), rules)
+    encoded = encode(columns, rules).usable()
     return Intake(
-        *(table, columns, encoded, source, finder, unused | left_out),
-        *(labels.loc[encoded.index], replies, rows_left_out, args.standardize, named),
+        *(table, encoded, columns.decimal, source, finder, unused | left_out),
+        *(labels.loc[encoded.index], replies, rest, args.standardize, named),
     )
 
 
@@ -203,30 +191,6 @@ def unused_columns(layout: Layout, rules: list[Rule], classes: Collection[str]) 
         raise ValueError(f"The table must have every column that the model uses. {error}") from None
     others = dict.fromkeys((name for name in layout.titles if name not in used), "not in the model")
     return others | earlier_answers(others, classes)
-
-
-def by_rules(table: Table, rules: list[Rule], decimal: str | None) -> Features:
-    columns = table.columns([rule.column for rule in rules], decimal)
-    return Features(table, columns, _encode(columns, rules))
-
-
-def check_any_value(rows: int, rules: list[Rule]) -> None:
-    if not rows:
-        names = listed(rule.column for rule in rules)
-        raise ValueError(f"No row has a value in {names}. Check that this is the table.")
-
-
-def _encode(columns: Columns, rules: list[Rule]) -> Encoded:
-    """Encode the rows that have a value in at least one of the rules' columns."""
-    encoded = encode(columns, rules)
-    if not (usable := encoded.has_value).all():
-        warn(
-            f"Row {listed(encoded.index[~usable].tolist())} has no value in any feature. It is "
-            f"kept in the output, with no answer."
-        )
-        encoded = encoded.of_rows(usable)
-    encoded.report_gaps()
-    return encoded
 
 
 def _label_counts(labels: pd.Series, limit: int) -> str:

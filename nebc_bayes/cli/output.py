@@ -8,34 +8,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes._progress import progress_bar, showing_progress
-from nebc_bayes.cli import intake
+from nebc_bayes._progress import progress_bar
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.io.cluster import map_on_cluster
 from nebc_bayes.io.dask_frames import Answer
 from nebc_bayes.io.reader import Source
 from nebc_bayes.io.table import Table
-from nebc_bayes.io.writer import write_table
-from nebc_bayes.tables.cells import as_text, listed
+from nebc_bayes.io.writer import with_numbers, write_table
+from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX
-from nebc_bayes.tables.encoding import feature_names
-from nebc_bayes.tables.rules import NumberRule, Rule
+from nebc_bayes.tables.encoding import encode
+from nebc_bayes.tables.rules import Rule
 from nebc_bayes.tables.spelling import TEXT
 
-_MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # As a float it would lose digits.
 _RECORDING = threading.Lock()  # All threads of a worker share the filters of warnings.
-
-
-class _Answered(NamedTuple):
-    frame: pd.DataFrame
-    flagged: Counter[str]  # how many `rows` were answered, and how many are `far` or `unreached`
-    decimal: str | None  # the mark that the piece shows
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,85 +34,63 @@ class Job:
 
     rules: list[Rule]
     left_out: dict[str, str]
-    decimal: str | None
     answer: Answer
-    fitted: pd.DataFrame | None = None  # the answers of the rows that were in the fit
+    known: pd.DataFrame  # answers that are at hand. They set the columns of every piece.
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
 
-    def __call__(self, piece: Table) -> _Answered:
-        with _RECORDING, showing_progress(False), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            data = intake.by_rules(piece, self.rules, self.decimal)
-        return self.finish(data)._replace(warnings=[as_flags(each.message) for each in caught])
-
-    def finish(self, data: intake.Features) -> _Answered:
-        answers, rows = self._answers(data.features), data.table.cells.index
-        flagged = Counter({"rows": len(answers), **answers[["far", "unreached"]].sum()})
+    def __call__(self, piece: Table) -> tuple[pd.DataFrame, Counter[str], list[str]]:
+        """Return the rows, how many have an answer or a flag, and the warnings about them."""
+        wanted = self.known.index.isin([*piece.rows, self.known.index[0]])  # never none of them
+        parts, caught = [self.known[wanted]], list[warnings.WarningMessage]()
+        if len(new := piece.rows.difference(self.known.index)):
+            with _RECORDING, warnings.catch_warnings(record=True, action="always") as caught:
+                columns = piece.take(new).columns(rule.column for rule in self.rules)
+                encoded = encode(columns, self.rules).usable()
+            if len(encoded.index):
+                parts.append(self.answer(encoded.frame()))
+        answers = _for_writing(pd.concat(parts)).reindex(piece.cells.index)
+        counts = Counter({"rows": answers["far"].count(), **answers[["far", "unreached"]].sum()})
         earlier = [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]
-        table = data.table if self.replies is None else data.table.with_labels(self.replies)
-        cells = table.cells.drop(columns=earlier)
-        answers = _named_apart(answers, cells.columns).reindex(rows)
-        return _Answered(pd.concat([cells, answers], axis=1), flagged, data.columns.decimal, [])
-
-    def _answers(self, features: pd.DataFrame) -> pd.DataFrame:
-        """Return the answers, in types that are the same in every piece and can have gaps."""
-        parts = [] if self.fitted is None else [self.fitted]
-        new = features if self.fitted is None else features.drop(self.fitted.index, errors="ignore")
-        if len(new) or not parts:  # A piece with no values takes its columns from a made-up row.
-            made_up = pd.DataFrame(0.0, [-1], feature_names(self.rules))
-            parts.append(self.answer(new if len(new) else made_up))
-        answers = pd.concat(parts).drop(columns="given", errors="ignore")
-        answers["predicted"] = pd.array(answers["predicted"].to_numpy(object))
-        answers = answers.loc[features.index].astype({"unreached": "boolean", "far": "boolean"})
-        if "prediction_set" in answers:
-            sets = [" | ".join(map(str, classes)) for classes in answers["prediction_set"]]
-            answers["prediction_set"] = pd.array(sets, TEXT)
-        return answers
+        cells = piece.with_labels(self.replies).cells.drop(columns=earlier)
+        frame = pd.concat([cells, _named_apart(answers, cells.columns)], axis=1)
+        return frame, counts, [as_flags(each.message) for each in caught]
 
 
-def write_whole(path: Path, job: Job, data: intake.Features) -> Counter[str]:
-    frame, flagged, decimal, _ = job.finish(data)
-    write_table(path, data.table.layout, [with_numbers(path, frame, data)], decimal)
-    return flagged
-
-
-def write_pieces(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
-    pieces, totals, seen = source.pieces(), Counter[str](), Counter[str]()
-    first = job(next(pieces))
+def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
+    """Return how many `rows` were answered, and how many of them are `far` or `unreached`."""
+    pieces, totals, seen = source.pieces(), Counter[str](), dict[str, int]()
+    columns = (first := next(pieces)).columns(rule.column for rule in job.rules)
     rest = map_on_cluster(job, pieces, scheduler) if scheduler else map(job, pieces)
 
     def frames() -> Iterator[pd.DataFrame]:
         with progress_bar("answering", source.grid.num_rows or None, "row") as bar:
-            for frame, flagged, _, messages in chain([first], rest):
+            for frame, counts, messages in chain([job(first)], rest):
+                place = "" if source.held else f"In rows {frame.index[0]:,} to {frame.index[-1]:,}: "
                 for message in messages:
-                    seen[kind := re.sub(r"'.*'|\d[\d, ]*(and [\d,]+ more)?", "", message)] += 1
-                    if seen[kind] == 1:
-                        warn(f"In rows {frame.index[0]:,} to {frame.index[-1]:,}: {message}")
-                totals.update(flagged)
+                    kind = re.sub(r"'.*'|\d[\d, ]*(and [\d,]+ more)?", "", message)
+                    if seen.setdefault(kind, frame.index[0]) == frame.index[0]:
+                        warn(place + message)
+                    else:
+                        totals["repeats"] += 1
+                totals.update(counts)
                 bar.update(len(frame))
-                yield frame
+                # A later piece might not allow what the first one does, so pieces stay text.
+                yield with_numbers(path, frame, first, job.rules) if source.held else frame
 
-    write_table(path, source.layout, frames(), first.decimal)
-    if repeats := seen.total() - len(seen):
-        warn(f"Later rows raised {repeats:,} more warnings of the same kinds.")
+    write_table(path, source.layout, frames(), columns.decimal)
+    if totals["repeats"]:
+        warn(f"Later rows raised {totals['repeats']:,} more warnings of the same kinds.")
     return totals
 
 
-def with_numbers(path: Path, frame: pd.DataFrame, data: intake.Features) -> pd.DataFrame:
-    """In a format with types, give text that was read as numbers that type, if nothing is lost."""
-    typed = {}
-    for rule in data.rules if path.suffix.lower() in (".xlsx", ".parquet") else ():
-        name = data.table.layout.find(rule.column)
-        if (
-            type(rule) is NumberRule
-            and not rule.unit
-            and name in frame
-            and frame[name].dtype == TEXT
-        ):
-            text, values = as_text(frame[name]), rule.values(data.columns).reindex(frame.index)
-            if not ((text != "") & values.isna() | text.str.fullmatch(_MORE_THAN_A_NUMBER)).any():
-                typed[name] = values
-    return pd.DataFrame(dict(frame.items()) | typed, copy=False)
+def _for_writing(answers: pd.DataFrame) -> pd.DataFrame:
+    """Return the answers in types that are the same in every piece, and can have gaps."""
+    answers = answers.drop(columns="given", errors="ignore")
+    answers["predicted"] = pd.array(answers["predicted"].to_numpy(object))
+    if "prediction_set" in answers:
+        sets = [" | ".join(map(str, classes)) for classes in answers["prediction_set"]]
+        answers["prediction_set"] = pd.array(sets, TEXT)
+    return answers.astype(dict.fromkeys(answers.select_dtypes(bool), "boolean"))
 
 
 def _named_apart(answers: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:

@@ -85,7 +85,7 @@ def write_report(
         num_suspects=len(suspects),
         num_checked=len(chances),
         chains_agree=posterior.diagnostics.ok,
-        summary=as_flags(model.summary()).splitlines(),
+        summary=as_flags(model.summary(verbose=True, level=level)).splitlines(),
         account=data.account(limit=50),
         warned=warned,
     )

@@ -19,7 +19,7 @@ _TOTAL = re.compile(r"(grand )?total:?|average:?|mean:?")  # Any other word is k
 def check_first_rows(first: pd.DataFrame, header_row: int, keys: set[str]) -> list[str]:
     """Refuse a header that is data, and headings below it. Return some columns of numbers."""
     names = list(first.columns)
-    columns = Columns(first[list(dict.fromkeys(names[: 5 * _SUMMED] + names[-5 * _SUMMED :]))])
+    columns = Columns.of(first[list(dict.fromkeys(names[: 5 * _SUMMED] + names[-5 * _SUMMED :]))])
     numeric = [name for name, column in columns.items() if column.is_numeric]
     if header_row and numeric:
         _refuse_data_as_header(first, header_row, numeric, keys)

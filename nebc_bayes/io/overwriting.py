@@ -16,26 +16,13 @@ from nebc_bayes.io.table import Table
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX, earlier_answers
 
 _MAX_BYTES = 10**7
+# Nobody works in a report or a model, so one is known by a mark near its start or its end.
+_REPORT, _MODEL = b": missing labels</title>", b"nebc-bayes sha256 "
 
 
 def remember(path: Path) -> None:
     """Note that this program has just written the file."""
     DiskCache("written", _MAX_BYTES).write({_key(path): b"ours"})
-
-
-def is_unchanged(path: Path) -> bool:
-    """Return whether the file is missing, empty, or just as this program wrote it."""
-    if not path.exists() or not path.stat().st_size:
-        return True
-    return bool(DiskCache("written", _MAX_BYTES).read([_key(path)]))
-
-
-def has_mark(path: Path, mark: bytes) -> bool:
-    """Nobody works in a report or a model, so one is known by a mark near its start or its end."""
-    with path.open("rb") as file:
-        start = file.read(1000)
-        file.seek(max(path.stat().st_size - 100, 0))
-        return mark in start or mark in file.read()
 
 
 def _key(path: Path) -> str:
@@ -50,6 +37,12 @@ def work_in(
 
     Without a `label`, any column that holds one of the `classes` is taken for a column of labels.
     """
+    if not path.exists() or not (size := path.stat().st_size):
+        return None
+    with path.open("rb") as file:
+        start, _, end = file.read(1000), file.seek(max(size - 100, 0)), file.read()
+    if _REPORT in start or _MODEL in end or DiskCache("written", _MAX_BYTES).read([_key(path)]):
+        return None
     ours = next(iter(pieces())).layout.titles
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -64,7 +57,7 @@ def work_in(
                 return "may have corrections in the column 'predicted'"
             theirs = _labelled(source.pieces(), own, label, classes)
     except (ValueError, OSError, KeyError):
-        return "cannot be read as a table of this program"
+        return "cannot be read as a file of this program"
     lacking = theirs and theirs - _labelled(pieces(), own, label, classes)
     return "holds labels that this run lacks" if lacking else None
 

@@ -36,7 +36,8 @@ class ReadOptions(NamedTuple):
     encoding: str | None = None
     header: bool = True  # Without one, the columns are named by their positions, from 1.
     skip_rows: Collection[int] = ()
-    answers: bool = False  # In a file of answers no row is a note, and remarks may stand beside.
+    decimal: str | None = None
+    replies: bool = False  # In a file of answers no row is a note, and remarks may stand beside.
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,23 @@ class Source:
     start: int  # the number of the last row above the data
     width: int  # how many cells a row of a text file may have
     numeric: list[str]  # some columns of numbers, by whose sums a row of totals is known
+    held: Table | None = None  # all of it, once it has been read into memory
+
+    def in_memory(self) -> "Source":
+        """Return a source whose one piece is the whole table."""
+        check_limits(self.path, size=self.path.stat().st_size, rows=self.grid.num_rows)
+        return replace(self, held=next(self._pieces(whole=True)))
 
     def whole(self) -> Table:
-        check_limits(self.path, size=self.path.stat().st_size, rows=self.grid.num_rows)
-        return next(self.pieces(whole=True))
+        return self.held or next(self.in_memory().pieces())
 
-    def pieces(self, whole: bool = False) -> Iterator[Table]:
+    def pieces(self) -> Iterator[Table]:
         """Yield the rows in order. The last piece takes the remainder, so that none is tiny."""
+        # A sheet is in memory already.
+        return iter([self.held]) if self.held else self._pieces(self.grid.values is not None)
+
+    def _pieces(self, whole: bool) -> Iterator[Table]:
         size = max(min(ROWS, _CELLS // len(self.positions)), HEAD)
-        whole = whole or self.grid.values is not None  # A sheet is in memory already.
         held, count, short, aside, sums = [], 0, list[int](), list[int](), 0.0
         for batch in self.grid.batches():
             held.append(self._filled_rows(batch, short))
@@ -75,7 +84,7 @@ class Source:
         if not count:
             raise ValueError(f"{self.path} has a header but no rows.")
         piece = self._table(pa.concat_tables(held).combine_chunks(), aside)
-        closing = [] if self.options.answers else not_data.closing_rows(piece, self.numeric, sums)
+        closing = [] if self.options.replies else not_data.closing_rows(piece, self.numeric, sums)
         if short:
             warn(
                 f"Row {listed(short)} has fewer cells than the header, so its last columns are "
@@ -117,7 +126,7 @@ class Source:
             # A delimiter too many or too few moves every later cell of its row to another column.
             checked = ~np.isin(rows, list(self.options.skip_rows))
             long = checked & ((widths > self.width) | ~_rows_with(batch, unused))
-            if long.any() and not self.options.answers:
+            if long.any() and not self.options.replies:
                 raise ValueError(
                     f"Row {rows[long.argmax()]} has more cells than the header has names. Name "
                     f"every column, and quote cells that contain {self.layout.delimiter!r}. If the "
@@ -173,9 +182,9 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
     index = [name for name, n in positions.items() if n in grid.index]
     titles = {name: written[n] for name, n in positions.items()}
     alone = start <= 1 and len(found) == 1
-    layout = Layout(description, titles, grid.dialect, grid.schema, hidden, index, alone)
+    layout = Layout(description, titles, grid.dialect, grid.schema, hidden, index, alone, options.decimal)
     first = _frame(grid, body[:HEAD], positions)
-    header_row = start if options.header and not options.answers else 0
+    header_row = start if options.header and not options.replies else 0
     numeric, width = not_data.check_first_rows(first, header_row, keys), used[-1] + 1
     if grid.dialect:
         width = max(width, np.median(body[WIDTH].to_pylist() or 0), *header[WIDTH].to_pylist())

@@ -105,7 +105,7 @@ def read_replies(
 def _read(path: Path, label: str, options: ReadOptions) -> Table:
     """The options describe the table. They apply here only if the file cannot do without them."""
     is_unicode = not path.is_file() or (find_encoding(path) or "").startswith("utf")
-    own = ReadOptions(encoding=None if is_unicode else options.encoding, answers=True)
+    own = ReadOptions(encoding=None if is_unicode else options.encoding, replies=True)
     try:
         source = open_table(path, [label, KEY], own)
         if options.delimiter and not source.layout.matches(label):

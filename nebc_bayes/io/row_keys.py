@@ -105,7 +105,7 @@ def plain(cell: str) -> str:
 
 def readings(cells: pd.Series) -> list[set[str]]:
     """Return each cell as it is written, and as the bare number that €1,200 or 12% stands for."""
-    numbers = (Columns(cells.to_frame("n"), mark).numbers("n") for mark in ".,")
+    numbers = (Columns.of(cells.to_frame("n"), mark).numbers("n") for mark in ".,")
     return [
         {cell, *(str(n) for n in ns if n == n)} for cell, *ns in zip(cells, *numbers, strict=True)
     ]

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from nebc_bayes.io.delimited import NUMERAL
 from nebc_bayes.io.grid import Dialect
-from nebc_bayes.tables.cells import as_text, listed, name_key
-from nebc_bayes.tables.columns import Columns
+from nebc_bayes.tables.cells import listed, name_key
+from nebc_bayes.tables.columns import Column, Columns
 from nebc_bayes.tables.spelling import TEXT, as_arrow, spelled
 
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
@@ -30,6 +30,7 @@ class Layout:
     hidden: Collection[str] | None = ()  # hidden columns; None if the format does not tell
     index: Collection[str] = ()  # columns that only hold a DataFrame's unnamed index
     alone: bool = True  # whether the file has no title above the table, and no other sheet
+    decimal: str | None = None  # the decimal mark, if the user gave it
 
     @property
     def delimiter(self) -> str | None:
@@ -65,33 +66,34 @@ class Table:
     layout: Layout
     cells: pd.DataFrame  # every row below the header that is not empty, as written
     rows: pd.Index  # those of them that are data, and no note or total
-    _text: dict[str, pd.Series] = field(default_factory=dict, init=False, repr=False)
+    _read: dict[str, Column] = field(default_factory=dict, init=False, repr=False)
 
-    def data(self, name: str) -> pd.Series:
+    def column(self, name: str) -> Column:
         """Return a column's cells in the rows that are data."""
-        column = self.cells[name]
-        return column if len(column) == len(self.rows) else column.loc[self.rows]
+        if name not in self._read:
+            cells = self.cells[name]
+            self._read[name] = Column(cells if len(cells) == len(self.rows) else cells[self.rows])
+        return self._read[name]
 
     def text(self, name: str) -> pd.Series:
         """Return the same as tidy text, in which an empty cell is ""."""
-        if name not in self._text:
-            self._text[name] = as_text(self.data(name))
-        return self._text[name]
+        return self.column(name).text
 
     def texts(self, names: Iterable[str]) -> pd.DataFrame:
         return pd.DataFrame({name: self.text(name) for name in names}, self.rows, copy=False)
 
-    def columns(self, names: Iterable[str], decimal: str | None = None) -> Columns:
+    def columns(self, names: Iterable[str]) -> Columns:
         """Return these columns, ready to be read as numbers and the like."""
-        found = {name: _typed(self.data(self.layout.find(name))) for name in names}
-        return Columns(pd.DataFrame(found, self.rows, copy=False), decimal, self.layout.delimiter)
+        found = {name: self.column(self.layout.find(name)) for name in names}
+        return Columns(found, self.rows, self.layout.decimal, self.layout.delimiter)
 
     def take(self, rows: pd.Index) -> "Table":
-        return Table(self.layout, self.cells.loc[rows], rows)
+        is_all = rows.equals(self.cells.index) and rows.equals(self.rows)
+        return self if is_all else Table(self.layout, self.cells.loc[rows], rows)
 
-    def with_labels(self, labels: pd.Series) -> "Table":
+    def with_labels(self, labels: pd.Series | None) -> "Table":
         """Put labels into the column of their name, which keeps its type if all can have it."""
-        if labels.empty:
+        if labels is None or labels.empty:
             return self
         column, cells = self.cells[labels.name], self.cells.copy(deep=False)
         if column.dtype == object:  # In a workbook each cell has a type of its own.
@@ -106,13 +108,6 @@ class Table:
                     column = _cast(column, kind)
         cells[labels.name] = column
         return Table(self.layout, cells, self.rows)
-
-
-def _typed(cells: pd.Series) -> pd.Series:
-    """A sheet's column that holds only numbers is read much faster once it has that type."""
-    if cells.dtype == object and {type(cell) for cell in cells if cell != ""} <= {int, float}:
-        return cells.mask(cells == "").astype(float)
-    return cells
 
 
 def _cast(text: pd.Series, kind: pd.ArrowDtype) -> pd.Series:

@@ -16,9 +16,11 @@ from nebc_bayes._messages import warn
 from nebc_bayes._numerics import blocks
 from nebc_bayes.io import xlsx
 from nebc_bayes.io.grid import Dialect
-from nebc_bayes.io.table import Layout
-from nebc_bayes.tables.cells import listed
+from nebc_bayes.io.table import Layout, Table
+from nebc_bayes.tables.cells import as_text, listed
+from nebc_bayes.tables.rules import NumberRule, Rule
 from nebc_bayes.tables.spelling import (
+    TEXT,
     as_arrow,
     has_bytes,
     is_compound,
@@ -30,6 +32,7 @@ from nebc_bayes.tables.spelling import (
 )
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+_MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # As a float it would lose digits.
 _HARMLESS = r"\s*[-+](?:-|[.,'%$€£ 0-9]*|[.,0-9]+[eE][-+]?[0-9]+)\s*"  # a signed number or a dash
 
 
@@ -57,6 +60,18 @@ def write_table(
         same = layout.dialect if layout.delimiter == delimiter else None
         frames = chain([pd.DataFrame([header], columns=first.columns, dtype=object)], frames)
         _write_text(path, frames, same or Dialect(delimiter), decimal or ".")
+
+
+def with_numbers(path: Path, frame: pd.DataFrame, table: Table, rules: list[Rule]) -> pd.DataFrame:
+    """In a format with types, give text that was read as numbers that type, if nothing is lost."""
+    typed, columns = {}, table.columns(rule.column for rule in rules)
+    for rule in rules if path.suffix.lower() in (".xlsx", ".parquet") else ():
+        name, is_number = columns[rule.column].name, type(rule) is NumberRule and not rule.unit
+        if is_number and name in frame and frame[name].dtype == TEXT:
+            text, values = as_text(frame[name]), rule.values(columns).reindex(frame.index)
+            if not ((text != "") & values.isna() | text.str.fullmatch(_MORE_THAN_A_NUMBER)).any():
+                typed[name] = values
+    return pd.DataFrame(dict(frame.items()) | typed, copy=False)
 
 
 def _warn_of_change(path: Path, names: list, what: str, fate: str, better: str) -> None:

@@ -26,7 +26,12 @@ class Column:
 
     def __init__(self, cells: pd.Series, unit: str | None = None) -> None:
         self.cells, self.name, self._unit = cells, str(cells.name), unit
-        self.is_nested, self.is_typed = vectors.is_nested(cells), cells.dtype.kind in "iufm"
+        self.is_nested = vectors.is_nested(cells)
+        # A sheet's numbers are objects, and its empty cells are "".
+        is_sheet = cells.dtype == object and {*map(type, cells)} <= {int, float, str}
+        only_numbers = is_sheet and not any(cell and type(cell) is str for cell in cells)
+        self._values = cells.mask(cells == "").astype(float) if only_numbers else cells
+        self.is_typed = self._values.dtype.kind in "iufm"
 
     @cached_property
     def text(self) -> pd.Series:
@@ -43,9 +48,8 @@ class Column:
     def plain(self) -> pd.Series | None:
         """The values, if the column has a numeric type, or only cells like 12.5 and empty ones."""
         if self.is_typed:
-            cells = (
-                self.cells / pd.Timedelta(days=1) if self.cells.dtype.kind == "m" else self.cells
-            )
+            cells = self._values
+            cells = cells / pd.Timedelta(days=1) if cells.dtype.kind == "m" else cells
             return pd.Series(cells.to_numpy(float, na_value=np.nan), cells.index)
         with suppress(pa.ArrowInvalid):
             return None if self.is_nested else numerals.plain_floats(self.text)
@@ -118,20 +122,24 @@ class Column:
 
 
 class Columns(dict[str, Column]):
-    """The columns of a frame whose index and names are unique, by name.
+    """The columns that may become features, by name. They tell one another's decimal mark.
 
     Args:
-        frame: the cells as given.
         decimal: the decimal mark, if the user gave it.
         delimiter: what separated the cells in their file.
     """
 
     def __init__(
-        self, frame: pd.DataFrame, decimal: str | None = None, delimiter: str | None = None
+        self, columns: dict[str, Column], index: pd.Index, decimal: str | None, delimiter: str | None
     ) -> None:
-        super().__init__({name: Column(cells) for name, cells in frame.items()})
-        self.index, self._given, self._delimiter = frame.index, decimal, delimiter
+        super().__init__(columns)
+        self.index, self._given, self._delimiter = index, decimal, delimiter
         self._checked: dict[tuple[str, str | None, str], pd.Series] = {}
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, decimal: str | None = None) -> "Columns":
+        """Take a frame whose index and names are unique."""
+        return cls({n: Column(cells) for n, cells in frame.items()}, frame.index, decimal, None)
 
     @cached_property
     def _marks(self) -> set[str]:

@@ -130,7 +130,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if absent := [rule.column for rule in self.rules_ if rule.column not in frame]:
             raise ValueError(f"X lacks {listed(absent)}, which the encoder uses. Add it.")
         with showing_progress(self.progress):
-            return _features(encoding.encode(Columns(frame, self.decimal), self.rules_), X)
+            return _features(encoding.encode(Columns.of(frame, self.decimal), self.rules_), X)
 
     def summary(self) -> str:
         """Say which columns are used and how, and why the others are left out."""
@@ -152,7 +152,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         earlier = earlier_answers(names, set(labels))
         earlier = {name: why for name, why in earlier.items() if name not in choices.used}
         model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
-        table = Columns(frame.drop(columns=list(earlier)), self.decimal)
+        table = Columns.of(frame.drop(columns=list(earlier)), self.decimal)
         rules, left_out = choose_rules(table, choices, model, labels)
         with showing_progress(self.progress):
             encoded = encoding.encode(table, rules)
@@ -195,8 +195,7 @@ def _frame(X: pd.DataFrame) -> pd.DataFrame:
 
 
 def _features(encoded: encoding.Encoded, X: pd.DataFrame) -> pd.DataFrame:
-    encoded.report_gaps()
-    index = index_of(X)
+    encoded, index = encoded.with_gaps_reported(), index_of(X)
     return (encoded if index is None else encoded._replace(index=index)).frame()
 
 

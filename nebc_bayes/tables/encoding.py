@@ -26,9 +26,15 @@ class Encoded(NamedTuple):
     blocks: list[Block]  # as the rules read them, before `center` and `scale`
     index: pd.Index
 
-    @property
-    def has_value(self) -> Bool[np.ndarray, " n"]:
-        return np.logical_or.reduce([block.present for block in self.blocks])
+    def usable(self) -> "Encoded":
+        """Return the rows that have a value in at least one column, and report their gaps."""
+        if (has_value := np.logical_or.reduce([block.present for block in self.blocks])).all():
+            return self.with_gaps_reported()
+        warn(
+            f"Row {listed(self.index[~has_value].tolist())} has no value in any feature. It is "
+            f"kept in the output, with no answer."
+        )
+        return self.of_rows(has_value).with_gaps_reported()
 
     def of_rows(self, rows: Bool[np.ndarray, " n"]) -> "Encoded":
         blocks = [Block(block.values[rows], block.present[rows]) for block in self.blocks]
@@ -73,7 +79,7 @@ class Encoded(NamedTuple):
         rules = [r if r.is_direction else replace(r, scale=unit * r.scale) for r in rules]
         return self._replace(rules=rules)
 
-    def report_gaps(self) -> None:
+    def with_gaps_reported(self) -> "Encoded":
         """Warn of the numbers that were filled in, and refuse those that cannot be."""
         gaps = {}
         for rule, (_, present) in zip(self.rules, self.blocks, strict=True):
@@ -90,6 +96,7 @@ class Encoded(NamedTuple):
                 f"be the column's median. The answers do not allow for the uncertainty that this "
                 f"adds."
             )
+        return self
 
 
 def encode(table: Columns, rules: list[Rule]) -> Encoded:

@@ -61,6 +61,27 @@ def test_flags_reach_the_model(run):
     assert {name: params[name] for name in expected} == expected
 
 
+def test_the_answer_comes_first_and_the_chains_only_when_asked(run):
+    brief = run(*FIT, "--out", "out.csv", "--level", 0.8).out
+    assert "\n\nExpected accuracy on the unlabelled rows: " in brief
+    assert ("80% interval" in brief, "90%" in brief, "α =" in brief) == (True, False, False)
+    assert "The result is approximate; --verbose says how." in brief
+    assert "α =" in run(*FIT, "--out", "out.csv", "--verbose").out
+
+
+def test_groups_reach_the_fit_and_are_no_feature(run, monkeypatch):
+    def stop(model, X, y, groups, **_):
+        seen.update(features=list(X), groups=groups.tolist())
+        raise KeyboardInterrupt
+
+    seen, plots = {}, ["A", "B", "", "C"] * 10
+    monkeypatch.setattr(nb.DDDClassifier, "fit", stop)
+    TREES.assign(plot=plots).to_csv("trees.csv", index=False)
+    done = run(*FIT, "--groups", "Plot", "--out", "out.csv")
+    assert "Left out (groups of rows): 'plot'" in done.out
+    assert seen == {"features": ["height", "mass"], "groups": plots}
+
+
 def test_without_standardising_a_wide_column_is_warned_of_in_flags(run):
     done = run(*FIT, "--out", "out.csv", "--no-standardize")
     assert re.match("warning: Column 'mass' makes up .* leave out --no-standardize.\n", done.err)

@@ -47,7 +47,7 @@ def test_the_manual_goes_from_no_labels_to_a_finished_table(run):
         assert done.code == 0, done.err
         if "--answers" in words:
             assert "Another 20 labels are likely to add" in done.out
-            assert re.search(r"\nbilling +\d+ +\d+ +\d+ to \d+\n", done.out)
+            assert re.search(r"\n  'billing': \d+ \(\d+ to \d+\)\n", done.out)
         if "--next" in words:
             asked.append(fill_in(words[words.index("--next") + 1]))
     assert [len(rows) for rows in asked] == [20, 20, 20]

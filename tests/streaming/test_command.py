@@ -90,7 +90,7 @@ def test_a_fit_on_a_sample_answers_and_counts_all_rows(table, folder, tmp_path, 
     fit = "fit", folder / "whole.parquet", *FIT[:-1], "--sample", 182
     assert run(*fit, "--next", tmp_path / "ask.csv", "--batch", 3) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    counts = [int(line[2]) for line in lines if line[1:2] == ["6"]]
+    counts = [int(line[1]) for line in lines if line[3:4] == ["to"] and line[0].endswith("':")]
     assert sum(counts) == pytest.approx(1182, abs=1)
 
     asked = pd.read_csv(tmp_path / "ask.csv", dtype=str)
