@@ -19,9 +19,10 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture
-def small_disk():
+def small_disk(monkeypatch):
     """Return a context in which a file cannot grow past 10 kB."""
     resource = pytest.importorskip("resource")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # An import would leave a cut-off .pyc.
 
     @contextmanager
     def limited():

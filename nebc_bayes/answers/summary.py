@@ -10,9 +10,9 @@ from nebc_bayes.inference.fit import Fit
 _MOST_CLASSES = 20  # that are listed, unless the summary is verbose
 
 
-def summary(fit: Fit, verbose: bool) -> Message:
+def summary(fit: Fit, verbose: bool, level: float = 0.9) -> Message:
     posterior = Posterior.of(fit.posterior)
-    lines = [*_answer(posterior, verbose), *group_note(fit), note(fit.design)]
+    lines = [*_answer(posterior, verbose, level), *group_note(fit), note(fit.design)]
     if verbose:
         return Message.of_lines([*lines, posterior.__repr__(), *_settings(fit)])
     lines += [Message("Trouble in the chains: ", text) for text in posterior.trouble]
@@ -22,19 +22,20 @@ def summary(fit: Fit, verbose: bool) -> Message:
     return Message.of_lines(lines)
 
 
-def _answer(posterior: Posterior, verbose: bool) -> list[str]:
+def _answer(posterior: Posterior, verbose: bool, level: float) -> list[str]:
     if not posterior.unlabelled.size:
         return ["Every row is labelled."]
-    counts, size = posterior.class_count_intervals(), len(posterior.unlabelled)
+    counts, size = posterior.class_count_intervals(level), len(posterior.unlabelled)
+    accuracy, interval = posterior.expected_accuracy(level), f"{100 * level:g}% interval"
     listed = (
         counts
         if verbose
         else counts[counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES]
     )
     lines = [
-        "Expected accuracy on the unlabelled rows: {mean:.1%} "
-        "(90% interval {lower:.1%} to {upper:.1%})".format(**posterior.expected_accuracy()),
-        f"Classes of the {size + posterior.rows_left_out:,} unlabelled rows, with 90% intervals:",
+        f"Expected accuracy on the unlabelled rows: {accuracy['mean']:.1%} "
+        f"({interval} {accuracy['lower']:.1%} to {accuracy['upper']:.1%})",
+        f"Classes of the {size + posterior.rows_left_out:,} unlabelled rows, with {interval}s:",
         *(
             f"  {name!r}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
             for name, (mean, lower, upper) in zip(listed.index.tolist(), listed.values, strict=True)

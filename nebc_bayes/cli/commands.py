@@ -112,7 +112,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     with replacing(args.out) as draft:
         totals = output.write_answers(draft, job, source, args.scheduler)
         if not totals["rows"]:
-            raise ValueError(f"No row has a value in {listed(names)}. Check that this is the table.")
+            raise ValueError(f"No row has a value in {listed(names)}. Is this the right table?")
     overwriting.remember(args.out)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:

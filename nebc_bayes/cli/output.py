@@ -65,11 +65,11 @@ def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -
     def frames() -> Iterator[pd.DataFrame]:
         with progress_bar("answering", source.grid.num_rows or None, "row") as bar:
             for frame, counts, messages in chain([job(first)], rest):
-                place = "" if source.held else f"In rows {frame.index[0]:,} to {frame.index[-1]:,}: "
+                start, stop = frame.index[[0, -1]]
                 for message in messages:
                     kind = re.sub(r"'.*'|\d[\d, ]*(and [\d,]+ more)?", "", message)
-                    if seen.setdefault(kind, frame.index[0]) == frame.index[0]:
-                        warn(place + message)
+                    if seen.setdefault(kind, start) == start:
+                        warn(message if source.held else f"Rows {start:,} to {stop:,}: {message}")
                     else:
                         totals["repeats"] += 1
                 totals.update(counts)

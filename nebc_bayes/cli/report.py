@@ -84,7 +84,7 @@ def write_report(
         suspects=rows(suspects.index),
         num_suspects=len(suspects),
         num_checked=len(chances),
-        chains_agree=posterior.diagnostics.ok,
+        chains_agree=not posterior.trouble,
         summary=as_flags(model.summary(verbose=True, level=level)).splitlines(),
         account=data.account(limit=50),
         warned=warned,

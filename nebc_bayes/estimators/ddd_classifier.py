@@ -313,13 +313,13 @@ class DDDClassifier(GraphClassifier):
         check_is_fitted(self)
         return design.note(self.record_.design)
 
-    def summary(self, verbose: bool = False) -> str:
+    def summary(self, verbose: bool = False, *, level: float = 0.9) -> str:
         """Give the answer in words: the expected accuracy, the class counts, and any warning.
 
         `verbose` adds the chains, the base's weights, γ and α, and each approximation.
         """
         check_is_fitted(self)
-        return summary.summary(self.record_, verbose)
+        return summary.summary(self.record_, verbose, check_level(level))
 
     def _check_settings(self, size: int) -> None:
         check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))

@@ -182,7 +182,9 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
     index = [name for name, n in positions.items() if n in grid.index]
     titles = {name: written[n] for name, n in positions.items()}
     alone = start <= 1 and len(found) == 1
-    layout = Layout(description, titles, grid.dialect, grid.schema, hidden, index, alone, options.decimal)
+    layout = Layout(
+        description, titles, grid.dialect, grid.schema, hidden, index, alone, options.decimal
+    )
     first = _frame(grid, body[:HEAD], positions)
     header_row = start if options.header and not options.replies else 0
     numeric, width = not_data.check_first_rows(first, header_row, keys), used[-1] + 1

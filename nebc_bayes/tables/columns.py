@@ -130,7 +130,11 @@ class Columns(dict[str, Column]):
     """
 
     def __init__(
-        self, columns: dict[str, Column], index: pd.Index, decimal: str | None, delimiter: str | None
+        self,
+        columns: dict[str, Column],
+        index: pd.Index,
+        decimal: str | None,
+        delimiter: str | None,
     ) -> None:
         super().__init__(columns)
         self.index, self._given, self._delimiter = index, decimal, delimiter

@@ -60,8 +60,7 @@ def test_semicolons_and_decimal_commas_are_kept(read):
 
 def test_a_row_without_an_answer_is_kept_in_its_place(read):
     with pytest.warns(DataWarning, match="Row 3 has no value"):
-        data = read("id,height,species\na,1.5,ash\nb,,\nc,2,elm\n")
-    rows = rows_of(write(data, "out.csv"))
+        rows = rows_of(write(read("id,height,species\na,1.5,ash\nb,,\nc,2,elm\n"), "out.csv"))
     assert [(row[0], row[3]) for row in rows[1:]] == [("a", "ash"), ("b", ""), ("c", "elm")]
 
 
