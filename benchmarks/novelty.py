@@ -19,11 +19,9 @@ from sklearn.metrics import roc_auc_score
 import nebc_bayes as nb
 from benchmarks.data import draw_labels, keep_labels, load, load_network, load_pbmc
 from benchmarks.report import PAGE, publish
-from nebc_bayes.answers.constants import AnswerConstants
-from nebc_bayes.answers.level_sets import candidates
-from nebc_bayes.answers.novelty import remoteness
+from nebc_bayes.answers.novelty import FITTED_ROW_MARGIN, remoteness
 from nebc_bayes.answers.support import WalkRule, label_support
-from nebc_bayes.answers.unlabeled_groups import NOTABLE
+from nebc_bayes.answers.unlabeled_groups import NOTABLE, candidates
 
 HEADLINE = ["digits", "pbmc", "penbased"]
 FURTHER = ["optdigits", "segment", "satimage", "texture", "coil", "vehicle", "wine", "cora"]
@@ -95,7 +93,7 @@ def find_groups(case, rule):
     hidden, sizes = np.bincount(node, case.hidden), np.bincount(node)
     precision = np.array([hidden[nodes].sum() / sizes[nodes].sum() for nodes in found.nodes])
     recall = np.array([hidden[nodes].sum() / max(hidden.sum(), 1) for nodes in found.nodes])
-    remote = case.remoteness - AnswerConstants().fitted_row_margin
+    remote = case.remoteness - FITTED_ROW_MARGIN
     return np.logaddexp(support.log_odds(support.deficit[node]), remote), found, precision, recall
 
 
@@ -149,7 +147,7 @@ def evaluate(cases):
         kept = [s for case, s in zip(cases, searches[rule], strict=True) if case.name != left_out]
         return rule, fit_weights(kept)
 
-    print("walk = {}\ngroup_weights = {}".format(*constants(None)))
+    print("WALK = {}\nWEIGHTS = {}".format(*constants(None)))
     for name in dict.fromkeys(case.name for case in cases):
         rule, weights = constants(name)
         for case, search in zip(cases, searches[rule], strict=True):

@@ -18,7 +18,7 @@ from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLe
 from .estimators.point_classifiers import HarmonicClassifier as HarmonicClassifier
 from .estimators.point_classifiers import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.point_classifiers import ParametricNeBC as ParametricNeBC
-from .estimators.starter import starter_rows as starter_rows
+from .estimators.starter_rows import starter_rows as starter_rows
 from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix
 from .graph.truncation import truncated_walk as truncated_walk

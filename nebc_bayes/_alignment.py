@@ -65,6 +65,23 @@ def align_probs(probs: Any, classes: np.ndarray, index: pd.Index | None, name: s
     return probs.iloc[rows, columns].to_numpy(float, na_value=np.nan)
 
 
+def read_positions(rows: Any, size: int, index: pd.Index | None, name: str) -> np.ndarray:
+    """Return one position, several, or a boolean mask as positions from 0."""
+    if isinstance(rows, pd.Series) and pd.api.types.is_bool_dtype(rows):
+        rows = align_rows(rows, index, name)
+    values = np.atleast_1d(rows)
+    if values.dtype == bool and values.shape == (size,):
+        return np.flatnonzero(values)
+    whole = values.ndim == 1 and (values.dtype.kind in "iu" or not values.size)
+    if not whole or ((values < 0) | (values >= size)).any():
+        raise ValueError(
+            f"{name} must be positions from 0 to {size - 1:,}, or a boolean mask of {size:,} rows; "
+            f"got {np.array2string(values, threshold=6)}. For a DataFrame's index labels, pass "
+            f"frame.index.get_indexer(labels)."
+        )
+    return values.astype(int)
+
+
 def _row_order(
     rows: pd.Index, index: pd.Index | None, name: str, numbers_name_x: bool = False
 ) -> Order:

@@ -5,7 +5,7 @@ Classes differ in marker as well as in colour, and the colours suit colour-blind
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -43,14 +43,10 @@ _COLORS = (
     "#882255", "#44AA99", "#999933", "#AA4499", "#555555",
 )  # fmt: skip
 _MARKERS = "os^Dv<>PXph"  # one more than the colours, so that 110 classes all differ
+_BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
 _MAX_LEGEND = 20
 _MAX_POINTS = 20_000
 _MAX_LAID_OUT = 2_000
-
-
-class _Style(TypedDict):
-    color: str
-    marker: str
 
 
 def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | None = None) -> Axes:
@@ -158,7 +154,7 @@ def plot_class_counts(
         ax.plot(truth, positions, "x", color=_COLORS[5], mew=2, label="true")
     ax.set_yticks(positions, [_literal(name) for name in table.index])
     ax.set(xlabel="unlabelled rows", ylabel="class", ylim=(len(table) - 0.5, -0.5))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.legend(**_BESIDE)
     return ax
 
 
@@ -184,7 +180,7 @@ def plot_alpha_path(sweep: xr.Dataset, *, row: int | None = None, ax: Axes | Non
         ax.plot([], [], ":", color="grey", label="the same by ρ/λ")
         ax.set(ylabel=f"class probability of row {row}")
     ax.set(xscale="log", xlabel="α")
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.legend(**_BESIDE)
     return ax
 
 
@@ -218,7 +214,7 @@ def _draw_rows(
     size = float(np.clip(20_000 / max(shown.sum(), 1), 3, 22))
     ring = 55 if given.sum() <= 60 else 1.3 * size
     for k, name in enumerate(classes):
-        color, marker = _COLORS[k % len(_COLORS)], _MARKERS[k % len(_MARKERS)]
+        color, marker = _style(k).values()
         rows = shown & (predicted == k)
         sure, unsure, known = rows & ~uncertain & ~given, rows & uncertain, rows & given
         opacity = probs[sure, k] ** 3 * 0.85 if sure.any() else None
@@ -231,7 +227,7 @@ def _draw_rows(
     if given.any():
         ax.scatter([], [], 55, "lightgrey", edgecolors="k", label="given label")
     title = "predicted class" + ("" if shown.all() else f"\n({shown.sum():,} rows shown)")
-    ax.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.legend(title=title, **_BESIDE)
 
 
 def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
@@ -243,7 +239,7 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax
 
 
-def _style(number: int) -> _Style:
+def _style(number: int) -> dict[str, Any]:
     return {"color": _COLORS[number % len(_COLORS)], "marker": _MARKERS[number % len(_MARKERS)]}
 
 

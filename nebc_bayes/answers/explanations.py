@@ -1,6 +1,5 @@
 """Which labels, and which columns or words, led to a row's answer?"""
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from sklearn.preprocessing import normalize
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes._progress import progress_bar
-from nebc_bayes._types import Matrix
+from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.new_rows import own_atom_and_steps
-from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.inference.fit import Fit, once_per_fit
 from nebc_bayes.inference.sample import spread_evenly
@@ -29,12 +27,6 @@ _NUM_MASKS = 192
 _NUM_DRAWS = 32  # of the base, behind each masked row's probability
 _RARELY_SET = 0.2  # a column that is nonzero in fewer rows, such as a word, is removed to 0
 _FIELDS = ["row", "predicted", "kind", "source", "value", "weight"]
-
-
-class Columns(NamedTuple):
-    take: Callable[[np.ndarray], Matrix]  # the columns of some fitted rows
-    names: Sequence[object]
-    attach: Callable[[Matrix, int], NewRows]  # variants of one fitted row, as new rows
 
 
 def explain(
@@ -53,7 +45,8 @@ def explain(
         if columns is not None and profile is not None:
             tried, values, effects = _column_effects(fit, columns, profile, row, k)
             for i in _largest(effects, count):
-                lines.append((*head, "column", columns.names[tried[i]], values[i], effects[i]))
+                name = int(tried[i]) if columns.names is None else columns.names[tried[i]]
+                lines.append((*head, "column", name, values[i], effects[i]))
     return pd.DataFrame(lines, columns=_FIELDS, dtype=object).astype({"row": int, "weight": float})
 
 

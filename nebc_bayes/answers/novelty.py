@@ -9,30 +9,33 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
 
-from nebc_bayes.answers.constants import CONSTANTS
-from nebc_bayes.answers.support import Support, label_support
+from nebc_bayes.answers.support import Support, WalkRule, label_support
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.inference.fit import Fit, once_per_fit
 
+WALK = WalkRule(edge_power=0.5, patience=2.0)  # printed by `python -m benchmarks.novelty`
+# Set by judgement: the log odds of remoteness at which a row's novelty is at least a half. The
+# margin is lower for new rows, as only distance can reveal a class that the fit never saw.
+FITTED_ROW_MARGIN, NEW_ROW_MARGIN = 4.0, 2.0
 _MIN_SPREAD = 0.02  # of log radii; evenly spaced rows have none
 
 
 @once_per_fit
 def support_of(fit: Fit) -> Support:
     graph, probs = fit.rows.graph, fit.posterior.proba
-    return label_support(graph.affinity, fit.rows.y, probs, CONSTANTS.walk, graph.ordering)
+    return label_support(graph.affinity, fit.rows.y, probs, WALK, graph.ordering)
 
 
 @once_per_fit
 def of_fitted_rows(fit: Fit) -> Float[np.ndarray, " N"]:
-    remote = remoteness(fit.rows.graph) - CONSTANTS.fitted_row_margin
+    remote = remoteness(fit.rows.graph) - FITTED_ROW_MARGIN
     return expit(np.logaddexp(_log_odds(fit), remote))
 
 
 def of_new_rows(fit: Fit, attachment: Attachment) -> Float[np.ndarray, " n"]:
     """A new row averages its neighbours' log odds, and a copy of a fitted row gets that row's."""
     step, copy_of = attachment.transition, attachment.duplicate
-    remote = remoteness(fit.rows.graph, attachment) - CONSTANTS.new_row_margin
+    remote = remoteness(fit.rows.graph, attachment) - NEW_ROW_MARGIN
     log_odds = np.logaddexp(step @ _log_odds(fit), remote)
     log_odds[np.diff(step.indptr) == 0] = np.inf
     return np.where(copy_of >= 0, of_fitted_rows(fit)[copy_of], expit(log_odds))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:
     """Return rows of the table, best first. Only an audit asks again for one that was skipped."""
     from nebc_bayes.answers.audit import rows_to_audit
-    from nebc_bayes.estimators.starter import starter_rows
+    from nebc_bayes.estimators.starter_rows import starter_rows
 
     rows, labelled = data.labels.index, data.labels.notna().to_numpy()
     if args.audit:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_rows
+from nebc_bayes._alignment import align_rows, read_positions
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
@@ -26,6 +26,7 @@ from nebc_bayes.answers import (
     suspects,
     unlabeled_groups,
 )
+from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.bases.choice import as_base
@@ -35,8 +36,6 @@ from nebc_bayes.estimators.extras import Extras, read_audit, read_groups, vector
 from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.labels import read_labels
-from nebc_bayes.estimators.positions import read_positions
-from nebc_bayes.estimators.variants import fitted_columns
 from nebc_bayes.inference.allowance import Picking
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
@@ -278,14 +277,14 @@ class DDDClassifier(GraphClassifier):
             X: the fitted table. Only a model that was given its graph needs it, to name columns.
         """
         check_is_fitted(self)
-        rows = read_positions(rows, len(self.rows_.y), self.rows_.known_as, "rows")
-        X = align_rows(X, self.rows_.known_as, "X")
-        unused = X is None or self.graph == "precomputed"
-        features = None if unused else read_features(self, X, reset=False)
-        names = getattr(self, "feature_names_in_", None)
-        columns = fitted_columns(
-            self.rows_, features, self.n_features_in_, names, self.length_scales
-        )
+        rows = read_positions(rows, size := len(self.rows_.y), self.rows_.known_as, "rows")
+        X = None if self.graph == "precomputed" else align_rows(X, self.rows_.known_as, "X")
+        X = None if X is None else read_features(self, X, reset=False)
+        if X is not None and X.shape[0] != size:
+            raise ValueError(f"X must be the {size:,} fitted rows, but has {X.shape[0]:,}.")
+        names, columns = getattr(self, "feature_names_in_", None), None
+        if X is not None or self.rows_.graph.geometry is not None:
+            columns = Columns(self.rows_, X, self.n_features_in_, names, self.length_scales)
         with showing_progress(self.progress):
             return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
 

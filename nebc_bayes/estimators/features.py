@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -45,19 +44,6 @@ def read_features(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Ma
             f"for example with sklearn.impute.SimpleImputer, or drop the row."
         )
     return X
-
-
-def apply_length_scales(X: Matrix, length_scales: ArrayLike | None) -> Matrix:
-    """Divide each column by its length scale."""
-    if length_scales is None:
-        return X
-    scales = np.asarray(length_scales, dtype=float)
-    if scales.shape != X.shape[1:] or not (scales > 0).all():
-        raise ValueError(
-            f"length_scales must be {X.shape[1]} positive numbers, one per column; "
-            f"got {length_scales!r}."
-        )
-    return sp.csr_array(X @ sp.diags_array(1 / scales)) if sp.issparse(X) else X / scales
 
 
 @contextmanager

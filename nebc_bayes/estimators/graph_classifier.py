@@ -22,7 +22,6 @@ from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.features import (
-    apply_length_scales,
     naming_extreme_cells,
     read_features,
     warn_of_dominant_column,
@@ -32,6 +31,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_we
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import check_graph_kind
+from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.inference.rows import Rows
 from nebc_bayes.io.dask_frames import Answer, is_lazy, lazy_answers
 

@@ -13,12 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
-from nebc_bayes.estimators.features import (
-    apply_length_scales,
-    read_features,
-    warn_of_dominant_column,
-)
+from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
 from nebc_bayes.estimators.labels import encode_labels
+from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.propagation.length_scales import learn_length_scales
 
 

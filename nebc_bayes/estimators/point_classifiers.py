@@ -16,8 +16,9 @@ from nebc_bayes._checks import check_gamma, check_nonnegative
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.protocol import Data, NewRows
-from nebc_bayes.estimators.features import apply_length_scales, read_features
+from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.graph.walk import walk_operator
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes._types import Matrix
@@ -14,6 +14,19 @@ _MANY_COLUMNS = 1_000
 
 class ExtremeCell(ValueError):
     """A value lies too far from the others to take distances."""
+
+
+def apply_length_scales(X: Matrix, length_scales: ArrayLike | None) -> Matrix:
+    """Divide each column by its length scale."""
+    if length_scales is None:
+        return X
+    scales = np.asarray(length_scales, dtype=float)
+    if scales.shape != X.shape[1:] or not (scales > 0).all():
+        raise ValueError(
+            f"length_scales must be {X.shape[1]} positive numbers, one per column; "
+            f"got {length_scales!r}."
+        )
+    return sp.csr_array(X @ sp.diags_array(1 / scales)) if sp.issparse(X) else X / scales
 
 
 def used_columns(X: Matrix) -> Int[np.ndarray, " used"] | None:
@@ -78,6 +91,12 @@ def standardized(
             return standardized(X, rows, center, scale)
         points[span] = block / scale
     return points
+
+
+def restored(points: Matrix, center: np.ndarray, scale: float) -> Matrix:
+    """Undo `standardized`."""
+    points = points.astype(float) * scale
+    return points + center if isinstance(points, np.ndarray) else _minus(points, -center)
 
 
 def _minus(X: sp.csr_array, center: np.ndarray) -> sp.csr_array:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
@@ -38,15 +39,9 @@ def neighbors_within(points: Matrix, k: int) -> Neighbors:
 
 def nearest_others(points: Matrix, rows: np.ndarray, candidates: np.ndarray, k: int) -> Neighbors:
     """Keep each row's k nearest candidates, leaving out the row itself."""
-    indices, distances = np.empty((len(rows), k), candidates.dtype), np.empty((len(rows), k))
-
-    def choose(span: slice) -> None:
-        near = _measure(points[rows[span]], points, candidates[span])
-        others = np.argsort(near.indices == rows[span, None], axis=1, kind="stable")[:, :k]
-        indices[span], distances[span] = (np.take_along_axis(part, others, 1) for part in near)
-
-    thread_map(choose, blocks(len(rows), _block_size(points)))
-    return Neighbors(indices, distances)
+    near = _measure(points, rows, points, candidates)
+    others = np.argsort(near.indices == rows[:, None], axis=1, kind="stable")[:, :k]
+    return Neighbors(*(np.take_along_axis(part, others, 1) for part in near))
 
 
 def neighbors_of(queries: Matrix, points: Matrix, k: int) -> Neighbors:
@@ -64,7 +59,8 @@ def _settle_ties(
     limit = min(points.shape[0], k + _MAX_TIED)
     count = min(count, limit)
     candidates = np.sort(exact_indices(queries, points, count), axis=1)
-    indices, distances = _measure(queries, points, candidates, precision)
+    each = np.arange(len(candidates))
+    indices, distances = _measure(queries, each, points, candidates, precision)
     near = Neighbors(indices[:, :k], distances[:, :k])
     if count < limit:
         tied = np.flatnonzero(distances[:, -1] <= distances[:, k - 1] * (1 + 1e-6))
@@ -92,35 +88,27 @@ def exact_indices(
 
 
 def _measure(
-    queries: Matrix, points: Matrix, indices: np.ndarray, precision: type = float
+    queries: Matrix, rows: np.ndarray, points: Matrix, indices: np.ndarray, precision: type = float
 ) -> Neighbors:
-    """Sort candidates by distance. The searches expand |x - y|², which loses small distances.
+    """Sort the candidates of some queries by distances that are taken from differences.
 
-    Distances that are equal in `precision` stay in the order given.
+    The searches expand |x - y|², which loses small distances. Distances that are equal in
+    `precision` stay in the order given.
     """
     squared = np.empty(indices.shape)
 
-    def measure(rows: slice) -> None:
-        block = queries[rows]
+    def measure(span: slice) -> None:
+        block = queries[rows[span]]
         for column in range(indices.shape[1]):
-            gap = points[indices[rows, column]]
+            gap = points[indices[span, column]]
             gap -= block
             if gap.dtype == np.float32:  # twice as fast, where the last digit is lost anyway
-                squared[rows, column] = np.einsum("ij,ij->i", gap, gap)
+                squared[span, column] = np.einsum("ij,ij->i", gap, gap)
             else:
-                squared[rows, column] = (gap * gap).sum(axis=1)
+                squared[span, column] = (gap * gap).sum(axis=1)
 
-    thread_map(measure, blocks(len(indices), _block_size(points)))
+    in_cache = 2048 if sp.issparse(points) else int(np.clip(2**17 // points.shape[1], 16, 2048))
+    thread_map(measure, blocks(len(indices), in_cache))
     with np.errstate(over="ignore"):
         order = np.argsort(squared.astype(precision, copy=False), axis=1, kind="stable")
-    return Neighbors(
-        np.take_along_axis(indices, order, axis=1),
-        np.sqrt(np.take_along_axis(squared, order, axis=1)),
-    )
-
-
-def _block_size(points: Matrix) -> int:
-    """Return how many rows stay in cache."""
-    return (
-        int(np.clip(2**17 // points.shape[1], 16, 2048)) if isinstance(points, np.ndarray) else 2048
-    )
+    return Neighbors(*(np.take_along_axis(part, order, 1) for part in (indices, np.sqrt(squared))))

@@ -19,7 +19,6 @@ from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.storage import estimator
 from nebc_bayes.storage.entries import Entries
 from nebc_bayes.storage.migrations import format1, format2
-from nebc_bayes.storage.migrations.column_rules import migrate_rules
 from nebc_bayes.tables.encoder import TableEncoder
 from nebc_bayes.tables.rules import restore
 
@@ -130,9 +129,9 @@ def _entries(tree: xr.DataTree) -> dict[str, Any]:
     """Return the entries as today's format has them."""
     stored = Entries.from_dataset(tree["model"].to_dataset())
     if tree.attrs["format_version"] == 1:
-        return migrate_rules(format1.migrate(stored, tree))
+        return format2.migrate_rules(format1.migrate(stored, tree))
     if tree.attrs["format_version"] == 2:
-        return migrate_rules(format2.migrate(stored))
+        return format2.migrate_rules(format2.migrate(stored))
     return stored.decoded({})
 
 

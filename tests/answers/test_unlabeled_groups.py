@@ -6,9 +6,8 @@ from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
 from nebc_bayes.answers import support
-from nebc_bayes.answers.constants import CONSTANTS
-from nebc_bayes.answers.level_sets import candidates
 from nebc_bayes.answers.novelty import of_fitted_rows as novelty_of
+from nebc_bayes.answers.unlabeled_groups import WEIGHTS, candidates
 from nebc_bayes.graph.build import build_graph
 from tests.answers.blobs import TRUTH, UNIFORM, X, fitted, labels
 from tests.data.format1.make import FOLDER
@@ -113,6 +112,6 @@ def test_a_coarsened_graph_shows_the_same_group(monkeypatch):
     fit = fitted((0, 1)).record_
     found = support.label_support(fit.rows.graph.affinity, fit.rows.y, fit.proba, RULE)
     runs = candidates(found, fit.rows.y)
-    (best,) = runs.best(CONSTANTS.group_weights, 1)
+    (best,) = runs.best(WEIGHTS, 1)
     assert len(found.deficit) <= 60
     assert np.mean(np.isin(found.node_of_row, runs.nodes[best]) == (TRUTH == 2)) > 0.9

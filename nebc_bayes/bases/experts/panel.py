@@ -7,9 +7,14 @@ from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.experts.linear import linear_expert
 from nebc_bayes.bases.experts.network import feature_experts, link_experts
-from nebc_bayes.bases.experts.projections import Coordinates, components, rank_for, topics
+from nebc_bayes.bases.experts.projections import (
+    Coordinates,
+    components,
+    rank_for,
+    topics,
+    word_columns,
+)
 from nebc_bayes.bases.experts.relevance import relevance_expert
-from nebc_bayes.graph.topics import word_columns
 
 
 def further_experts(task: Task) -> dict[str, Expert]:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler, normalize
+from sklearn.utils.extmath import randomized_svd
 
+from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._reuse import reusable
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import (
@@ -20,10 +22,12 @@ from nebc_bayes.bases.axes import (
     unit_rows,
 )
 from nebc_bayes.bases.regression import block_profiles
-from nebc_bayes.graph.topics import word_modes
 
 _WHITENING_RIDGE = 0.01  # of a column's variance
 _MAX_TEXTS = 50_000  # rows that fix the topics
+_MIN_WORDS = 100
+_RARE = 0.1  # a word is never negative, and is in under this share of the rows
+_REGULARIZATION = 3.0  # mean degrees added to each degree
 
 
 class Components(NamedTuple):
@@ -68,6 +72,22 @@ class Topics(NamedTuple):
 Coordinates = Components | Topics
 
 
+def word_columns(X: Matrix) -> Int[np.ndarray, " words"] | None:
+    """Return the columns that look like words, or None unless X is mostly text.
+
+    It is, if many columns are never negative, are mostly 0, and together hold most of X's values.
+    """
+    if X.shape[1] < _MIN_WORDS:
+        return None
+    sample = sp.csr_array(X[np.random.default_rng(0).permutation(X.shape[0])[:5_000]])
+    columns, place = np.unique(sample.indices, return_inverse=True)
+    filled, negative = np.bincount(place, sample.data != 0), np.bincount(place, sample.data < 0)
+    counts, rare = (filled > 0) & (negative == 0), _RARE * sample.shape[0]
+    if counts.sum() < _MIN_WORDS or 2 * filled[counts].sum() <= filled.sum():
+        return None
+    return columns[counts & (filled < rare)] if filled[counts].mean() < rare else None
+
+
 def rank_for(size: int) -> int:
     """Return how many coordinates are affordable on this many rows."""
     return 200 if size <= 20_000 else 100
@@ -95,17 +115,12 @@ def _components(sample: Matrix, count: int, standardize: bool) -> Components | N
     sample = dense_if_narrow(sample[:, used])
     if not len(used):
         return None
-    if isinstance(sample, np.ndarray):
-        size = np.abs(sample).max(axis=0)
-        sd = (sample / size).std(axis=0)
-    else:
-        size = abs(sample).max(axis=0).toarray()
-        unit = sample @ sp.diags_array(1 / size)
-        sd = np.sqrt(np.maximum(unit.power(2).mean(axis=0) - unit.mean(axis=0) ** 2, 0))
-    varies = sd > (1e-13 if isinstance(sample, np.ndarray) else 1e-6)
+    sizes = MaxAbsScaler().fit(sample).max_abs_  # divided out first, so that no square overflows
+    sd = np.sqrt(StandardScaler(with_mean=False).fit(sample @ sp.diags_array(1 / sizes)).var_)
+    varies = sd > 1e-13
     if not varies.any():
         return None
-    factor = 1 / (size * sd)[varies] if standardize else np.ones(varies.sum())
+    factor = 1 / (sizes * sd)[varies] if standardize else np.ones(varies.sum())
     scaled = sample[:, varies] @ sp.diags_array(factor)
     axes, variances = principal_axes(scaled, count)
     center = scaled.mean(axis=0)
@@ -116,11 +131,19 @@ def _components(sample: Matrix, count: int, standardize: bool) -> Components | N
 
 
 @reusable
+@one_blas_thread()
 def _topic_axes(words: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Spectral co-clustering of TF-IDF. The degrees are raised, so rare words do not dominate."""
     rarity = sp.diags_array(1 + np.log((1 + words.shape[0]) / (1 + (words > 0).sum(axis=0))))
-    axes, values = word_modes(normalize(words @ rarity), count + 1, iterations=4)
+    words = normalize(words @ rarity)
+    rows, columns = (
+        sp.diags_array((degrees + _REGULARIZATION * degrees.mean()) ** -0.5)
+        for degrees in (words.sum(axis=1), words.sum(axis=0))
+    )
+    size = min(count + 1, *words.shape)
+    _, values, modes = randomized_svd(rows @ words @ columns, size, n_iter=4, random_state=0)
     chosen = slice(len(values) > 20, None)  # among many, the first only follows the degrees
-    return (rarity @ axes[:, chosen]).astype(np.float32), values[chosen]
+    return (rarity @ (columns @ modes[chosen].T)).astype(np.float32), values[chosen]
 
 
 def _take(X: Matrix, columns: np.ndarray) -> Matrix:

@@ -78,6 +78,14 @@ def migrate(stored: Entries) -> dict[str, Any]:
     return stored.decoded(builders)
 
 
+def migrate_rules(entries: dict[str, Any]) -> dict[str, Any]:
+    """Bring the column rules of formats 1 and 2 up to date, with `encoder` for `is_pipeline`."""
+    for rule in entries["column_rules"] or ():
+        if rule["kind"] == "sentence":  # It used the network's first output, and 256 tokens.
+            rule["whole_folder"] = False
+    return entries | {"encoder": {} if entries.get("is_pipeline") else None}
+
+
 def _record(path: str, pairs: list[list[Any]]) -> object:
     fields = dict(pairs)
     if path in _DROPPED:

@@ -6,11 +6,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from nebc_bayes._alignment import align_links, index_of
+from nebc_bayes._alignment import align_links, index_of, read_positions
 from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._types import MatrixLike, Seed
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
-from nebc_bayes.estimators.positions import read_positions
 from nebc_bayes.labelling.starters import starters
 
 
