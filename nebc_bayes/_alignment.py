@@ -55,13 +55,21 @@ def align_links(links: Any, index: pd.Index | None, fitted: pd.Index | None, nam
     return align_rows(links, index, name).iloc[:, columns]
 
 
-def align_probs(probs: Any, classes: np.ndarray, index: pd.Index | None, name: str) -> Any:
-    """Return probabilities with rows in the order of `index`, and columns in that of `classes`."""
-    if not isinstance(probs, pd.DataFrame):
+def align_probs(
+    probs: Any, classes: np.ndarray, index: pd.Index | None, name: str, *, ours: bool = False
+) -> Any:
+    """Return probabilities with rows in the order of `index`, and columns in that of `classes`.
+
+    Columns without names are in that order if they are `ours`, and otherwise in the sorted one.
+    """
+    named = isinstance(probs, pd.DataFrame)
+    columns = _class_order(probs.columns, classes, name) if named else _AS_GIVEN
+    if columns is _AS_GIVEN and not ours:
+        check_sorted(classes, name, "a DataFrame whose columns are named as the classes")
+    if not named:
         return probs
     # Probabilities were computed for this very X, so its numbers do name their rows.
     rows = _row_order(probs.index, index, name, numbers_name_x=True)
-    columns = _class_order(probs.columns, classes, name)
     return probs.iloc[rows, columns].to_numpy(float, na_value=np.nan)
 
 
@@ -80,6 +88,20 @@ def read_positions(rows: Any, size: int, index: pd.Index | None, name: str) -> n
             f"frame.index.get_indexer(labels)."
         )
     return values.astype(int)
+
+
+def is_sorted(classes: np.ndarray) -> bool:
+    return pd.Index(classes).is_monotonic_increasing
+
+
+def check_sorted(classes: np.ndarray, name: str, remedy: str) -> None:
+    """Refuse entries by position, where they could follow the classes' own or the sorted order."""
+    if not is_sorted(classes):
+        problem = (
+            f" does not name the classes, whose order {classes[:8].tolist()} is not the sorted "
+            f"one, so its entries could mean either. Pass {remedy}."
+        )
+        raise ValueError(Message(Setting(name), problem))
 
 
 def _row_order(

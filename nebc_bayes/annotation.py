@@ -79,7 +79,7 @@ def annotate(
     # AnnData sorts text in this way whenever it is plotted or written.
     others = natsorted(name for name in model.classes_ if name not in known)
     order = [*known[known.isin(model.classes_)], *others]
-    adata.obs[key] = pd.Categorical(answers["predicted"], order)
+    adata.obs[key] = pd.Categorical(answers["predicted"], order, model.posterior_.ordered)
     for name in _PER_CELL:
         adata.obs[f"{key}_{name}"] = answers[name].astype(float)
     number = np.full(adata.n_obs, -1)

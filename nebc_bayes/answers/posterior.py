@@ -96,19 +96,21 @@ class Posterior(Sample):
     ) -> Bool[np.ndarray, "N K"]:
         """Return each row's smallest set of classes that has probability `level`.
 
+        Of ordered classes, every kind of set is a range.
+
         Args:
             per_class: cover that share of each class's rows instead, a rare class's too.
             calibrated: cover that share of all rows instead, which smaller sets can. It needs
                 held-out labels that were picked at random or per class.
             proba: new rows' probabilities from `predict_proba`, in place of the fitted rows'.
         """
-        proba = align_probs(proba, self.classes, None, "proba")
+        proba = align_probs(proba, self.classes, None, "proba", ours=True)
         probs, level = self.proba if proba is None else np.asarray(proba, float), check_level(level)
         if probs.shape[1:] != self.classes.shape:
             raise ValueError(f"proba must have a column for each class; got shape {probs.shape}.")
         if per_class or calibrated:
             return prediction_sets.calibrated_sets(self, probs, level, per_class)
-        return prediction_sets.prediction_sets(probs, level)
+        return prediction_sets.prediction_sets(probs, level, self.ordered)
 
     def probability_draws(self, rows: RowsLike = None) -> Float[np.ndarray, "draws R K"]:
         """Return up to 1,000 draws of the class probabilities g, for all rows or the given ones."""

@@ -9,11 +9,27 @@ from nebc_bayes.calibration.held_out_labels import HeldOutLabels
 from nebc_bayes.inference.sample import Sample
 
 
-def prediction_sets(probs: Float[np.ndarray, "N K"], level: float) -> Bool[np.ndarray, "N K"]:
+def prediction_sets(
+    probs: Float[np.ndarray, "N K"], level: float, ranges: bool = False
+) -> Bool[np.ndarray, "N K"]:
     """Return each row's smallest set of classes with probability `level`. Ties all enter."""
+    if ranges:
+        return _shortest_ranges(probs, level)
     ordered = -np.sort(-probs, axis=1)
     last = (np.cumsum(ordered, axis=1)[:, :-1] < level - 1e-12).sum(axis=1)
     return probs >= np.take_along_axis(ordered, last[:, None], axis=1) - 1e-12
+
+
+def _shortest_ranges(probs: Float[np.ndarray, "N K"], level: float) -> Bool[np.ndarray, "N K"]:
+    """Of equally short ranges with probability `level`, take the most probable."""
+    below, size = np.pad(probs.cumsum(axis=1), [(0, 0), (1, 0)]), probs.shape[1]
+    first, last = np.zeros(len(probs), int), np.full(len(probs), size - 1)
+    for width in range(size - 1, 0, -1):
+        held = below[:, width:] - below[:, :-width]
+        enough = held.max(axis=1) >= level - 1e-12
+        first[enough] = held[enough].argmax(axis=1)
+        last[enough] = first[enough] + width - 1
+    return (first[:, None] <= np.arange(size)) & (np.arange(size) <= last[:, None])
 
 
 def calibrated_sets(
@@ -38,7 +54,10 @@ def calibrated_sets(
                 fitted.mean(axis=0)[labels.classes] / np.bincount(labels.classes)[labels.classes]
             )
         least = _conformal(labels.probs[np.arange(len(weights)), labels.classes], weights, level)
-    return ((probs >= least) & (probs > 0)) | (probs == probs.max(axis=1, keepdims=True))
+    sets = ((probs >= least) & (probs > 0)) | (probs == probs.max(axis=1, keepdims=True))
+    if sample.ordered:  # A class enters if there is one of the set at or beyond it on each side.
+        return (sets.cumsum(axis=1) > 0) & (sets[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+    return sets
 
 
 def _class_threshold(

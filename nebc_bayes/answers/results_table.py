@@ -19,6 +19,7 @@ from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks
 from nebc_bayes.labelling.next_rows import rows_to_label
 
 _NUM_QUERIES = 10
+_MEDIAN = "median", "median_lower", "median_upper"
 _ROWS_AT_ONCE = 32_768
 _UNCERTAINTY = list(RowUncertainty._fields)
 
@@ -26,8 +27,9 @@ _UNCERTAINTY = list(RowUncertainty._fields)
 def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     probs, classes = fit.proba, fit.rows.classes
     table = fit.rows.table(probs)
-    table.insert(0, "given", pd.Categorical.from_codes(fit.rows.y, pd.Index(classes)))
-    table["prediction_set"] = _sets(probs, classes, level)
+    given = pd.Categorical.from_codes(fit.rows.y, pd.Index(classes), fit.posterior.ordered)
+    table.insert(0, "given", given)
+    _add_sets(table, fit, probs, level)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
     queries = rows_to_label(fit.posterior, _NUM_QUERIES, fit.rows.graph, unlabeled_groups(fit))
     rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
@@ -41,7 +43,7 @@ def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -
     answer = _by_draws if fit.posterior.is_exact(exact) else _by_moments
     probs, uncertainty = answer(fit, new_rows, level)
     table = fit.rows.table(probs, new_rows)
-    table["prediction_set"] = _sets(probs, fit.rows.classes, level)
+    _add_sets(table, fit, probs, level)
     table[_UNCERTAINTY] = uncertainty
     table["novelty"] = novelty.of_new_rows(fit, new_rows.attachment)
     return table
@@ -69,9 +71,17 @@ def _by_draws(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np
     return probs, in_row_blocks(len(probs), 4 * len(atoms.z) * probs.shape[1], summarize)
 
 
-def _sets(probs: np.ndarray, classes: np.ndarray, level: float) -> list[tuple]:
-    """Return each row's prediction set, the most probable class first."""
-    sizes, ranked = prediction_sets(probs, level).sum(axis=1), np.argsort(-probs, 1, kind="stable")
+def _add_sets(table: pd.DataFrame, fit: Fit, probs: np.ndarray, level: float) -> None:
+    """A prediction set lists the most probable class first, or the lowest of ordered ones."""
+    classes, ordered = fit.rows.classes, fit.posterior.ordered
+    sets = prediction_sets(probs, level, ordered)
+    sizes, ranked = sets.sum(axis=1), np.argsort(~sets if ordered else -probs, 1, kind="stable")
     members = np.array(classes.tolist(), object)[ranked[np.arange(len(classes)) < sizes[:, None]]]
     names, ends = tuple(members), np.cumsum(sizes).tolist()
-    return [names[start:end] for start, end in pairwise([0, *ends])]
+    table["prediction_set"] = [names[start:end] for start, end in pairwise([0, *ends])]
+    if ordered:
+        median, lowest = (probs.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1), ranked[:, 0]
+        # Only at a level under a half can the range miss the median.
+        bounds = np.minimum(lowest, median), np.maximum(lowest + sizes - 1, median)
+        for name, codes in zip(_MEDIAN, (median, *bounds), strict=True):
+            table[name] = pd.Categorical.from_codes(codes, pd.Index(classes), ordered=True)

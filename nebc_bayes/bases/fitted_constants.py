@@ -45,6 +45,7 @@ class Constants(NamedTuple):
     relevance_sd: float = 1.3  # of a column's log weight around its share
     topic_power: float = 6.0  # of the singular values, which picks out the broad topics
     diffusion: float = 0.85  # γ of the walk that smooths a network's features
+    reach: float = 1.0  # of the linear expert's `Components`
     spread: float = 1.5  # logits move this far for each unit of a regression's posterior deviation
 
 

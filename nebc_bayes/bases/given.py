@@ -18,8 +18,9 @@ class Given(NamedTuple):
     def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **_: int) -> FittedBase:
         uniform = np.full((len(y), num_classes), 1 / num_classes)
         index = index_of(data.given)
-        probs = uniform if self.probs is None else self.probs
-        draws = tabulate(align_probs(probs, data.classes, index, "base"), len(y), num_classes)
+        given = self.probs is not None
+        probs = align_probs(self.probs, data.classes, index, "base") if given else uniform
+        draws = tabulate(probs, len(y), num_classes)
         mean = draws.probs.mean(axis=0)
         return FittedBase(draws=draws, saw_labels=False, held_out=lambda _, atoms: mean[atoms])
 

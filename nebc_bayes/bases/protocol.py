@@ -30,6 +30,7 @@ class Data(NamedTuple):
     vector_columns: Mapping[str, slice] = {}  # blocks of X that are compared by cosine
     network: bool = False  # whether the graph was given beside the features, not built from them
     groups: Int[np.ndarray, " N"] | None = None  # rows with one number are held out together
+    ordered: bool = False  # whether the classes are grades, from the lowest
 
 
 class NewRows(NamedTuple):

@@ -21,6 +21,7 @@ from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
 from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
+from nebc_bayes.bases.experts.grades import grade_experts, readings_of_order
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
@@ -31,6 +32,7 @@ from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows, Normal
 from nebc_bayes.bases.weighting import (
     Situation,
     fit_weights,
+    log_evidence,
     situation_of,
     trial_of,
     weight_prior,
@@ -90,12 +92,19 @@ class Stack(NamedTuple):
         experts = list(named.values())
         if task.data.groups is not None:
             *experts, flat = self._by_groups(task, [*experts, flat])
-        return dict(zip(named, experts, strict=True)), flat, _prior(task, experts)
+        named = dict(zip(named, experts, strict=True))
+        if task.has_grades:
+            panels = [{n: named[n] for n in names} for names in readings_of_order(list(named))]
+            named = max(panels, key=lambda panel: _evidence(task, list(panel.values())))
+        return named, flat, _prior(task, list(named.values()))
 
     def consult(self, task: Task) -> tuple[dict[str, Expert], Expert]:
         """Return the experts by name, and what is left of the graph's without the graph."""
         graph, flat = graph_expert(task)
-        return {"graph": graph} | ({} if self.graph_alone else further_experts(task)), flat
+        named = {"graph": graph} | ({} if self.graph_alone else further_experts(task))
+        if task.has_grades:
+            named |= grade_experts(task, lambda of_grade: self.consult(of_grade)[0])
+        return named, flat
 
     def _by_groups(self, task: Task, experts: list[Expert]) -> list[Expert]:
         """Hold whole groups out by refitting, since the closed forms leave out one label."""
@@ -162,6 +171,10 @@ def _prior(task: Task, experts: Sequence[Expert]) -> Normal:
 
 def _weigh(task: Task, experts: Sequence[Expert], prior: Normal) -> Normal:
     return fit_weights(prior, trial_of(experts, task.y, task.data.groups))
+
+
+def _evidence(task: Task, experts: Sequence[Expert]) -> float:
+    return log_evidence(_prior(task, experts), trial_of(experts, task.y, task.data.groups))
 
 
 def _given_zeros(prior: Normal, used: np.ndarray) -> Normal:

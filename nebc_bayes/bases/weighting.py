@@ -108,3 +108,12 @@ def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) ->
         if step @ curvature @ step < 1e-5:
             break
     return Normal(np.where(weights > 1e-4, weights, 0), curvature)
+
+
+def log_evidence(prior: Normal, trial: Trial) -> float:
+    """Return the held-out labels' log probability over all weights, by Laplace's approximation."""
+    weights, curvature = fit_weights(prior, trial)
+    distance = weights - prior.mean
+    narrowing = np.linalg.slogdet(curvature)[1] - np.linalg.slogdet(prior.precision)[1]
+    penalty = (distance @ prior.precision @ distance + narrowing) / 2
+    return float(-trial.loss(weights, LEAST_PROBABILITY)[0] - penalty)

@@ -82,7 +82,7 @@ class DDDClassifier(GraphClassifier):
         classes: all classes, if some have no labelled row.
 
     Attributes:
-        classes_: the sorted classes.
+        classes_: the classes, sorted or in the order of an ordered pandas Categorical as `y`.
         label_distributions_, transduction_: the fitted rows' probabilities, and likeliest classes.
         unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
         posterior_: the `Posterior` of the fitted rows.
@@ -206,6 +206,7 @@ class DDDClassifier(GraphClassifier):
         Fitted rows also get their `given` label, the chance `label_doubt` that it is wrong, and
         `query_rank`, which numbers the ten rows to label next. The last column is `novelty`: about
         the share of held-out labels that the other labels support better than they do this row.
+        Ordered classes add the `median` class, in a range from `median_lower` to `median_upper`.
 
         With `exact=True` the bounds and entropies come from draws of the class probabilities. With
         False they come from closed-form moments, many times sooner. None takes the moments under
@@ -380,9 +381,8 @@ class DDDClassifier(GraphClassifier):
         )
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
         fit = one_pass(data, self.rows_, options)
-        self.keep_record(
-            replace(fit, posterior=replace(fit.posterior, rows_left_out=rows_left_out))
-        )
+        posterior = replace(fit.posterior, rows_left_out=rows_left_out, ordered=data.ordered)
+        self.keep_record(replace(fit, posterior=posterior))
         return self.posterior_.proba
 
     def keep_record(self, fit: Fit) -> None:

@@ -7,11 +7,11 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from nebc_bayes._alignment import align_links, check_rows, index_of
+from nebc_bayes._alignment import align_links, check_rows, index_of, is_sorted
 from nebc_bayes._checks import check_count
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
-from nebc_bayes.estimators.labels import encode_labels
+from nebc_bayes.estimators.labels import encode_labels, grades_of
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
@@ -24,7 +24,7 @@ def hidden_label_folds(
     precomputed: bool = False,
     unlabeled: Hashable = -1,
     random_state: Seed = 0,
-) -> tuple[Matrix | pd.DataFrame, np.ndarray, Folds]:
+) -> tuple[Matrix | pd.DataFrame, np.ndarray | pd.Categorical, Folds]:
     """Return X, y and `cv` for scikit-learn's cross-validation, with labels hidden, not dropped.
 
     A splitter can only choose rows, so each labelled row is appended once more without its label.
@@ -32,7 +32,8 @@ def hidden_label_folds(
     Folds are stratified, and a class's only label is never hidden.
 
     Use the returned X and y with these folds alone: pass `refit=False` to a search, and fit the
-    chosen parameters to the original data.
+    chosen parameters to the original data. Ordered classes stay ordered. If their order is not the
+    sorted one, they come back as its positions.
 
     Args:
         precomputed: whether X is an affinity matrix, whose columns must be copied as its rows are.
@@ -67,7 +68,12 @@ def hidden_label_folds(
     X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
     if precomputed:
         X = (X.to_numpy() if isinstance(X, pd.DataFrame) else X)[:, rows]
-    return X, _labels(classes, np.append(codes, np.full(len(hidden), -1)), unlabeled), folds
+    codes = np.append(codes, np.full(len(hidden), -1))
+    if grades_of(y, unlabeled) is None:
+        return X, _labels(classes, codes, unlabeled), folds
+    # scikit-learn's scorers take the columns of probabilities to be in the sorted order.
+    grades = classes if is_sorted(classes) else np.arange(len(classes))
+    return X, pd.Categorical.from_codes(codes, pd.Index(grades), ordered=True), folds
 
 
 def _hideable_rows(

@@ -14,7 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_links, align_rows, check_columns, check_rows, index_of
+from nebc_bayes._alignment import (
+    align_links,
+    align_rows,
+    check_columns,
+    check_rows,
+    check_sorted,
+    index_of,
+)
 from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
@@ -26,7 +33,7 @@ from nebc_bayes.estimators.features import (
     read_features,
     warn_of_dominant_column,
 )
-from nebc_bayes.estimators.labels import encode_labels, read_labels
+from nebc_bayes.estimators.labels import encode_labels, grades_of, read_labels
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
@@ -114,11 +121,14 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         )
         self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels)
         data = Data(X, given, points, graph, graph.spectrum, classes, prior, {}, network)
+        data = data._replace(ordered=grades_of(y, self.unlabeled) is not None)
         with self.workspace.in_use():
             probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
         known_shares, remedy = self.class_proportions is not None, self._against_collapse
-        warn_of_weak_evidence(self.rows_, self.label_distributions_, known_shares, remedy)
+        warn_of_weak_evidence(
+            self.rows_, self.label_distributions_, known_shares, remedy, data.ordered
+        )
         return self
 
     def keep_answers(self, rows: Rows, probs: Float[np.ndarray, "N K"]) -> None:
@@ -226,6 +236,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
                     )
                 )
             proportions = [given[name] for name in self.classes_.tolist()]
+        else:
+            check_sorted(self.classes_, "class_proportions", "a mapping from class to share")
         return check_proportions(proportions, len(self.classes_))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -22,7 +22,7 @@ def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np
 def encode_labels(
     y: LabelsLike, unlabeled: Hashable, declared: LabelsLike | None = None, size: int | None = None
 ) -> tuple[np.ndarray, Int[np.ndarray, " N"]]:
-    """Return the sorted classes, and each row's class number or -1. X has `size` rows."""
+    """Return the classes in order, and each row's class number or -1. X has `size` rows."""
     values, marked, missing = _read(y, unlabeled)
     if size not in (None, len(values)):
         raise ValueError(
@@ -35,9 +35,14 @@ def encode_labels(
             f"No row is labelled: every label is missing or is the marker {unlabeled!r}. "
             f"Label at least one row of each class."
         )
-    classes = _sorted_classes(
-        pd.unique(values[labelled] if declared is None else _objects(declared))
-    )
+    if (grades := grades_of(y, unlabeled)) is not None:
+        if declared is not None and set(_objects(declared)) != set(grades):
+            raise ValueError(f"classes must be y's ordered categories, {grades.tolist()}. Drop it.")
+        declared = classes = grades
+    else:
+        classes = _sorted_classes(
+            pd.unique(values[labelled] if declared is None else _objects(declared))
+        )
     if len(classes) < 2:
         raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, bool(marked.any())))
     if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
@@ -53,6 +58,15 @@ def encode_labels(
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[labelled] = [number[name] for name in values[labelled]]
     return classes, codes
+
+
+def grades_of(y: LabelsLike, unlabeled: Hashable) -> np.ndarray | None:
+    """Return the categories of an ordered Categorical, with or without a label. Else None."""
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        return None
+    grades = dtype.categories[read_labels(dtype.categories, unlabeled)[1]]
+    return np.array(grades.tolist(), None if grades.dtype.kind in "biuf" else object)
 
 
 def _objects(values: LabelsLike) -> np.ndarray:

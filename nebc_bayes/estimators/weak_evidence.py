@@ -6,7 +6,9 @@ from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.inference.rows import Rows
 
 
-def warn_of_weak_evidence(rows: Rows, probs: np.ndarray, known_shares: bool, remedy: str) -> None:
+def warn_of_weak_evidence(
+    rows: Rows, probs: np.ndarray, known_shares: bool, remedy: str, ordered: bool
+) -> None:
     warn_of_flagged_rows(rows.unreached, np.zeros(0, dtype=bool))
     probs, size = probs[(rows.y < 0) & ~rows.unreached], len(rows.classes)
     faded = int((np.ptp(probs, axis=1) < 1e-3 / size).sum())
@@ -15,7 +17,8 @@ def warn_of_weak_evidence(rows: Rows, probs: np.ndarray, known_shares: bool, rem
             f"The evidence is weak for {faded} rows: their classes are all but equally "
             f"probable, so the predicted class means little. Label some of them."
         )
-    won = np.bincount(probs.argmax(axis=1), minlength=size)
+    # A narrow grade may be common, and yet nowhere the likeliest.
+    won = probs.sum(axis=0) if ordered else np.bincount(probs.argmax(axis=1), minlength=size)
     starved = won == 0
     if not known_shares:
         # Next to none is under 4% of an even share, unless the labels are as rare.

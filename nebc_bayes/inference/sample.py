@@ -62,6 +62,7 @@ class Sample:
     by_moments: bool = False  # whether a row's bounds and entropies come from moments by default
     totals_by_moments: bool = False  # whether counts and the accuracy do, and so need no sweep
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
+    ordered: bool = False  # whether the classes are grades, from the lowest
     held_out: HeldOutLabels | None = None  # None leaves the accuracy and the sets to the model
 
     @property

@@ -47,6 +47,8 @@ RECORDS = {
     "degree_plane": "bases.experts.network:DegreePlane",
     "degrees": "bases.experts.network:Degrees",
     "given_probabilities": "bases.experts.outside:GivenProbabilities",
+    "linked": "bases.experts.recoded:Linked",
+    "probit": "bases.experts.grades:Probit",
     "stack_settings": "bases.stack:Stack",
     "stack_constants": "bases.fitted_constants:Constants",
     "weight_prior": "bases.fitted_constants:WeightPrior",

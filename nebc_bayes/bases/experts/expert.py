@@ -55,6 +55,10 @@ class Task(NamedTuple):
         assert self.data.points is not None
         return self.data.points
 
+    @property
+    def has_grades(self) -> bool:
+        return self.data.ordered and self.num_classes > 2
+
     def targets(self, rows: np.ndarray) -> Float[np.ndarray, "rows K"]:
         given = self.values
         return centered(self.y[rows], self.num_classes) if given is None else given[rows]

@@ -49,4 +49,5 @@ def further_experts(task: Task) -> dict[str, Expert]:
 def _coordinates(task: Task, columns: np.ndarray, words: bool, scale: bool) -> Coordinates | None:
     if words:
         return topics(task.points, columns, task.constants.topic_power, rank_for(len(task.y)))
-    return components(task.points, columns, standardize=scale)
+    found = components(task.points, columns, standardize=scale)
+    return found and found._replace(reach=task.constants.reach)

@@ -37,10 +37,12 @@ class Components(NamedTuple):
     axes: Float[np.ndarray, "columns D"]
     offset: Float[np.ndarray, " D"]
     variances: Float[np.ndarray, " D"]  # in units of a column's mean variance
+    reach: float = 1.0  # the length, in median lengths, from which rows are drawn in
 
     def __call__(self, X: Matrix) -> Float[np.ndarray, "n D"]:
         scores = (_take(X, self.columns) @ self.axes - self.offset).clip(-1e100, 1e100)
-        return scores / np.sqrt((1 + (scores**2).sum(axis=1, keepdims=True)) / 2)
+        squares = (scores**2).sum(axis=1, keepdims=True)
+        return scores / np.sqrt((self.reach**2 + squares) / (self.reach**2 + 1))
 
     @property
     def profiles(self) -> Float[np.ndarray, "3 D"]:

@@ -1,0 +1,47 @@
+"""The same experts with other targets: a grade, or many tags at once.
+
+They regress columns of variance 1, which share the features, the settings and one factorisation. A
+link then turns the predicted columns into probabilities, so the stack sees ordinary experts.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from nebc_bayes.bases.experts.expert import Expert, Extension, Task
+from nebc_bayes.bases.protocol import NewRows
+
+Link = Callable[[Float[np.ndarray, "n M"]], Float[np.ndarray, "n K"]]
+
+
+class Linked(NamedTuple):
+    extension: Extension
+    link: Link
+
+    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        return self.link(in_columns(self.extension(new_rows)))
+
+
+def of_columns(task: Task, columns: Float[np.ndarray, "N M"]) -> Task:
+    """Return the task of regressing these columns. M of them count as M + 1 centred classes do."""
+    size = columns.shape[1] + 1
+    values = np.pad(columns, [(0, 0), (0, 1)]) / np.sqrt(size)
+    return task._replace(y=np.minimum(task.y, 0), num_classes=size, values=values)
+
+
+def in_columns(outputs: Float[np.ndarray, "n M+1"]) -> Float[np.ndarray, "n M"]:
+    return (outputs[:, :-1] - 1 / outputs.shape[1]) * outputs.shape[1] ** 0.5
+
+
+def linked(expert: Expert, link: Link, slope: float = 1.0) -> Expert:
+    """`slope` is about how far a unit of a column moves the log odds of two rival classes."""
+    outputs, own = link(in_columns(expert.outputs)), expert.deviations
+    factor = slope * (expert.outputs.shape[1] / 2) ** 0.5
+    return expert._replace(
+        outputs=outputs,
+        held_out=lambda rows, atoms: link(in_columns(expert.held_out(rows, atoms))),
+        extension=Linked(expert.extension, link),
+        deviations=own and (lambda rng, rank: factor * own(rng, rank)),
+    )
