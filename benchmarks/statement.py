@@ -24,6 +24,8 @@ PAGE = Path(__file__).parent.parent / "docs" / "numpyro.md"
 WEIGHTS = np.array([[1.5, -1.0, -0.5], [0.0, 1.0, -1.0]])
 ALPHA, GAMMA, NEIGHBORS = 1.0, 0.6, 5
 NUM_WARMUP, NUM_SAMPLES, NUM_CHAINS = 500, 1000, 2
+PATH = np.eye(5, k=1) + np.eye(5, k=-1)
+GRID = np.kron(PATH, np.eye(5)) + np.kron(np.eye(5), PATH)
 
 
 def model(X, B, y=None):
@@ -50,27 +52,27 @@ def timed_chains(kernel, arguments):
     def step(state, _):
         state = kernel.sample(state, arguments, {})
         sites = constrain(state.z)
-        return state, {name: sites[name] for name in ("alpha", "w", "y") if name in sites}
+        return state, {name: sites[name] for name in ("alpha", "w", "gamma", "y") if name in sites}
 
     run = jax.jit(lambda state: jax.lax.scan(step, state, length=NUM_WARMUP + NUM_SAMPLES)[1])
     compiled = run.lower(states[0]).compile()
     start = time.process_time()
     chains = [jax.device_get(compiled(state)) for state in states]
     seconds = time.process_time() - start
-    return {n: np.stack([c[n][NUM_WARMUP:] for c in chains]) for n in ("alpha", "w")}, seconds
+    return {
+        n: np.stack([c[n][NUM_WARMUP:] for c in chains]) for n in chains[0] if n != "y"
+    }, seconds
 
 
 def parameters(draws):
-    """Return log α and the entries of w as one Dataset for ArviZ."""
-    w = np.reshape(draws["w"], (*draws["alpha"].shape, -1))
+    """Return log α and the entries of w, or γ, as one Dataset for ArviZ."""
+    w = np.reshape(draws.get("w", draws.get("gamma")), (*draws["alpha"].shape, -1))
     values = np.concatenate([np.log(draws["alpha"])[..., None], w], axis=2)
     return xarray.Dataset({"theta": (("chain", "draw", "parameter"), values)})
 
 
-def compare(num_labels, dense):
-    arguments = problem(300, num_labels, nb.walk_matrix)
-    row, estimates = {"labels": num_labels, "mass of α, w": "dense" if dense else "diagonal"}, []
-    nuts = partial(NUTS, model, dense_mass=[("alpha", "w")] if dense else False)
+def compare(row, nuts, arguments):
+    estimates = []
     for name, kernel in {"DDDGibbs": nb.DDDGibbs(nuts()), "relaxed": nuts()}.items():
         draws, seconds = timed_chains(kernel, arguments)
         theta = parameters(draws)
@@ -81,13 +83,39 @@ def compare(num_labels, dense):
     gap = float((abs(first - second) / np.hypot(first_error, second_error)).max())
     if gap > 4:
         raise RuntimeError(f"The two posteriors differ by {gap:.1f} standard errors.")
+    print(row, flush=True)
     return row | {"ratio": row["DDDGibbs: ESS/s"] / row["relaxed: ESS/s"]}
 
 
 def mixing(write):
-    table = pd.DataFrame([compare(n, dense) for n in (30, 100) for dense in (False, True)])
-    text = table.to_markdown(index=False, floatfmt=",.0f")
+    rows = [
+        compare(
+            {"labels": num_labels, "mass of α, w": "dense" if dense else "diagonal"},
+            partial(NUTS, model, dense_mass=[("alpha", "w")] if dense else False),
+            problem(300, num_labels, nb.walk_matrix),
+        )
+        for num_labels in (30, 100)
+        for dense in (False, True)
+    ]
+    text = pd.DataFrame(rows).to_markdown(index=False, floatfmt=",.0f")
     publish("statement mixing", f"{text}\n\n{machine()}", write, PAGE)
+
+
+def on_a_grid(y):
+    alpha = numpyro.sample("alpha", dist.LogNormal(0.0, 1.5))
+    gamma = numpyro.sample("gamma", dist.Uniform(0.0, 0.95))
+    nb.dependent_dirichlet("y", nb.walk_matrix(GRID, gamma), np.full((25, 3), 1 / 3), alpha, obs=y)
+
+
+def counts(write):
+    rng = np.random.default_rng(1)
+    g = nb.walk_matrix(GRID, GAMMA) @ rng.dirichlet(np.ones(3), 25)
+    rows = [
+        compare({"counts an area": total}, partial(NUTS, on_a_grid), (rng.multinomial(total, g),))
+        for total in (40, 400, 4000)
+    ]
+    text = pd.DataFrame(rows).to_markdown(index=False, floatfmt=[",.0f"] * 5 + [".1f"])
+    publish("statement counts", text, write, PAGE)
 
 
 def large_run(size, num_labels):
@@ -109,6 +137,6 @@ def memory(write):
 
 
 if __name__ == "__main__":
-    parts, write = choose_parts({"mixing": mixing, "memory": memory}, __doc__)
+    parts, write = choose_parts({"mixing": mixing, "counts": counts, "memory": memory}, __doc__)
     for part in parts:
         part(write)

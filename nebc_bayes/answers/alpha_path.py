@@ -14,9 +14,9 @@ from nebc_bayes.bases.draws import draw_of
 from nebc_bayes.ddd.conditionals import factor_conditionals
 from nebc_bayes.ddd.evidence import log_evidence
 from nebc_bayes.inference.diagnostics import diagnose
-from nebc_bayes.inference.exact import COLLAPSED_WARMUP, frozen_atoms, run_collapsed
+from nebc_bayes.inference.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
 from nebc_bayes.inference.likelihood import require_unfitted_base
-from nebc_bayes.inference.problem import WalkLike, read_problem, read_schedule, with_given_labels
+from nebc_bayes.inference.problem import WalkLike, read_problem, read_schedule
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,14 +61,12 @@ def sweep_alpha(
         # One seed for every α couples the chains, so differences are steadier than the values.
         run = run_collapsed(problem, alpha, schedule, draw_labels=False)
         watched = {"the log joint density": run.kept["log_joint"]} if (codes >= 0).any() else {}
-        for text in diagnose(watched, frozen_atoms(problem, alpha, run.kept["z"])).problems:
+        for text in diagnose(watched, frozen_atoms(problem, alpha, Exact.of(run).z)).problems:
             warn(f"At alpha={alpha:g}: {text}", ConvergenceWarning)
         assert run.mcse is not None
-        return with_given_labels(walk @ run.mean, codes, problem.repeats), run.mcse * (codes < 0)[
-            :, None
-        ]
+        return problem.with_given_labels(walk @ run.mean), run.mcse * (codes < 0)[:, None]
 
-    at_infinity = with_given_labels(walk @ base_probs, codes, problem.repeats)
+    at_infinity = problem.with_given_labels(walk @ base_probs)
     try:
         at_zero = exact(0.0)[0]
     except ValueError as error:
@@ -78,8 +76,10 @@ def sweep_alpha(
     def at(alpha: float) -> xr.Dataset:
         conditionals, (proba, mcse) = factor_conditionals(square.walk, alpha), exact(alpha)
         marginals = conditionals.marginals(square_probs, square.y)[: len(codes)]
-        approximate = with_given_labels(marginals, codes, problem.repeats)
+        approximate = problem.with_given_labels(marginals)
         evidence = log_evidence(square.walk, square_probs, square.y, alpha, seed)
+        if np.isnan(evidence.log):
+            warn(f"At alpha={alpha:g} no particle explained the labels, so log_evidence is NaN.")
         variables = {
             "proba": (("sampler", "row", "class"), [approximate, proba]),
             "proba_mcse": (("row", "class"), mcse),

@@ -9,10 +9,12 @@ import numpy as np
 
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.answers.class_counts import class_counts
-from nebc_bayes.answers.predictive import prior_atoms, replicate_labels
+from nebc_bayes.answers.predictive import prior_atoms, replicate_counts, replicate_labels
+from nebc_bayes.ddd.observed import listed
 from nebc_bayes.inference.likelihood import (
     pointwise_log_likelihood,
     require_unfitted_base,
+    row_log_likelihood,
     without_ties,
 )
 from nebc_bayes.inference.sample import Sample
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _SAMPLE = ("chain", "draw")
+_NOISE = "Each score carries noise that breaks ties and leaves the leave-one-out score unchanged."
 
 
 def to_datatree(
@@ -28,21 +31,24 @@ def to_datatree(
     probabilities: bool = False,
     log_likelihood: bool = False,
     predictive: bool = False,
+    by_row: bool = False,
 ) -> xr.DataTree:
     """Return the groups `posterior`, `observed_data`, and whichever others have content."""
     import xarray as xr
 
     y, classes = posterior.problem.y, posterior.problem.classes
     chains, draws, _ = posterior.labels.shape
-    repeats, (walk, listed) = posterior.problem.repeats, posterior.problem.by_label()
-    labelled = np.flatnonzero(y >= 0)
+    problem = posterior.problem
+    rows, given = listed(y, None if by_row else problem.counts)
+    given = problem.tallies()[rows] if by_row else given
+    each = ("labelled_row", "class")[: given.ndim]
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(draws),
         "class": classes.astype(str) if classes.dtype.kind not in "iuf" else classes,
         "row": np.arange(len(y)),
         "unlabelled_row": np.flatnonzero(y < 0),
-        "labelled_row": labelled if repeats is None else np.append(labelled, repeats.rows),
+        "labelled_row": rows,
     }
 
     def group(**variables: tuple[tuple[str, ...], np.ndarray]) -> xr.Dataset:
@@ -71,7 +77,7 @@ def to_datatree(
 
     groups = {
         "posterior": group(**variables),
-        "observed_data": group(y=(("labelled_row",), listed[listed >= 0])),
+        "observed_data": group(y=(each, given)),
     }
     groups["posterior"].attrs = {
         "inference_library": "nebc_bayes",
@@ -85,16 +91,21 @@ def to_datatree(
         if posterior.sampler == "rho_lambda":
             raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
         require_unfitted_base(posterior.problem.base, posterior.base_saw_labels, posterior.sampler)
-        values = pointwise_log_likelihood(walk, listed, posterior.atoms(chains * draws))
-        values = without_ties(values, posterior.seed).reshape(chains, draws, -1)
+        atoms = posterior.atoms(chains * draws)
+        if by_row:
+            values = row_log_likelihood(problem, atoms)
+        else:
+            values = without_ties(pointwise_log_likelihood(*problem.by_label(), atoms), atoms.seed)
+        values = values.reshape(chains, draws, -1)
         groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
+        groups["log_likelihood"].attrs["note"] = _NOISE
     if predictive:
         sources = {"posterior_predictive": posterior.atoms(chains * draws)}
         if not posterior.base_saw_labels and posterior.problem.base.num_draws == 1:
             sources["prior_predictive"] = prior_atoms(sources["posterior_predictive"], False)
         for name, atoms in sources.items():
-            labels = replicate_labels(posterior.problem, atoms).reshape(chains, draws, -1)
-            groups[name] = group(y=((*_SAMPLE, "labelled_row"), labels))
+            labels = (replicate_counts if by_row else replicate_labels)(problem, atoms)
+            groups[name] = group(y=((*_SAMPLE, *each), labels.reshape(chains, draws, *given.shape)))
     return xr.DataTree.from_dict(groups)
 
 

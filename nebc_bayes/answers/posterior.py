@@ -20,7 +20,7 @@ from nebc_bayes.answers import (
     class_shares,
     prediction_sets,
 )
-from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_labels
+from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_counts
 from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
 from nebc_bayes.inference.sample import Sample
 from nebc_bayes.labelling import next_rows
@@ -134,6 +134,17 @@ class Posterior(Sample):
 
         return in_row_blocks(len(chosen), len(self.atoms().z) * len(self.classes), intervals)
 
+    def composition(self, level: float = 0.9) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` value of g, with a line for each row and class.
+
+        For a row with counts this is its smoothed composition, where `proba` has its raw shares.
+        """
+        bounds, mean = self.credible_intervals(level), self.problem.walk @ self.exact().atom_mean
+        rows = range(len(mean)) if self.index is None else self.index.to_flat_index()
+        index = pd.MultiIndex.from_product([rows, self.classes], names=["row", "class"])
+        values = np.dstack([mean, bounds]).reshape(-1, 3)
+        return pd.DataFrame(values, index, ["mean", "lower", "upper"])
+
     def uncertainty(self, level: float = 0.9, *, exact: bool | None = None) -> pd.DataFrame:
         """Return, for each row, what the posterior of g says.
 
@@ -152,14 +163,6 @@ class Posterior(Sample):
         """
         return next_rows.rows_to_label(self, check_count(count, "count"))
 
-    def gap_to_exact(self) -> Float[np.ndarray, " N"]:
-        """Return each row's largest difference in probability from the exact, collapsed sampler.
-
-        For `rho_lambda` this measures the error of the ρ/λ conditional (18), up to sampling noise.
-        """
-        exact = self.problem.walk @ self.exact().atom_mean
-        return np.where(self.problem.y < 0, np.abs(self.proba - exact).max(axis=1), 0)
-
     def predictive_check(self, *, prior: bool = False, level: float = 0.9) -> pd.DataFrame:
         """Compare the given labels with replicates of them from the posterior, or from the prior.
 
@@ -168,22 +171,30 @@ class Posterior(Sample):
         """
         atoms = prior_atoms(self.atoms(), self.base_saw_labels) if prior else self.atoms()
         return compare_labels(
-            self.problem, replicate_labels(self.problem, atoms), check_level(level)
+            self.problem, replicate_counts(self.problem, atoms), check_level(level)
         )
 
     def to_arviz(
-        self, *, probabilities: bool = False, log_likelihood: bool = False, predictive: bool = False
+        self,
+        *,
+        probabilities: bool = False,
+        log_likelihood: bool = False,
+        predictive: bool = False,
+        by_row: bool = False,
     ) -> Any:
         """Return the draws for ArviZ: a `DataTree`, or an `InferenceData` under ArviZ 0.x.
 
         Args:
             probabilities: add draws of g, which take N × K numbers each.
             log_likelihood: add log p(y_i | the rest) for each label, for `az.loo` and `az.compare`.
+                The scores carry a little noise, as ArviZ cannot fit a tail to ties. It leaves the
+                leave-one-out score as it is, and makes `p_loo` a little high.
             predictive: add replicates of the given labels, from the posterior and, if the base is
                 fixed, from the prior.
+            by_row: make a row's counts one observation, so that `az.loo` leaves out whole rows.
         """
         return arviz_export.for_arviz(
-            arviz_export.to_datatree(self, probabilities, log_likelihood, predictive)
+            arviz_export.to_datatree(self, probabilities, log_likelihood, predictive, by_row)
         )
 
     def __repr__(self) -> str:
@@ -192,7 +203,8 @@ class Posterior(Sample):
         lines = [
             f"Posterior of {len(self.unlabelled):,} missing labels among {size:,} rows, "
             f"{len(self.classes)} classes, {alpha}",
-            f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws",
+            f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws"
+            + (f" (chosen because {self.choice})" if self.choice else ""),
             *(Message("Approximate: ", note) for note in self.approximations),
             self.diagnostics.__repr__(),
             f"Monte Carlo error of a probability: at most {error:.2g}."

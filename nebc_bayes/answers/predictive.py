@@ -8,6 +8,15 @@ from nebc_bayes.inference.probability_draws import Atoms, equal_tails
 from nebc_bayes.inference.problem import Problem
 
 
+def replicate_counts(problem: Problem, atoms: Atoms) -> Int[np.ndarray, "S R K"]:
+    """Draw each labelled row as many fresh labels as it has, from each draw of g."""
+    rng, rows = np.random.default_rng([atoms.seed, 2]), np.flatnonzero(problem.y >= 0)
+    totals, draws = problem.tallies()[rows].sum(axis=1), atoms.of_rows(problem.walk[rows])
+    counts = (rng.multinomial(totals, g / g.sum(axis=1, keepdims=True)) for g in draws)
+    kind = np.min_scalar_type(-totals.max(initial=1) - 1)
+    return np.array([drawn.astype(kind) for drawn in counts])
+
+
 def replicate_labels(problem: Problem, atoms: Atoms) -> Int[np.ndarray, "S L"]:
     """Draw a fresh label in place of each given one, from each draw of g."""
     rng = np.random.default_rng([atoms.seed, 2])
@@ -22,26 +31,30 @@ def prior_atoms(atoms: Atoms, saw_labels: bool) -> Atoms:
             "A prior check needs one sigma that was fixed before the labels were seen. For a base "
             "with parameters, run numpyro.infer.Predictive on a model that samples them."
         )
-    return atoms._replace(z=atoms.z[:, :0], classes=atoms.classes[:0])
+    return atoms._replace(z=atoms.z[:, :0], classes=atoms.classes[:0], g_star=None)
 
 
 def compare_labels(
-    problem: Problem, replicates: Int[np.ndarray, "S L"], level: float
+    problem: Problem, replicates: Int[np.ndarray, "S R K"], level: float
 ) -> pd.DataFrame:
     """Set statistics of the given labels beside their law under the replicates."""
-    walk, given = problem.labelled()
-    if not len(given):
+    rows = np.flatnonzero(problem.y >= 0)
+    if not len(rows):
         raise ValueError("No row is labelled, so there is nothing to check the model against.")
-    labels = np.vstack([given, replicates])
-    statistics = {
-        f"labels of class {c}": (labels == k).sum(1) for k, c in enumerate(problem.classes)
-    }
-    pairs = (walk @ walk.T).tocoo()  # the chance that two labels share an atom
-    apart = pairs.row < pairs.col
-    if apart.any():
-        weights, first, second = pairs.data[apart], pairs.row[apart], pairs.col[apart]
-        agreement = [np.average(draw[first] == draw[second], weights=weights) for draw in labels]
-        statistics["agreement of nearby labels"] = np.array(agreement)
+    walk, given = problem.walk[rows], problem.tallies()[rows]
+    tables, totals = [given, *replicates], given.sum(axis=1)
+    in_class = np.array([counts.sum(axis=0) for counts in tables]).T
+    statistics = {f"labels of class {c}": n for c, n in zip(problem.classes, in_class, strict=True)}
+
+    def pairs(counts: np.ndarray) -> float:
+        """Count the ordered pairs of like labels that are expected to share an atom."""
+        return ((walk.T @ counts) ** 2).sum() - with_itself
+
+    with_itself = totals @ walk.power(2).sum(axis=1)
+    if pairs(totals) > 1e-9:
+        statistics["agreement of nearby labels"] = np.round(
+            [*map(pairs, tables)] / pairs(totals), 9
+        )
 
     def summarize(observed: float, *drawn: float) -> list[float]:
         values = np.array(drawn)

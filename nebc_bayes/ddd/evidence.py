@@ -14,7 +14,7 @@ _NUM_PARTICLES = 128
 
 
 class Evidence(NamedTuple):
-    log: float  # -inf if no particle found the labels possible
+    log: float  # NaN if no particle explained the labels, which does not prove them impossible
     error: float  # the standard error of `log`, from independent replicates
 
 
@@ -29,7 +29,7 @@ def log_evidence(
     rng = np.random.default_rng(seed)
     logs = np.array([_one_run(rng, walk, base_probs, y, alpha) for _ in range(_NUM_REPLICATES)])
     if np.isneginf(logs).all():
-        return Evidence(-np.inf, 0.0)
+        return Evidence(np.nan, np.nan)
     log_mean = logsumexp(logs) - np.log(len(logs))
     return Evidence(log_mean, np.exp(logs - log_mean).std(ddof=1) / np.sqrt(len(logs)))
 

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from nebc_bayes._checks import check_label_codes
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import MatrixLike
+
+_MANY_A_ROW = 8  # labels; from about here they hold one another on their atoms, and mix slowly
 
 
 class Observed(NamedTuple):
@@ -19,12 +21,6 @@ class Observed(NamedTuple):
 
     rows: Int[np.ndarray, " L"]
     classes: Int[np.ndarray, " L"]
-
-    def codes(self, num_rows: int) -> Int[np.ndarray, " N"]:
-        """Return each row's first label, and -1 for a row with none."""
-        codes, count = np.full(num_rows, -1, np.int32), len(np.unique(self.rows))
-        codes[self.rows[:count]] = self.classes[:count]
-        return codes
 
     def repeats(self) -> "Observed | None":
         """Return the labels beyond each row's first, if there are any."""
@@ -41,31 +37,39 @@ def row_per_label(
     return walk[np.append(np.arange(len(codes)), repeats.rows)], np.append(codes, repeats.classes)
 
 
-def as_square(
-    walk: sp.csr_array, base_probs: Float[np.ndarray, "draws N K"]
-) -> tuple[sp.csr_array, Float[np.ndarray, "draws M K"]]:
-    """Give the repeats' rows atoms of their own that no row reaches, for ρ and λ of a square B."""
-    size, extra = walk.shape[0], walk.shape[0] - walk.shape[1]
-    square = sp.csr_array((walk.data, walk.indices, walk.indptr), (size, size))
-    return square, np.pad(base_probs, ((0, 0), (0, extra), (0, 0)), mode="edge")
+def read_given(
+    y: MatrixLike, num_rows: int, num_classes: int
+) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, "N K"] | None]:
+    """Read (N,) class numbers with -1 for none, or (N, K) counts of each row's labels.
 
-
-def one_each(codes: Int[np.ndarray, " N"]) -> Observed:
-    """List checked class numbers, of which -1 is no label."""
-    rows = np.flatnonzero(codes >= 0).astype(np.int32)
-    return Observed(rows, codes[rows])
-
-
-def read_observed(y: MatrixLike, num_rows: int, num_classes: int) -> Observed:
-    """Read (N,) class numbers with -1 for none, or (N, K) counts of each row's labels."""
+    Return each row's commonest label, and the counts if any row has several labels.
+    """
     if np.ndim(y) != 2:
-        return one_each(check_label_codes(y, num_rows, num_classes))
+        return check_label_codes(y, num_rows, num_classes), None
     counts = _check_counts(y, num_rows, num_classes)
-    labelled = np.flatnonzero(counts.any(axis=1))
-    commonest = counts[labelled].argmax(axis=1)
-    counts[labelled, commonest] -= 1
-    rows, classes = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), num_classes)
-    return Observed(*np.hstack([[labelled, commonest], [rows, classes]]).astype(np.int32))
+    codes = np.where(counts.any(axis=1), counts.argmax(axis=1), -1).astype(np.int32)
+    return codes, counts if counts.sum(axis=1).max() > 1 else None
+
+
+def listed(codes: Int[np.ndarray, " N"], counts: Int[np.ndarray, "N K"] | None = None) -> Observed:
+    """List the labels one by one."""
+    rows = np.flatnonzero(codes >= 0).astype(np.int32)
+    if counts is None:
+        return Observed(rows, codes[rows])
+    # A label's row of B is at least 32 entries wide, and the samplers hold it a few times.
+    total, others = float(counts.sum()), counts.copy()
+    remedy = "The default sampler, and to_arviz(by_row=True), take counts of any size."
+    require_memory(1024 * total, f"Giving each of {total:,.0f} labels an atom", remedy)
+    others[rows, codes[rows]] -= 1
+    repeats = np.divmod(np.repeat(np.arange(counts.size), others.ravel()), counts.shape[1])
+    return Observed(*np.hstack([[rows, codes[rows]], repeats]).astype(np.int32))
+
+
+def are_many(counts: Int[np.ndarray, "N K"] | None) -> bool:
+    """Whether a sweep over the atoms, with z summed out, beats one over the labels."""
+    if counts is None:
+        return False
+    return bool(counts.sum() > max(_MANY_A_ROW * counts.any(axis=1).sum(), len(counts)))
 
 
 def _check_counts(y: MatrixLike, num_rows: int, num_classes: int) -> Int[np.ndarray, "N K"]:
@@ -86,7 +90,4 @@ def _check_counts(y: MatrixLike, num_rows: int, num_classes: int) -> Int[np.ndar
             f"{counts[tuple(bad[0])]:g}. An unlabelled row is all zeros. For an uncertain label, "
             f"pass log_likelihood= to dependent_dirichlet."
         )
-    # A label's row of B is at least 32 entries wide, and the samplers hold it a few times.
-    total = counts.sum()
-    require_memory(1024 * total, f"Giving each of {total:,.0f} labels an atom", "Pass fewer.")
     return counts.astype(int)

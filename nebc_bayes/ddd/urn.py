@@ -17,10 +17,11 @@ Scalar: TypeAlias = "float | Array"  # a number, which may be traced
 Values = TypeVar("Values", np.ndarray, "Array")
 
 ALPHA_PRIOR = (1.0, 1.5)  # log-normal: the median, and the standard deviation of the logarithm
+SMALLEST_ALPHA = 1e-15  # stands for 0 in a density: at 0 itself, mixed atoms would have none
 BASE_FLOOR = 1e-12  # a label that the base rules out everywhere would leave nothing to sample
 
 # Beyond these bounds the urn equals its limit to rounding, and the formulas need no special case.
-_SMALLEST_ALPHA, _LARGEST_ALPHA = 1e-150, 1e150
+_FINITE_ALPHAS = 1e-150, 1e150
 
 
 def base_share(alpha: Scalar, total: Values) -> Values:
@@ -41,7 +42,7 @@ def urn_probability(alpha: Scalar, base_prob: Values, same_class: Values, total:
 
 def finite_alpha(alpha: float) -> float:
     """Replace 0 and ∞ by float64 numbers at which a Dirichlet draw equals its limit."""
-    return min(max(alpha, _SMALLEST_ALPHA), _LARGEST_ALPHA)
+    return float(np.clip(alpha, *_FINITE_ALPHAS))
 
 
 def draw_dirichlet(

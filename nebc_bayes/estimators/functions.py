@@ -18,7 +18,7 @@ def sample_posterior(
     sigma: ArrayLike,
     y: ArrayLike,
     alpha: float = 1.0,
-    sampler: str = "rho_lambda",
+    sampler: str = "auto",
     *,
     num_samples: int = 1000,
     num_chains: int = 4,
@@ -34,7 +34,8 @@ def sample_posterior(
         sigma: (N, K) the base's class probabilities, or (draws, N, K) draws to cycle through.
         y: (N,) class numbers, with -1 for an unlabelled row; or (N, K) counts of each row's labels.
         alpha: how closely g* follows the base, from 0 to inf.
-        sampler: "rho_lambda" (approximate), "collapsed" (exact) or "nuts" (exact, slow).
+        sampler: "rho_lambda" (approximate), "collapsed" (exact) or "nuts" (exact, slow). "auto"
+            takes the first if a quick check puts it within 0.02 of the second, and else the second.
         num_samples: draws kept from each chain.
         num_warmup: sweeps discarded first. The default suits the sampler.
         classes: names for the K classes.

@@ -6,18 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 from scipy.linalg import cholesky, lapack
 
 from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._numerics import blocks, in_float64, is_traced, require_memory, thread_map
 from nebc_bayes._types import MatrixLike
+from nebc_bayes.graph.absorption import walk_columns
 from nebc_bayes.graph.affinity import transition_matrix, without_diagonal
 from nebc_bayes.graph.padded import PaddedMatrix
 from nebc_bayes.graph.walk import (
     WalkOperator,
     apply_walk,
-    finite_walk,
     num_iterations,
     walk_operator,
 )
@@ -27,7 +27,7 @@ _COLUMN_BLOCK = 16  # columns that are iterated together, to stay in cache
 
 @in_float64
 def walk_matrix(
-    W: MatrixLike, gamma: float = 0.4, *, steps: int | None = None
+    W: MatrixLike, gamma: ArrayLike = 0.4, *, steps: int | None = None
 ) -> np.ndarray | Array:
     """Return B as a dense (N, N) array. The arguments are those of `walk_operator`.
 
@@ -47,6 +47,8 @@ def walk_matrix(
         "Use walk_operator(W, gamma) for products and rows, or truncated_walk(W, gamma) to sample.",
     )
     walk = walk_operator(W, gamma, steps=steps)
+    if isinstance(walk.gamma, np.ndarray) and steps is None:
+        return sum(part.toarray() for part in walk_columns(check_nonnegative(W, "W"), walk.gamma))
     if isinstance(walk.transition, np.ndarray):
         return _dense_walk(walk.transition, walk.gamma, steps)
     if not is_traced(gamma) and _iterating_is_cheaper(walk):
@@ -66,13 +68,14 @@ def _traced_transition(W: Array) -> Array:
 
 
 @partial(jax.jit, static_argnames="steps")
-def _dense_walk(transition: Array, gamma: float, steps: int | None) -> Array:
-    identity = jnp.eye(len(transition))
+def _dense_walk(transition: Array, gamma: ArrayLike, steps: int | None) -> Array:
+    size, identity = len(transition), jnp.eye(len(transition))
     if steps is not None:
-        return finite_walk(transition, gamma, identity, steps)
-    walk = jnp.linalg.inv(identity - gamma * transition)
+        finite = WalkOperator(transition, transition.T, gamma, 0, size, False, steps)
+        return apply_walk(finite, identity, False)
+    walk = jnp.linalg.inv(identity - jnp.reshape(gamma, (-1, 1)) * transition)
     # Rounding can leave an entry just below 0. `where` keeps the gradient at an exact 0.
-    return (1 - gamma) * jnp.where(walk < 0, 0, walk)
+    return jnp.where(walk < 0, 0, walk) * (1 - gamma)
 
 
 def _iterating_is_cheaper(walk: WalkOperator) -> bool:

@@ -1,14 +1,17 @@
 """A sparse approximation of B that keeps the largest entries of each row."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
-from nebc_bayes._checks import check_count, check_gamma, check_nonnegative
+from nebc_bayes._checks import check_count, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
 from nebc_bayes._types import MatrixLike
+from nebc_bayes.graph.absorption import read_gamma, walk_columns
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
@@ -26,42 +29,49 @@ class TruncatedWalk(NamedTuple):
     dropped_mass: Float[np.ndarray, " N"]
 
 
-def truncated_walk(W: MatrixLike, gamma: float = 0.4, *, max_atoms: int = 32) -> TruncatedWalk:
+def truncated_walk(W: MatrixLike, gamma: ArrayLike = 0.4, *, max_atoms: int = 32) -> TruncatedWalk:
     """Approximate B with at most `max_atoms` entries a row, the diagonal among them.
 
-    Time and memory grow linearly in N. `sample_posterior` takes the result in place of B.
+    Time and memory grow linearly in N. `sample_posterior` takes the result in place of B. With a γ
+    for each row, of which some exceed 0.95, each row with γ < 1 costs one solve on the graph.
     """
-    gamma = check_gamma(gamma)
     max_atoms = check_count(max_atoms, "max_atoms")
     affinity = check_nonnegative(W, "W")
-    return truncate(affinity, gamma, max_atoms, local_ordering(affinity))
+    return truncate(affinity, read_gamma(gamma, affinity), max_atoms, local_ordering(affinity))
 
 
 def truncate(
-    affinity: sp.csr_array, gamma: float, max_atoms: int, ordering: Ordering
+    affinity: sp.csr_array, gamma: float | np.ndarray, max_atoms: int, ordering: Ordering
 ) -> TruncatedWalk:
-    transition = transition_matrix(ordering.apply(affinity))
-    size = transition.shape[0]
+    affinity, size = ordering.apply(affinity), affinity.shape[0]
     require_memory(
         36 * size * min(size, max_atoms), f"A B of {size:,} × {max_atoms:,}", "Lower max_atoms."
     )
-    kept = ordering.undo(walk_rows(transition, gamma, np.arange(size), max_atoms))
+    gamma = gamma[ordering.old] if isinstance(gamma, np.ndarray) else gamma
+    if isinstance(gamma, np.ndarray) and gamma.max() > _LONG_WALKS:
+        parts = walk_columns(affinity, gamma)
+        kept = reduce(lambda kept, more: _largest_per_row(kept + more, max_atoms), parts)
+    else:
+        kept = walk_rows(transition_matrix(affinity), gamma, np.arange(size), max_atoms)
+    kept = ordering.undo(kept)
     return TruncatedWalk(normalize_rows(kept), np.maximum(1 - kept.sum(axis=1), 0))
 
 
 def walk_rows(
-    transition: sp.csr_array, gamma: float, rows: Int[np.ndarray, " R"], max_atoms: int
+    transition: sp.csr_array, gamma: float | np.ndarray, rows: Int[np.ndarray, " R"], max_atoms: int
 ) -> sp.csr_array:
     """Return lower bounds on the largest entries of some rows of B = (1 - γ) Σ γ^t T^t."""
-    size = transition.shape[0]
-    if gamma > _LONG_WALKS and size <= _DIRECT_LIMIT:
-        system = np.eye(size) - gamma * transition.T.toarray()
+    size, longest = transition.shape[0], np.max(gamma)
+    gamma = np.broadcast_to(gamma, size)
+    if longest > _LONG_WALKS and size <= _DIRECT_LIMIT:
+        system = np.eye(size) - longest * transition.T.toarray()
         visits = np.linalg.solve(system, (np.arange(size)[:, None] == rows).astype(float)).T
-        return (1 - gamma) * _largest_per_row(sp.csr_array(visits.clip(0)), max_atoms, keep=rows)
+        return (1 - longest) * _largest_per_row(sp.csr_array(visits.clip(0)), max_atoms, keep=rows)
     # A hub would hand its whole neighbourhood to every walk that passes through it.
-    step = gamma * _largest_per_row(narrow_indices(transition), 4 * max_atoms)
+    step = _largest_per_row(narrow_indices(transition), 4 * max_atoms)
+    step.data *= np.repeat(gamma, np.diff(step.indptr))
     # A walk is followed further only while this much of its mass is on one node.
-    threshold = np.clip(1 - gamma, 1 - _LONG_WALKS, 0.5) * 0.4 / max_atoms
+    threshold = np.clip(1 - longest, 1 - _LONG_WALKS, 0.5) * 0.4 / max_atoms
     max_steps = int(np.log(threshold) / np.log(_LONG_WALKS)) + 1
 
     def follow(block: slice) -> sp.csr_array:
@@ -78,7 +88,8 @@ def walk_rows(
             followed = followed + moving
         # One product adds up all that was reached, including what was too small to follow.
         visits = origin + followed @ step
-        return (1 - gamma) * _largest_per_row(visits, max_atoms, keep=starts)
+        visits.data *= 1 - gamma[visits.indices]
+        return _largest_per_row(visits, max_atoms, keep=starts)
 
     # Each product clears a workspace as long as the graph, so the blocks must grow with it.
     spans = blocks(len(rows), max(65_536, size // 2) // max_atoms)

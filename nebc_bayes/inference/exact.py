@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from nebc_bayes._numerics import require_memory
+from nebc_bayes.ddd.corners import possible_corners
+from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.inference.diagnostics import count_stuck_labels
 from nebc_bayes.inference.problem import Problem
 from nebc_bayes.samplers.schedule import Schedule
@@ -13,12 +16,21 @@ if TYPE_CHECKING:
     from nebc_bayes.samplers.driver import Run
 
 COLLAPSED_WARMUP = 100
+MAX_GAP = 0.02  # in any probability, up to which the ρ/λ chain may stand for the exact posterior
 NEARLY_ZERO = 1e-3  # below this α, labels of different classes all but block one another
 
 
 class Exact(NamedTuple):
     z: Int[np.ndarray, "chains draws L"]
     atom_mean: Float[np.ndarray, "N K"]  # E[g* | y_L]
+    g_star: Float[np.ndarray, "chains draws N K"] | None = None  # in place of z, if counts are many
+
+    @classmethod
+    def of(cls, run: "Run") -> "Exact":
+        assert run.mean is not None
+        g_star = run.kept.get("g_star")
+        z = run.kept["z"] if g_star is None else np.zeros((*g_star.shape[:2], 0), np.int32)
+        return cls(z, run.mean, g_star)
 
 
 def num_segments(problem: Problem) -> int:
@@ -29,19 +41,33 @@ def num_segments(problem: Problem) -> int:
 def run_collapsed(
     problem: Problem, alpha: float, schedule: Schedule, draw_labels: bool = True
 ) -> "Run":
+    """Sample the exact posterior: label by label, or atom by atom if the labels are many."""
+    from nebc_bayes.samplers import collapsed, counts
+    from nebc_bayes.samplers.driver import run_chains
+
+    walk, base, y = problem.walk, problem.base, problem.y
+    corners = possible_corners(walk, problem.tallies()) if alpha == 0 else None
+    if are_many(problem.counts):
+        size = 4.0 * schedule.num_draws * np.prod(base.shape)
+        require_memory(2 * size, "Keeping every draw of the atoms", "Lower num_samples.")
+        by_atom = counts.prepare(walk, base, y, alpha, problem.tallies())._replace(corners=corners)
+        return run_chains(counts.SAMPLER, by_atom, schedule, walk.dot, num_segments(problem))
+    label_walk, y = problem.by_label()
+    data = collapsed.prepare(label_walk, base, y, alpha)._replace(corners=corners)
+    data = data if draw_labels else data._replace(rows=None)
+    return run_chains(collapsed.SAMPLER, data, schedule, walk.dot, num_segments(problem))
+
+
+def labels_given_atoms(
+    problem: Problem, alpha: float, schedule: Schedule, z: Int[np.ndarray, "chains draws L"]
+) -> Int[np.ndarray, "chains draws N"]:
+    """Draw the missing labels jointly, from draws of z_L that are at hand."""
     from nebc_bayes.samplers import collapsed
     from nebc_bayes.samplers.driver import run_chains
 
-    walk, y = problem.by_label()
-    data = collapsed.prepare(walk, problem.base, y, alpha)
-    data = data if draw_labels else data._replace(rows=None)
-    run = run_chains(collapsed.SAMPLER, data, schedule, problem.walk.dot, num_segments(problem))
-    if np.isneginf(run.kept.get("log_joint", 0)).any():
-        raise ValueError(
-            "These labels are impossible at alpha=0, where an atom holds a single class: no way "
-            "was found to keep the classes on separate atoms. Use a positive alpha."
-        )
-    return run
+    data = collapsed.prepare(problem.walk, problem.base.on_rows(slice(None)), problem.y, alpha)
+    given = data, np.concatenate(z)
+    return run_chains(collapsed.GIVEN_ATOMS, given, schedule._replace(num_warmup=0)).kept["y"]
 
 
 def frozen_atoms(problem: Problem, alpha: float, z: np.ndarray) -> list[str]:

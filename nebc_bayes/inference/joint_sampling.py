@@ -10,12 +10,10 @@ from numpyro.distributions import Distribution
 from nebc_bayes._checks import check_alpha, check_count
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.bases.programs import Program, ProgramBase, check_program
-from nebc_bayes.ddd.observed import read_observed
+from nebc_bayes.ddd.observed import read_given
 from nebc_bayes.inference.problem import Problem, WalkLike, read_classes, read_walk
 from nebc_bayes.inference.sample import Sample
-from nebc_bayes.inference.sampling import (
-    from_atoms,
-)
+from nebc_bayes.inference.sampling import from_atoms
 from nebc_bayes.inference.solved import require_room_for_labels
 from nebc_bayes.ppl import joint_chain
 from nebc_bayes.samplers.driver import run_chains
@@ -33,14 +31,14 @@ def sample_jointly(
 ) -> Sample:
     walk, dropped = read_walk(B)
     size, num_classes = walk.shape[0], _num_classes(y, classes)
-    observed = read_observed(y, size, num_classes)
-    if not len(observed.rows):
+    codes, counts = read_given(y, size, num_classes)
+    if (codes < 0).all():
         raise ValueError("No row is labelled, so there is nothing to learn the base from.")
     features = check_program(base, features, size, num_classes)
     require_room_for_labels(schedule, size)
 
     prior, warmup = _prior(alpha), schedule.num_warmup
-    data = joint_chain.prepare(walk, features, observed, prior, base, num_classes, warmup)
+    data = joint_chain.prepare(walk, features, codes, counts, prior, base, num_classes, warmup)
     run = run_chains(joint_chain.SAMPLER, data, schedule, walk.dot)
     sites = run.kept["sites"]
     drawn = sites.pop("alpha") if isinstance(data.alpha, Distribution) else float(data.alpha)
@@ -49,7 +47,7 @@ def sample_jointly(
         ProgramBase(features, flat, base, num_classes),
         read_classes(classes, num_classes),
     )
-    problem = Problem(walk, dropped, learned, observed.codes(size), names, None, observed.repeats())
+    problem = Problem(walk, dropped, learned, codes, names, None, counts)
     posterior = from_atoms("joint", problem, drawn, run, schedule, [])
     return replace(posterior, parameters=sites | run.kept["deterministic"]).warn_of_problems()
 

@@ -5,9 +5,11 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.special import log_expit, logit
 
+from nebc_bayes._numerics import in_float64
 from nebc_bayes.bases.draws import BaseDraws, on_device
 from nebc_bayes.ddd.urn import BASE_FLOOR, urn_probability
 from nebc_bayes.inference.probability_draws import Atoms
+from nebc_bayes.inference.problem import Problem
 
 
 def require_unfitted_base(base: BaseDraws, saw_labels: bool, sampler: str = "") -> None:
@@ -28,6 +30,9 @@ def pointwise_log_likelihood(
     g* and z_i are integrated out. That keeps importance weights bounded, where p(y_i | g*) would
     let each label fit its own atom and break them.
     """
+    if atoms.g_star is not None:  # one label among many has little say in g
+        labels = np.flatnonzero(y >= 0)
+        return np.log([g[np.arange(len(g)), y[labels]] for g in atoms.of_rows(walk[labels])])
     rows = walk[np.flatnonzero(y >= 0)].tocoo()
     label, atom, k = rows.row, rows.col, atoms.classes[rows.row]
     base_draw = on_device(atoms.base)
@@ -41,6 +46,21 @@ def pointwise_log_likelihood(
         urn = urn_probability(alpha, base, counts[atom, k] - own, counts.sum(axis=1)[atom] - own)
         result[s] = np.log(np.bincount(label, rows.data * urn, len(z)))
     return result
+
+
+def row_log_likelihood(problem: Problem, atoms: Atoms) -> Float[np.ndarray, "S R"]:
+    """Return the log probability of each labelled row's counts, given the other rows."""
+    import jax
+
+    from nebc_bayes.samplers import counts
+
+    table = counts.prepare(problem.walk, problem.base, problem.y, 1, problem.tallies()).table
+    score, base_draw = in_float64(jax.jit(counts.score_rows)), on_device(atoms.base)
+    keys = np.random.default_rng([atoms.seed, 3]).integers(
+        2**32, size=(len(atoms.z), 2), dtype="u4"
+    )
+    draws = zip(keys, atoms.draws(), atoms.numbers, atoms.alpha, strict=True)
+    return np.array([score(key, table, g, base_draw(n), alpha) for key, g, n, alpha in draws])
 
 
 def without_ties(log_likelihood: Float[np.ndarray, "S L"], seed: int) -> Float[np.ndarray, "S L"]:

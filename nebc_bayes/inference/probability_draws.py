@@ -28,9 +28,13 @@ class Atoms(NamedTuple):
     z: Int[np.ndarray, "S L"]
     classes: Int[np.ndarray, " L"]
     seed: int
+    g_star: Float[np.ndarray, "S N K"] | None = None  # if the sampler drew it, and z is empty
 
     def draws(self) -> Iterator[Float[np.ndarray, "N K"]]:
         """Yield the same draws of g* on every call."""
+        if self.g_star is not None:
+            yield from self.g_star
+            return
         base_draw, rng = on_device(self.base), np.random.default_rng(self.seed)
         for number, alpha, z in zip(self.numbers, self.alpha, self.z, strict=True):
             concentration = finite_alpha(alpha) * base_draw(number).astype(float)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from nebc_bayes._checks import check_base_probs, check_count, check_walk
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
-from nebc_bayes.ddd.observed import Observed, as_square, read_observed, row_per_label
+from nebc_bayes.ddd.observed import Observed, listed, read_given, row_per_label
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.samplers.schedule import UNSET, Schedule
@@ -26,7 +26,22 @@ class Problem(NamedTuple):
     y: Int[np.ndarray, " N"]
     classes: np.ndarray
     ordering: Ordering | None = None  # a fast numbering of the rows, if one is at hand
-    repeats: Observed | None = None  # the labels beyond each row's commonest, which is in y
+    counts: Int[np.ndarray, "N K"] | None = None  # if a row has several; y is then its commonest
+
+    @property
+    def repeats(self) -> Observed | None:
+        """The labels beyond each row's commonest, listed one by one."""
+        return listed(self.y, self.counts).repeats()
+
+    def tallies(self) -> Int[np.ndarray, "N K"]:
+        """Return each row's labels, counted by class."""
+        one_each = self.y[:, None] == np.arange(len(self.classes))
+        return one_each.astype(int) if self.counts is None else self.counts
+
+    def with_given_labels(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
+        """Make each labelled row the shares of its labels, and clear the others' rounding."""
+        probs = np.where(self.y[:, None] < 0, probs, self.tallies())
+        return probs / probs.sum(axis=1, keepdims=True)
 
     def by_label(self) -> tuple[sp.csr_array, Int[np.ndarray, " M"]]:
         """Return B and y with one more row for each repeat, so that no row has two labels."""
@@ -39,23 +54,13 @@ class Problem(NamedTuple):
 
     def squared(self) -> "Problem":
         """Return an equal problem with no repeats and a square B. Its first N rows are these."""
-        if self.repeats is None:
+        if (repeats := self.repeats) is None:
             return self
-        assert isinstance(self.base, TabulatedBase)  # counts come only with an array σ
         walk, y = self.by_label()
-        walk, probs = as_square(walk, self.base.probs)
-        dropped = np.append(self.dropped_mass, self.dropped_mass[self.repeats.rows])
-        return Problem(walk, dropped, TabulatedBase(probs), y, self.classes)
-
-
-def with_given_labels(
-    probs: Float[np.ndarray, "N K"], y: np.ndarray, repeats: Observed | None = None
-) -> Float[np.ndarray, "N K"]:
-    """Make each labelled row the shares of its labels, and clear the rounding from the others."""
-    probs = np.where(y[:, None] < 0, probs, y[:, None] == np.arange(probs.shape[1]))
-    if repeats is not None:
-        np.add.at(probs, (repeats.rows, repeats.classes), 1)
-    return probs / probs.sum(axis=1, keepdims=True)
+        rows = np.append(np.arange(len(self.y)), repeats.rows)
+        # Each repeat has an atom of its own, which no row reaches.
+        square = sp.csr_array((walk.data, walk.indices, walk.indptr), (len(y), len(y)))
+        return Problem(square, self.dropped_mass[rows], self.base.on_rows(rows), y, self.classes)
 
 
 def read_walk(B: WalkLike) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
@@ -83,8 +88,8 @@ def read_problem(
     probs = check_base_probs(sigma, walk.shape[0])
     size, num_classes = probs.shape[-2:]
     base = TabulatedBase(probs.reshape(-1, size, num_classes))
-    observed, names = read_observed(y, size, num_classes), read_classes(classes, num_classes)
-    return Problem(walk, dropped, base, observed.codes(size), names, None, observed.repeats())
+    codes, counts = read_given(y, size, num_classes)
+    return Problem(walk, dropped, base, codes, read_classes(classes, num_classes), None, counts)
 
 
 def read_schedule(

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.bases.moments import BaseMoments, base_moments
 from nebc_bayes.calibration.held_out_labels import HeldOutLabels
+from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.ddd.urn import finite_alpha
 from nebc_bayes.inference.atom_moments import (
     AtomMoments,
@@ -20,9 +21,11 @@ from nebc_bayes.inference.atom_moments import (
 from nebc_bayes.inference.diagnostics import Diagnostics, diagnose
 from nebc_bayes.inference.exact import (
     COLLAPSED_WARMUP,
+    MAX_GAP,
     NEARLY_ZERO,
     Exact,
     frozen_atoms,
+    labels_given_atoms,
     run_collapsed,
 )
 from nebc_bayes.inference.marginals import sweep_labels
@@ -64,6 +67,7 @@ class Sample:
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
     ordered: bool = False  # whether the classes are grades, from the lowest
     held_out: HeldOutLabels | None = None  # None leaves the accuracy and the sets to the model
+    choice: str = ""  # why sampler="auto" took this sampler
 
     @property
     def seed(self) -> int:
@@ -71,9 +75,13 @@ class Sample:
 
     @property
     def labels(self) -> Int[np.ndarray, "chains draws N"]:
-        """Joint draws of all labels. The ρ/λ sweeps run on first use, and warn of any trouble."""
+        """Joint draws of all labels. They may be made on first use, and warn of any trouble."""
         if self.memo.labels is None:
-            self.memo.labels = sweep_labels(self.problem, self.alpha, self.schedule)
+            given = self.problem, self.alpha, self.schedule
+            if self.sampler == "rho_lambda":
+                self.memo.labels = sweep_labels(*given)
+            else:
+                self.memo.labels = labels_given_atoms(*given, self.label_atoms())
             self.warn_of_problems()
         return self.memo.labels
 
@@ -156,33 +164,49 @@ class Sample:
 
     def exact(self) -> Exact:
         """Return z_L, running the collapsed sampler on first use if another one ran."""
+        if self.memo.exact is None and self.by_moments and self.sampler == "collapsed":
+            z, shape = np.concatenate(self.label_atoms()), self.schedule[1::-1]
+            z = np.resize(z, (*shape, z.shape[1]))  # in the order in which `labels` takes them
+            self.memo.exact = Exact(z, self.moments().mean)
         if self.memo.exact is None:
             warmup = min(self.schedule.num_samples, COLLAPSED_WARMUP)
             schedule = self.schedule._replace(num_warmup=warmup)
             run = run_collapsed(self.problem, self.alpha, schedule, draw_labels=False)
-            assert run.mean is not None
-            self.memo.exact = Exact(run.kept["z"], run.mean)
-            for problem in frozen_atoms(self.problem, self.alpha, run.kept["z"]):
+            self.memo.exact = Exact.of(run)
+            for problem in frozen_atoms(self.problem, self.alpha, self.memo.exact.z):
                 warn(problem, ConvergenceWarning)
         return self.memo.exact
 
+    def gap_to_exact(self) -> Float[np.ndarray, " N"]:
+        """Return each row's largest difference in probability from the exact, collapsed sampler.
+
+        For `rho_lambda` this measures the error of the ρ/λ conditional (18), up to sampling noise.
+        """
+        exact = self.problem.walk @ self.exact().atom_mean
+        return np.where(self.problem.y < 0, np.abs(self.proba - exact).max(axis=1), 0)
+
     def atoms(self, limit: int = MAX_BELIEF_DRAWS) -> Atoms:
         """Return the posterior of g*, as at most `limit` draws."""
-        z, (_, y) = self.exact().z, self.problem.by_label()
+        (z, _, g_star), noise = self.exact(), 1.5 / np.sqrt(self.schedule.num_draws)
+        if self.sampler == "rho_lambda" and (gap := self.gap_to_exact().max()) > MAX_GAP + noise:
+            cause = f"The ρ/λ probabilities are off by up to {gap:.2f}, and these draws are exact."
+            warn(Message(cause, " Use ", Setting("sampler", "auto"), "."), ConvergenceWarning)
         alpha = np.broadcast_to(self.alpha, z.shape[:2]).ravel()
         numbers, z = spread_evenly(len(alpha), limit), z.reshape(len(alpha), z.shape[2])
-        return Atoms(self.problem.base, numbers, alpha[numbers], z[numbers], y[y >= 0], self.seed)
+        y = self.problem.by_label()[1] if g_star is None else self.problem.y[:0]
+        base, drawn = self.problem.base, None if g_star is None else np.concatenate(g_star)[numbers]
+        return Atoms(base, numbers, alpha[numbers], z[numbers], y[y >= 0], self.seed, drawn)
 
     def is_exact(self, exact: bool | None) -> bool:
         """Read an `exact` argument, in which None asks for this result's default."""
-        return not self.by_moments if exact is None else exact
+        return are_many(self.problem.counts) or (not self.by_moments if exact is None else exact)
 
     def label_atoms(self) -> Int[np.ndarray, "chains draws L"]:
         """Return z_L: the sampler's own, or those of a short chain under the mean of σ."""
         if self.memo.label_atoms is None:
             if self.sampler != "rho_lambda" or self.alpha < NEARLY_ZERO:
                 return self.exact().z
-            count, mean = min(self.schedule.num_draws, MAX_BELIEF_DRAWS), self._base_moments().mean
+            count, mean = min(self.schedule.num_draws, MAX_BELIEF_DRAWS), self.base_moments().mean
             z = sample_label_atoms(
                 *self.problem.labelled(), mean, finite_alpha(self.alpha), count, self.seed
             )
@@ -191,10 +215,13 @@ class Sample:
 
     def moments(self) -> AtomMoments:
         """Return the posterior of g*, by its first two moments."""
+        if self.memo.moments is None and are_many(self.problem.counts):
+            mean, variance = self.exact().atom_mean, np.var(self.exact().g_star, axis=(0, 1))
+            self.memo.moments = AtomMoments(mean, variance, np.zeros_like(mean), 0.0)
         if self.memo.moments is None:
             walk, y, z = self.problem.walk, self.problem.by_label()[1], self.label_atoms()
             self.memo.moments = atom_moments(
-                self._base_moments(),
+                self.base_moments(),
                 float(np.median(self.alpha)),
                 neighbour_correlation(self.problem.base, walk),
                 np.concatenate(z),
@@ -217,7 +244,7 @@ class Sample:
         atoms = self.atoms()
         return row_uncertainty(atoms.of_rows(self.problem.walk), len(atoms.z), chosen, level)
 
-    def _base_moments(self) -> BaseMoments:
+    def base_moments(self) -> BaseMoments:
         if self.memo.base_moments is None:
             self.memo.base_moments = base_moments(self.problem.base)
         return self.memo.base_moments

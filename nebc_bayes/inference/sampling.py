@@ -8,18 +8,10 @@ import numpy as np
 from nebc_bayes._checks import check_alpha, check_choice
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.draws import draw_of
-from nebc_bayes.inference.exact import (
-    COLLAPSED_WARMUP,
-    Exact,
-    frozen_atoms,
-    run_collapsed,
-)
+from nebc_bayes.inference.automatic import check_rho_lambda
+from nebc_bayes.inference.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
 from nebc_bayes.inference.marginals import sweep_labels
-from nebc_bayes.inference.problem import (
-    SAMPLERS,
-    Problem,
-    with_given_labels,
-)
+from nebc_bayes.inference.problem import SAMPLERS, Problem
 from nebc_bayes.inference.sample import Memo, Sample
 from nebc_bayes.inference.solved import require_room_for_labels, solved_posterior
 from nebc_bayes.ppl import relaxed_chain
@@ -33,7 +25,12 @@ _COLLAPSED = Setting("sampler", "collapsed")
 def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Schedule) -> Sample:
     """Run a sampler on a checked problem, and raise no warning."""
     alpha = check_alpha(alpha)
-    check_choice(sampler, "sampler", SAMPLERS)
+    check_choice(sampler, "sampler", ("auto", *SAMPLERS))
+    if sampler == "auto":
+        solved, choice = check_rho_lambda(problem, alpha, schedule)
+        if solved is not None and solved.sampler == "rho_lambda":
+            return replace(_sample_rho_lambda(problem, solved), by_moments=False, choice=choice)
+        return replace(sample_problem(problem, alpha, "collapsed", schedule), choice=choice)
     if sampler == "rho_lambda":
         return _sample_rho_lambda(problem, solved_posterior(problem.squared(), alpha, schedule))
     require_room_for_labels(schedule, len(problem.y))
@@ -43,18 +40,17 @@ def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Sched
     # At α = ∞ the relaxed model has nothing left to sample, and these draws are independent.
     schedule = schedule.warmed(COLLAPSED_WARMUP)
     run = run_collapsed(problem, alpha, schedule)
-    return from_atoms(
-        sampler, problem, alpha, run, schedule, frozen_atoms(problem, alpha, run.kept["z"])
-    )
+    problems = frozen_atoms(problem, alpha, Exact.of(run).z)
+    return from_atoms(sampler, problem, alpha, run, schedule, problems)
 
 
 def _sample_rho_lambda(problem: Problem, solved: Sample) -> Sample:
     """Sweep at once, and cut the posterior of `problem.squared()` back to the problem's rows."""
     size = len(problem.y)
     solved.memo.labels = sweep_labels(solved.problem, solved.alpha, solved.schedule)[..., :size]
-    if problem.repeats is None:
+    if problem.counts is None:
         return solved
-    proba = with_given_labels(solved.proba[:size], problem.y, problem.repeats)
+    proba = problem.with_given_labels(solved.proba[:size])
     memo, mcse = Memo(solved.labels), solved.proba_mcse[:size]
     return replace(solved, problem=problem, proba=proba, proba_mcse=mcse, memo=memo)
 
@@ -75,8 +71,8 @@ def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
                 ".",
             )
         )
-    walk, y = problem.by_label()
-    data = relaxed_chain.prepare(walk, problem.base, y, alpha, schedule.num_warmup)
+    walk, base, counts = problem.walk, problem.base, problem.tallies()
+    data = relaxed_chain.prepare(walk, base, problem.y, counts, alpha, schedule.num_warmup)
     run = run_chains(relaxed_chain.SAMPLER, data, schedule, problem.walk.dot)
     return from_atoms("nuts", problem, alpha, run, schedule, problems)
 
@@ -87,10 +83,10 @@ def from_atoms(
     """Build the posterior from a run that averaged g*: P(y_n = k | y_L) = Σ_j b_nj E[g*_jk]."""
     assert run.mean is not None
     assert run.mcse is not None
-    proba = with_given_labels(problem.walk @ run.mean, problem.y, problem.repeats)
+    proba = problem.with_given_labels(problem.walk @ run.mean)
     free = problem.y[:, None] < 0
     stats = {name: v for name, v in run.kept.items() if name in ("log_joint", "diverging")}
     memo = Memo(run.kept["y"][..., : len(problem.y)])
-    if "z" in run.kept:
-        memo.exact = Exact(run.kept["z"], run.mean)
+    if run.kept.keys() & {"z", "g_star"}:
+        memo.exact = Exact.of(run)
     return Sample(sampler, alpha, proba, run.mcse * free, schedule, problem, stats, problems, memo)

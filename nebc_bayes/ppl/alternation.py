@@ -18,6 +18,7 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.ppl import race
 from nebc_bayes.ppl.statement import Interpreter, interpret, placeholder
 from nebc_bayes.ppl.statement_arguments import Statement
+from nebc_bayes.ppl.summed_atoms import POSITION
 from nebc_bayes.ppl.urns import Assignment, Urns
 from nebc_bayes.samplers import rho_lambda
 
@@ -48,8 +49,10 @@ def start(
 
     def begin(name: str, statement: Statement) -> Array:
         urns = statement.read()
-        origins = race.start(jax.random.fold_in(key, len(latents)), urns) if by_rho_lambda else None
-        latents[name] = Latent(urns.start(), origins)
+        first = urns.start()
+        by_race = by_rho_lambda and first.atoms is not None
+        origins = race.start(jax.random.fold_in(key, len(latents)), urns) if by_race else None
+        latents[name] = Latent(first, origins)
         return placeholder(urns)
 
     run(model, begin, values, obs)
@@ -79,19 +82,21 @@ def sweep(
     def update(name: str, statement: Statement) -> Array:
         sweep_key, draw_key = keys[len(read)]
         urns, (assignment, origins) = statement.read(), latents[name]
-        atoms, classes, _ = assignment = urns.sweep(sweep_key, assignment)
+        assignment = urns.sweep(sweep_key, assignment)
         if origins is None:
-            drawn = urns.draw_next(draw_key, atoms, classes)
+            drawn = urns.draw_next(draw_key, assignment)
         else:
-            origins, drawn = race.sweep(draw_key, origins, urns, classes)
+            origins, drawn = race.sweep(draw_key, origins, urns, assignment.classes)
         read[name], following[name] = urns, Latent(assignment, origins)
-        numpyro.deterministic(f"{statement.name}_cells", atoms * urns.num_classes + classes)
-        labels = urns.keep_given(drawn, classes)
+        labels = urns.keep_given(drawn, assignment.classes)
         return jnp.asarray(numpyro.deterministic(statement.name, labels))
 
     trace = run(model, update, values, obs)
     recorded = {name: s["value"] for name, s in trace.items() if s["type"] == "deterministic"}
-    return Swept(following, read, latent_values(trace), recorded)
+    sampled = {
+        n: v for n, v in latent_values(trace).items() if n.removesuffix(POSITION) not in read
+    }
+    return Swept(following, read, sampled, recorded)
 
 
 def run(model: Model, interpreter: Interpreter, values: Sites, obs: Obs = None) -> dict[str, dict]:

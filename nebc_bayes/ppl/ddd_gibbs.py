@@ -21,7 +21,7 @@ from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.ppl import alternation
 from nebc_bayes.ppl.alternation import Latent, Model
-from nebc_bayes.ppl.statement import interpret, placeholder, score_each_label, supplied
+from nebc_bayes.ppl.statement import interpret, placeholder, score_labels
 from nebc_bayes.ppl.statement_arguments import Statement
 
 _LATENTS = "_dependent_dirichlet"  # the keyword by which the inner kernel's model gets them
@@ -48,17 +48,30 @@ class DDDGibbs(MCMCKernel):
 
     Each step moves the model's own sites with the inner kernel, given the atoms of the labels, and
     then sweeps those atoms with g* integrated out. `get_samples()` has the model's sample and
-    deterministic sites. A statement named `y` adds `y`, the (N,) labels of all rows, and
-    `y_cells`, which is atom × K + class for each given label.
+    deterministic sites. A statement named `y` adds `y`, the (N,) labels of all rows, and what
+    `Predictive` needs of its atoms. Where rows have many labels, the inner kernel moves g* too, and
+    the labels' atoms are summed out.
+
+    For `az.loo`, each label's log-likelihood carries noise of 0.001 in its log odds, as ArviZ
+    cannot fit a tail to ties. The leave-one-out score is unchanged by it.
 
     Args:
         inner_kernel: `NUTS(model)` or `HMC(model)`, with any options. For a model that has
             discrete sites of its own, `DiscreteHMCGibbs(NUTS(model))`.
         missing: how the missing labels are drawn: "exact", or "rho_lambda" for sweeps with the
             conditional (18), which is an approximation. The other sites are exact either way.
+        probabilities: also record `y_g`, the (N, K) class probabilities g of all rows.
+        by_row: score each row's counts as one observation, so that `az.loo` leaves out whole rows.
     """
 
-    def __init__(self, inner_kernel: MCMCKernel, *, missing: str = "exact") -> None:
+    def __init__(
+        self,
+        inner_kernel: MCMCKernel,
+        *,
+        missing: str = "exact",
+        probabilities: bool = False,
+        by_row: bool = False,
+    ) -> None:
         if not isinstance(inner_kernel, HMC | Gibbs) or inner_kernel.model is None:
             raise ValueError(
                 f"DDDGibbs takes NUTS or HMC built on a model, as in DDDGibbs(NUTS(model)), and "
@@ -66,6 +79,7 @@ class DDDGibbs(MCMCKernel):
             )
         self.inner_kernel = inner_kernel
         self.missing = check_choice(missing, "missing", ("exact", "rho_lambda"))
+        self.probabilities, self.by_row = probabilities, by_row
         self._model: Callable = inner_kernel.model
         self._obs: dict[str, MatrixLike] = {}
         self._inner = inner_kernel
@@ -73,7 +87,7 @@ class DDDGibbs(MCMCKernel):
     @property
     def model(self) -> Callable:
         """What `az.from_numpyro` traces: the model, with each label scored given the others."""
-        return interpret(self._model, _score, self._obs)
+        return interpret(self._model, partial(_score, self.by_row), self._obs)
 
     @property
     def sample_field(self) -> str:
@@ -140,8 +154,20 @@ class DDDGibbs(MCMCKernel):
     def _sweep(
         self, key: Array, model: Model, values: dict[str, Array], latents: dict[str, Latent]
     ) -> tuple[dict[str, PyTree], dict[str, Latent]]:
-        swept = alternation.sweep(key, model, values, latents, self._obs)
-        sites = jax.tree.map(jnp.asarray, {**swept.sampled, _RECORDED: swept.recorded})
+        keys = jax.random.split(key, 1 + len(latents))
+        swept = alternation.sweep(keys[0], model, values, latents, self._obs)
+        recorded = dict(swept.recorded)
+        for atom_key, (name, urns) in zip(keys[1:], swept.urns.items(), strict=True):
+            held = swept.latents[name].assignment
+            recorded[f"{name}_fingerprint"] = urns.fingerprint()
+            if held.log_atoms is None:
+                recorded[f"{name}_cells"] = held.atoms * urns.num_classes + held.classes
+            else:
+                recorded[f"{name}_log_g_star"] = held.log_atoms
+            if self.probabilities:
+                g_star = urns.draw_atoms(atom_key, held)
+                recorded[f"{name}_g"] = urns.walk.mix(np.arange(len(g_star)), g_star)
+        sites = jax.tree.map(jnp.asarray, {**swept.sampled, _RECORDED: recorded})
         # A weakly typed site would not match the state's first value, and compile the step twice.
         return jax.tree.map(lambda x: x.astype(x.dtype), sites), swept.latents
 
@@ -171,24 +197,10 @@ def _with_recorded(z: dict[str, PyTree]) -> dict[str, PyTree]:
     return {name: value for name, value in z.items() if name != _RECORDED} | z[_RECORDED]
 
 
-def _score(name: str, statement: Statement) -> Array:
-    urns, cells = statement.read(), supplied(f"{statement.name}_cells")
-    if cells is None:  # ArviZ first runs the model without draws, to see what is observed
-        atoms, classes, _ = urns.start()
-        cells = atoms * urns.num_classes + classes
-    score_each_label(statement.name, urns, cells, _blur(cells, supplied(statement.name)))
+def _score(by_row: bool, name: str, statement: Statement) -> Array:
+    urns = statement.read()
+    score_labels(statement, urns, by_row, _BLUR)
     return placeholder(urns)
-
-
-def _blur(cells: Array, labels: Array | None) -> Array:
-    """Return a little noise for each label's log odds, which leaves E[1 / p] unchanged.
-
-    Given the atoms p may take few values, and ArviZ cannot fit a Pareto tail to ties. Leave-one-out
-    scores depend on E[1 / p] alone. The draw itself seeds the noise, as ArviZ passes no key.
-    """
-    draw = jnp.append(cells, 0 if labels is None else labels).astype(jnp.uint32)
-    seed = (draw * jax.random.bits(jax.random.key(0), draw.shape, jnp.uint32)).sum(dtype=jnp.uint32)
-    return _BLUR * jax.random.normal(jax.random.key(seed), cells.shape) + _BLUR**2 / 2
 
 
 def require_concrete(*arguments: object) -> None:

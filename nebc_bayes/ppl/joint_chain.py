@@ -19,13 +19,14 @@ from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import constrain_fn
 
 from nebc_bayes.bases.programs import Program
-from nebc_bayes.ddd.observed import Observed
+from nebc_bayes.ddd.observed import Observed, are_many, listed
 from nebc_bayes.ddd.urn import ALPHA_PRIOR
 from nebc_bayes.ppl import alternation
 from nebc_bayes.ppl.statement import state
 from nebc_bayes.ppl.statement_arguments import Statement
 from nebc_bayes.ppl.walks import TabulatedWalk, tabulate
 from nebc_bayes.samplers import transition
+from nebc_bayes.samplers.counts import Table, count_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact
 
@@ -38,6 +39,7 @@ class Data:
     walk: TabulatedWalk
     features: Float[Array | np.ndarray, "N ..."]
     observed: Observed
+    table: Table | None  # if the labels are many
     alpha: float | dist.Distribution  # a number, or its prior
     program: Program = field(metadata={"static": True})
     num_classes: int = field(metadata={"static": True})
@@ -52,14 +54,18 @@ class State(NamedTuple):
 def prepare(
     walk: sp.csr_array,
     features: np.ndarray,
-    observed: Observed,
+    codes: np.ndarray,
+    counts: np.ndarray | None,
     alpha: float | dist.Distribution,
     program: Program,
     num_classes: int,
     num_warmup: int,
 ) -> Data:
-    tables = tabulate(walk, observed.rows)
-    return Data(tables, features, observed, alpha, program, num_classes, num_warmup)
+    many = counts if are_many(counts) else None
+    observed = listed(codes, counts if many is None else None)
+    rows = tabulate(walk, observed.rows)
+    table = None if many is None else count_table(many[codes >= 0], *rows[:2], len(codes))
+    return Data(rows, features, observed, table, alpha, program, num_classes, num_warmup)
 
 
 def model(data: Data) -> None:
@@ -68,7 +74,7 @@ def model(data: Data) -> None:
 
     prior = data.alpha
     alpha = numpyro.sample("alpha", prior) if isinstance(prior, dist.Distribution) else prior
-    state(Statement(_LABELS, data.walk, sigma, jnp.asarray(alpha), data.observed))
+    state(Statement(_LABELS, data.walk, sigma, jnp.asarray(alpha), data.observed, table=data.table))
 
 
 def init(key: Array, data: Data) -> State:
@@ -83,19 +89,20 @@ def step(key: Array, current: State, data: Data, number: Array) -> tuple[State, 
     sites = constrain_fn(given_atoms, (), {}, nuts.z)
     swept = alternation.sweep(key, partial(model, data), sites, current.latents)
     urns, assignment = swept.urns[_LABELS], swept.latents[_LABELS].assignment
+    mean = urns.atom_mean(assignment)
     kept = {
         "y": compact(swept.recorded[_LABELS], data.num_classes),
-        "z": assignment.atoms,
+        **({"z": assignment.atoms} if data.table is None else {"g_star": mean}),
         "log_joint": urns.log_joint(assignment),
         "diverging": nuts.diverging,
-        "sites": sites,
+        "sites": swept.sampled,
         "deterministic": {
             name: jnp.asarray(value)
             for name, value in swept.recorded.items()
             if not name.startswith(_LABELS)
         },
     }
-    return State(swept.latents, nuts), Record(kept, urns.atom_mean(assignment))
+    return State(swept.latents, nuts), Record(kept, mean)
 
 
 def default_alpha_prior() -> dist.Distribution:

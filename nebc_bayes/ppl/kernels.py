@@ -14,7 +14,7 @@ from numpyro.infer.mcmc import MCMCKernel
 from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.ddd.conditionals import factor_conditionals
-from nebc_bayes.ddd.observed import as_square, read_observed, row_per_label
+from nebc_bayes.ddd.observed import listed, read_given, row_per_label
 from nebc_bayes.graph.ordering import local_ordering
 from nebc_bayes.ppl.ddd_gibbs import for_each_chain, require_concrete
 from nebc_bayes.ppl.models import ddd_model
@@ -70,8 +70,8 @@ class _GibbsKernel(MCMCKernel):
         if probs.ndim != 2:
             raise ValueError("This kernel takes one sigma. For draws of it, use sample_posterior.")
         self._size = len(probs)
-        listed = read_observed(np.full(self._size, -1) if y is None else y, *probs.shape)
-        walk, codes = row_per_label(walk, listed.codes(self._size), listed.repeats())
+        codes, counts = read_given(np.full(self._size, -1) if y is None else y, *probs.shape)
+        walk, codes = row_per_label(walk, codes, listed(codes, counts).repeats())
         self._data = self._prepare(walk, TabulatedBase(probs[None]), codes, check_alpha(alpha))
         return for_each_chain(self._start, rng_key)(rng_key)
 
@@ -105,10 +105,12 @@ class RhoLambdaGibbs(_GibbsKernel):
 
     @staticmethod
     def _prepare(walk: sp.csr_array, base: TabulatedBase, y: np.ndarray, alpha: float) -> tuple:
-        walk, probs = as_square(walk, base.probs)
+        # Each repeat has an atom of its own, which no row reaches.
+        walk = sp.csr_array((walk.data, walk.indices, walk.indptr), (len(y), len(y)))
+        base = base.on_rows(np.arange(len(y)) % base.shape[0])
         ordering = local_ordering(walk)
         conditionals = factor_conditionals(ordering.apply(walk), alpha)
-        return rho_lambda.prepare(conditionals, ordering, TabulatedBase(probs), y)
+        return rho_lambda.prepare(conditionals, ordering, base, y)
 
 
 class CollapsedGibbs(_GibbsKernel):

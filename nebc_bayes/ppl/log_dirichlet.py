@@ -30,11 +30,18 @@ class StandardLogGamma(dist.Distribution):
 
     def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
         c = self.concentration
-        shift = value / jnp.sqrt(c)
-        # The normaliser is the error of Stirling's formula, whose terms cancel at large c.
-        direct = gammaln(c) - (c - 0.5) * jnp.log(c) + c
-        series = 0.5 * np.log(2 * np.pi) + 1 / (12 * c) - (1 / c) ** 3 / 360
-        return c * (shift - jnp.expm1(shift)) - jnp.where(c < 100, direct, series)
+        return log_gamma_density(c, value / jnp.sqrt(c)) - jnp.log(c) / 2
+
+
+def log_gamma_density(c: Array, shift: Array | float) -> Array:
+    """Return the log density of log(G / c) at `shift`, for G ~ Gamma(c)."""
+    # The normaliser's terms cancel at large c, where Stirling's series takes over.
+    large = jnp.maximum(c, 100)
+    direct, series = (
+        gammaln(c) - c * jnp.log(c) + c,
+        jnp.log(2 * np.pi / large) / 2 + 1 / 12 / large,
+    )
+    return c * (shift - jnp.expm1(shift)) - jnp.where(c < 100, direct, series)
 
 
 def sample_log_dirichlet(name: str, concentration: Float[Array, "N K"]) -> Float[Array, "N K"]:

@@ -4,6 +4,8 @@ Both take y as (N,) class numbers with -1 for an unlabelled row, as (N, K) count
 labels, or as None to draw every label from the prior.
 """
 
+from typing import NoReturn
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,8 +17,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.ddd.observed import read_observed
+from nebc_bayes.ddd.observed import listed, read_given
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar
+from nebc_bayes.ppl.handlers import ask, when
 from nebc_bayes.ppl.log_dirichlet import sample_log_dirichlet
 
 
@@ -38,9 +41,8 @@ def ddd_model(
     walk, base_probs = _checked(B, sigma, y, alpha)
     size = len(walk)
     if y is not None:
-        listed = read_observed(y, *base_probs.shape)
-        given = listed.codes(size)
-        if repeats := listed.repeats():
+        given, counts = read_given(y, *base_probs.shape)
+        if repeats := listed(given, counts).repeats():
             walk, given = jnp.vstack([walk, walk[repeats.rows]]), np.append(given, repeats.classes)
     with numpyro.plate("atoms", len(base_probs)):
         g_star = _sample_atoms(alpha, base_probs)
@@ -90,8 +92,24 @@ def relaxed_atoms(
     """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it."""
     if not is_traced(alpha) and alpha == np.inf:
         return jnp.asarray(numpyro.deterministic(name, base_probs))
+    if is_traced(alpha) and ask(f"{name}_gamma").get("replayed"):
+        alpha = _not_by_a_guide(alpha)
     log_g_star = sample_log_dirichlet(name, _concentration(alpha, base_probs))
     return jnp.asarray(numpyro.deterministic(name, jnp.exp(log_g_star)))
+
+
+@jax.custom_jvp
+def _not_by_a_guide(alpha: Array) -> Array:
+    """Pass α on, unless it is differentiated. Only SVI does that to a replayed model."""
+    return alpha
+
+
+@_not_by_a_guide.defjvp
+def _refuse_guide(*_: object) -> NoReturn:
+    raise ValueError(
+        "SVI cannot learn alpha here: a guide that misses how the atoms depend on alpha puts it "
+        "several times too high. Fix alpha, or sample with DDDGibbs(NUTS(model))."
+    )
 
 
 def observe_labels(g: Float[Array, "N K"], y: Int[Array, "N ..."] | None) -> None:
@@ -113,7 +131,25 @@ def _sample_atoms(alpha: Scalar, base_probs: Array) -> Array:
         corner = numpyro.sample("corner", dist.Categorical(base_probs))
         corners = jax.nn.one_hot(corner, base_probs.shape[1])
         return jnp.asarray(numpyro.deterministic("g_star", corners))
-    return jnp.asarray(numpyro.sample("g_star", dist.Dirichlet(_concentration(alpha, base_probs))))
+    return jnp.asarray(numpyro.sample("g_star", Dirichlet(_concentration(alpha, base_probs))))
+
+
+class Dirichlet(dist.Dirichlet):
+    """NumPyro's Dirichlet, which refuses to score where the clipping of its draws matters."""
+
+    def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
+        tiny = jnp.finfo(jnp.result_type(value, float)).tiny
+        # A sampler that moves the value meets the clipping if over 1% of the mass lies beyond it.
+        often = (self.concentration * np.log(tiny) > np.log(0.01)).any()
+        clipped = often if is_traced(value) else (jnp.asarray(value) <= tiny).any()
+        return jnp.where(when(clipped, _refuse_density), jnp.nan, super().log_prob(value))
+
+
+def _refuse_density() -> NoReturn:
+    raise ValueError(
+        "ddd_model has no reliable density at so small an α σ, as floating point clips g_star. "
+        "Score relaxed_model, or sample dependent_dirichlet with DDDGibbs."
+    )
 
 
 def _concentration(alpha: Scalar, base_probs: Array) -> Array:
@@ -130,7 +166,7 @@ def _checked(B: MatrixLike, sigma: ArrayLike, y: ArrayLike | None, alpha: Scalar
     if np.ndim(sigma) != 2:
         raise ValueError(f"The models take one sigma of shape (N, K), got {np.shape(sigma)}.")
     if y is not None and not is_traced(y):
-        read_observed(y, *np.shape(sigma))
+        read_given(y, *np.shape(sigma))
     if not is_traced(alpha):
         check_alpha(alpha)  # type: ignore[arg-type]
     return jnp.asarray(B), jnp.asarray(sigma)

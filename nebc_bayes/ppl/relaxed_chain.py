@@ -15,7 +15,7 @@ from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ppl.models import observe_labels, relaxed_atoms
 from nebc_bayes.samplers import transition
-from nebc_bayes.samplers.categorical import RowTable, draw_atoms, quantile_class, row_table
+from nebc_bayes.samplers.categorical import RowTable, draw_labels, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact
 
@@ -27,7 +27,7 @@ STEPS_PER_BASE_DRAW = 3
 @dataclass(frozen=True)
 class Data:
     labelled_walk: Float[Array, "L N"]
-    classes: Int[np.ndarray, " L"]
+    counts: Int[np.ndarray, "L K"]
     rows: RowTable
     base: BaseDraws
     alpha: float
@@ -36,13 +36,18 @@ class Data:
 
 
 def prepare(
-    walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float, num_warmup: int
+    walk: sp.csr_array,
+    base: BaseDraws,
+    y: np.ndarray,
+    counts: np.ndarray,
+    alpha: float,
+    num_warmup: int,
 ) -> Data:
     labelled = np.flatnonzero(y >= 0)
     require_memory(16 * len(labelled) * len(y), "NUTS on these labels", 'Use sampler="collapsed".')
     rows = walk[labelled].toarray()
     steps = num_warmup * _steps_per_draw(base)
-    return Data(rows, y[labelled], row_table(walk), base, np.float64(alpha), y, steps)
+    return Data(rows, counts[labelled], row_table(walk), base, np.float64(alpha), y, steps)
 
 
 def _steps_per_draw(base: BaseDraws) -> int:
@@ -52,7 +57,7 @@ def _steps_per_draw(base: BaseDraws) -> int:
 def _model(data: Data, base_probs: Array) -> Array:
     """`relaxed_model` without the unlabelled rows of B, which add nothing to its density."""
     g_star = relaxed_atoms(data.alpha, base_probs.astype(float))
-    observe_labels(data.labelled_walk @ g_star, jnp.asarray(data.classes))
+    observe_labels(data.labelled_walk @ g_star, jnp.asarray(data.counts))
     return g_star
 
 
@@ -69,11 +74,8 @@ def step(key: Array, state: HMCState, data: Data, number: Array) -> tuple[HMCSta
         state,
     )
     g_star = handlers.substitute(model, state.z)()
-    atom_key, class_key = jax.random.split(key)
-    atoms, uniform = draw_atoms(atom_key, data.rows), jax.random.uniform(class_key, data.y.shape)
-    labels = jnp.where(data.y < 0, quantile_class(g_star[atoms], uniform), data.y)
     kept = {
-        "y": compact(labels, g_star.shape[1]),
+        "y": compact(draw_labels(key, data.rows, g_star, data.y), g_star.shape[1]),
         "log_joint": -state.potential_energy,
         "diverging": state.diverging,
     }

@@ -5,7 +5,7 @@ What the statement does depends on who runs the model:
 | `DDDGibbs`                      | it is interpreted there, with g* integrated out  |
 | `Predictive`, or no labels      | it draws labels                                  |
 | `log_likelihood` of Gibbs draws | it scores each label given the others            |
-| NUTS, SVI and the rest          | it is the relaxed model                          |
+| NUTS and the rest               | it is the relaxed model                          |
 """
 
 from collections.abc import Callable, Mapping
@@ -19,17 +19,26 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
-from numpyro.primitives import _PYRO_STACK, Messenger
+from numpyro.primitives import Messenger
 
+from nebc_bayes._messages import warn
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
+from nebc_bayes.ddd.observed import listed
 from nebc_bayes.ddd.urn import Scalar
+from nebc_bayes.ppl.handlers import DependentDirichlet, Question, ask, supplied, when
 from nebc_bayes.ppl.models import relaxed_atoms
 from nebc_bayes.ppl.statement_arguments import BaseLike, Statement
-from nebc_bayes.ppl.urns import Urns
+from nebc_bayes.ppl.urns import Assignment, Urns
 from nebc_bayes.ppl.walks import WalkLike, read_walk
 from nebc_bayes.samplers.categorical import quantile_class
+from nebc_bayes.samplers.counts import score_rows
 
+_SAME_ROWS = 1e-4  # the difference between two fingerprints that rounding can explain
+_STALE = (
+    "B or sigma is not the one that these draws were made with, so the rows are taken to be new, "
+    "and their atoms are drawn afresh. To ask for that, pass the draws of your own sites alone."
+)
 # From the statement's full name, with any scope, and its arguments, to the labels that it returns.
 Interpreter = Callable[[str, Statement], Int[Array, " N"]]
 
@@ -43,6 +52,7 @@ def dependent_dirichlet(
     *,
     log_likelihood: Float[ArrayLike, "N K"] | None = None,
     labelled: Bool[ArrayLike, " N"] | None = None,
+    total_count: Int[ArrayLike, " N"] | None = None,
 ) -> Int[Array, " N"]:
     """State that the labels of N rows follow the dependent Dirichlet distribution:
 
@@ -60,8 +70,11 @@ def dependent_dirichlet(
         obs: (N,) class numbers with -1 for an unlabelled row, or (N, K) counts of each row's
             labels. With neither this nor `log_likelihood`, all labels are drawn.
         log_likelihood: (N, K) log p(what was reported of row i | y_i = k), for uncertain labels.
+            It may stand beside `obs`, which then gives the labels that are certain.
         labelled: (N,) which rows of `log_likelihood` to use. The default is all rows of a JAX
             array, and those rows of a NumPy array that tell the classes apart.
+        total_count: (N,) how many labels of each row `Predictive` draws, as the (N, K) site
+            `{name}_counts`. The default is the rows' totals, if `obs` holds counts.
 
     Returns:
         (N,) the labels. A row with several gives its commonest. Deterministic sites may
@@ -72,13 +85,22 @@ def dependent_dirichlet(
     ...     print(dependent_dirichlet("y", np.eye(3), np.eye(3)))
     [0 1 2]
     """
-    return state(Statement(name, read_walk(B), sigma, alpha, obs, log_likelihood, labelled))
+    walk = read_walk(B)
+    return state(Statement(name, walk, sigma, alpha, obs, log_likelihood, labelled, total_count))
 
 
 def state(statement: Statement) -> Int[Array, " N"]:
     """Run a statement in the way that the handlers around it call for."""
+    site = ask(statement.name, statement=statement)
+    if "fresh" not in site:
+        return _run(statement, site)
+    # As at any site, `handlers.do` leaves the site as it was and changes what the model gets.
+    _run(statement, site["fresh"])
+    return jnp.asarray(site["value"])
+
+
+def _run(statement: Statement, site: Question) -> Int[Array, " N"]:
     name = statement.name
-    site = _ask_handlers(name, statement=statement)
     if site["cond_indep_stack"]:
         raise ValueError(
             f"{name!r} stands inside the plate {site['cond_indep_stack'][0].name!r}, but its rows "
@@ -89,16 +111,19 @@ def state(statement: Statement) -> Int[Array, " N"]:
     if "interpreter" in site:
         return site["interpreter"](statement)
 
-    urns, cells = statement.read(), supplied(f"{name}_cells")
+    urns, key = statement.read(), ask(f"{name}_key")["kwargs"]["rng_key"]
     unobserved = statement.obs is None and statement.log_likelihood is None
     if unobserved or numpyro.get_mask() is False:  # `Predictive` masks the whole model
-        return _draw(name, urns, cells, site["kwargs"]["rng_key"])
-    if cells is not None:
-        score_each_label(name, urns, cells)
+        return _draw(statement, urns, key, site.answer())
+    if _gibbs_draw(name, urns) is not None:
+        score_labels(statement, urns)
         return placeholder(urns)
     g_star = _relaxed_atoms(name, urns)
-    _observe(name, urns, urns.walk.mix(urns.observed.rows, g_star))
-    return placeholder(urns) if urns.is_known else cast(Array, _SummedOut(name))
+    _observe_relaxed(name, urns, g_star)
+    if urns.is_known:
+        return placeholder(urns)
+    # NUTS gives a model no key, and so learns that it cannot use the labels.
+    return cast(Array, _SummedOut(name)) if key is None else _draw_from(key, urns, g_star)[0]
 
 
 class interpret(Messenger):
@@ -135,71 +160,144 @@ def placeholder(urns: Urns) -> Int[Array, " N"]:
     )
 
 
-def supplied(name: str) -> Array | None:
-    """Return the value that a handler holds for this name, such as a posterior draw."""
-    return _ask_handlers(name)["value"]
+def score_labels(statement: Statement, urns: Urns, by_row: bool = False, blur: float = 0.0) -> None:
+    """Observe each label, or row, given the others. That serves leave-one-out, and is no density.
 
-
-def score_each_label(name: str, urns: Urns, cells: Int[Array, " L"], blur: Scalar = 0.0) -> None:
-    """Observe each label given the others. These terms serve leave-one-out, and are no density.
-
-    `blur` is added to each label's log odds, or for an uncertain label to its log-likelihood.
+    `blur` is the spread of a noise on each label's log odds, which leaves E[1 / p] unchanged.
     """
-    _require_same_labels(name, urns, cells)
-    if len(cells):
-        _observe(name, urns, urns.leave_one_out(*jnp.divmod(cells, urns.num_classes)), blur)
+    name, held = statement.name, _gibbs_draw(statement.name, urns)
+    held = urns.start() if held is None else held  # ArviZ first runs the model without draws
+    if not len(urns.observed.rows):
+        return
+    atom_key, noise_key = jax.random.split(_key_from(held, supplied(name)))
+    if held.log_atoms is None:
+        _require_same_labels(name, urns, held)
+    if by_row and urns.counts is not None:
+        table, g_star = statement.tabulate(urns.counts), urns.draw_atoms(atom_key, held)
+        scores = score_rows(noise_key, table, g_star, urns.base_probs, urns.alpha)
+        numpyro.factor(f"{name}_observed", scores)
+        return
+    if held.log_atoms is None:
+        probs = urns.leave_one_out(held.atoms, held.classes)
+    else:  # one label among many has little say in g
+        rows, classes = urns.observed
+        codes = np.full(urns.walk.size, -1)
+        codes[rows] = classes
+        urns = replace(urns, observed=listed(codes, urns.counts))
+        probs = urns.walk.mix(rows, jnp.exp(held.log_atoms))[
+            np.searchsorted(rows, urns.observed.rows)
+        ]
+    _observe(name, urns, probs, blur * jax.random.normal(noise_key, (len(probs),)) + blur**2 / 2)
 
 
-def _ask_handlers(name: str, **more: object) -> dict:
-    """Show the handlers a sample site and return what they make of it, leaving none in a trace."""
-    message = {
-        "type": "sample",
-        "name": name,
-        "fn": dist.Poisson(1.0, validate_args=False),  # nothing initialises or enumerates this
-        "args": (),
-        "kwargs": {"rng_key": None, "sample_shape": ()},
-        "value": None,
-        "scale": None,
-        "is_observed": False,
-        "intermediates": [],
-        "cond_indep_stack": [],
-        "infer": {},
-        **more,
-    }
-    for handler in reversed(_PYRO_STACK):
-        handler.process_message(message)
-        if message["is_observed"]:  # by `condition`, whose value a later `substitute` would replace
-            message.setdefault("obs", message["value"])
-        if message.get("stop"):
-            break
-    return message
+def _key_from(*draw: object) -> Array:
+    """Let a posterior draw seed the noise of its own scores, as ArviZ passes no key."""
+    parts = jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(draw)])
+    bits = jax.lax.bitcast_convert_type(parts.astype(jnp.float32), jnp.uint32)
+    bits ^= bits >> 16  # a small whole number has only zeros in its lower bits
+    weights = jax.random.bits(jax.random.key(0), bits.shape, jnp.uint32)
+    return jax.random.key((bits * weights).sum(dtype=jnp.uint32))
 
 
-def _draw(name: str, urns: Urns, cells: Array | None, key: Array | None) -> Int[Array, " N"]:
-    """Draw labels given whatever is known of the atoms: Gibbs draws, NUTS draws, or nothing."""
-    if key is None:  # the site had a value, such as a posterior draw, so `seed` gave it no key
-        key = _ask_handlers(f"{name}_key")["kwargs"]["rng_key"]
-    if key is None:
+def _gibbs_draw(name: str, urns: Urns) -> Assignment | None:
+    """Return the draw of `DDDGibbs` that a handler holds, if any."""
+    if (log_atoms := supplied(f"{name}_log_g_star")) is not None:
+        return Assignment(None, jnp.asarray(urns.observed.classes), None, log_atoms)
+    if (cells := supplied(f"{name}_cells")) is None:
+        return None
+    return Assignment(*jnp.divmod(jnp.asarray(cells, jnp.int32), urns.num_classes), None)
+
+
+def _draw(statement: Statement, urns: Urns, key: Array | None, given: Array | None) -> Array:
+    """Draw labels, and any counts, from the atoms of a posterior draw or else from the prior."""
+    name, predicts = statement.name, numpyro.get_mask() is False
+    if key is None and given is None:
         raise ValueError(
             f"{name!r} has labels to draw and no random key to draw them with. Run the model under "
             f"Predictive, handlers.seed or DDDGibbs, or pass obs."
         )
-    classes = jnp.asarray(urns.observed.classes)
-    if cells is not None:
-        held = jnp.divmod(jnp.asarray(cells, jnp.int32), urns.num_classes)
-        drawn = urns.draw_next(key, *held)
-        if urns.log_likelihood is not None:
-            _require_same_labels(name, urns, cells)
-            classes = held[1]
-    elif supplied(f"{name}_g_star_gamma") is not None:
-        g = urns.walk.mix(np.arange(urns.walk.size), _relaxed_atoms(name, urns))
-        if urns.log_likelihood is not None:
-            rows = urns.observed.rows
-            g = g.at[rows].set(jax.nn.softmax(_log(g[rows]) + urns.log_likelihood))
-        drawn = quantile_class(g, jax.random.uniform(key, (len(g),)))
+    atom_key, key = jax.random.split(jax.random.key(0) if key is None else key)
+    totals = _totals(statement, urns)
+    if supplied(f"{name}_g_star_gamma") is not None:  # a draw of NUTS
+        labels, g = _draw_from(key, urns, _relaxed_atoms(name, urns))
     else:
-        drawn = urns.draw_next(key, classes[:0], classes[:0])
-    return jnp.asarray(numpyro.deterministic(name, urns.keep_given(drawn, classes)))
+        labels, g = _draw_from_gibbs(key, name, urns, with_g=totals is not None)
+    if totals is not None:
+        counts = jax.random.multinomial(atom_key, totals.astype(float), g)
+        numpyro.sample(f"{name}_counts", DependentDirichlet(counts.astype(int)), rng_key=key)
+    if predicts:  # a sample site would take the posterior's labels, and not be returned
+        return jnp.asarray(numpyro.deterministic(name, labels))
+    return jnp.asarray(numpyro.sample(name, DependentDirichlet(labels), rng_key=key))
+
+
+def _totals(statement: Statement, urns: Urns) -> Array | None:
+    totals = statement.total_count
+    if totals is None:
+        is_table = np.ndim(statement.obs) == 2 and urns.log_likelihood is None
+        return jnp.ravel(statement.obs.sum(axis=1)) if is_table else None  # type: ignore[union-attr]
+    if np.shape(totals) not in ((), (urns.walk.size,)) or not (
+        is_traced(totals) or np.all(np.equal(np.abs(totals) // 1, totals))
+    ):
+        raise ValueError(f"total_count must be a whole number from 0, or {urns.walk.size} of them.")
+    return jnp.broadcast_to(
+        np.asarray(totals) if isinstance(totals, list) else totals, urns.walk.size
+    )
+
+
+def _draw_from_gibbs(key: Array, name: str, urns: Urns, with_g: bool) -> tuple[Array, Array | None]:
+    """Draw from the atoms that `DDDGibbs` left, unless they belong to other rows."""
+    held, classes = _gibbs_draw(name, urns), jnp.asarray(urns.observed.classes)
+    none = Assignment(classes[:0], classes[:0], None)
+    empty, stale = (
+        Urns(urns.walk, urns.base_probs, urns.alpha, urns.observed, None),
+        jnp.array(False),
+    )
+    if held is not None and (mark := supplied(f"{name}_fingerprint")) is not None:
+        stale = when(jnp.abs(mark - urns.fingerprint()).max() > _SAME_ROWS, partial(warn, _STALE))
+    if held is not None and np.shape(held.log_atoms) not in ((), urns.base_probs.shape):
+        held = None
+        warn(_STALE)
+    if held is None:
+        held = none
+    elif urns.log_likelihood is not None:
+        _require_same_labels(name, urns, held)
+        classes = held.classes
+
+    with_g |= held.log_atoms is not None
+
+    def draw(held: Assignment) -> tuple[Array, Array | None]:
+        if held.log_atoms is not None:
+            return _draw_from(key, empty, jnp.exp(held.log_atoms))
+        if with_g:
+            return _draw_from(jax.random.fold_in(key, 1), empty, empty.draw_atoms(key, held))
+        return empty.draw_next(key, held), None
+
+    drawn, g = (
+        draw(none) if held is none else jax.lax.cond(stale, lambda: draw(none), lambda: draw(held))
+    )
+    return urns.keep_given(drawn, classes), g
+
+
+def _draw_from(key: Array, urns: Urns, g_star: Array) -> tuple[Int[Array, " N"], Array]:
+    """Return a label for each row, given the atoms and what is known of it; and g."""
+    probs = g = urns.walk.mix(np.arange(urns.walk.size), g_star)
+    if urns.log_likelihood is not None:
+        rows = urns.observed.rows
+        probs = g.at[rows].set(jax.nn.softmax(_log(g[rows]) + urns.log_likelihood))
+    drawn = quantile_class(probs, jax.random.uniform(key, (len(g),)))
+    return urns.keep_given(drawn, jnp.asarray(urns.observed.classes)), g
+
+
+def _observe_relaxed(name: str, urns: Urns, g_star: Array) -> None:
+    if urns.counts is None:
+        _observe(name, urns, urns.walk.mix(urns.observed.rows, g_star))
+        return
+    rows = np.unique(urns.observed.rows)
+    counts, logits = urns.counts[rows], _log(urns.walk.mix(rows, g_star))
+    with numpyro.plate(f"{name}_row", len(rows)):
+        numpyro.sample(
+            f"{name}_observed", dist.Multinomial(counts.sum(1), logits=logits), obs=counts
+        )
 
 
 def _relaxed_atoms(name: str, urns: Urns) -> Float[Array, "N K"]:
@@ -228,11 +326,11 @@ def _log(probs: Array) -> Array:
     return jnp.log(jnp.maximum(probs, jnp.finfo(probs.dtype).tiny))
 
 
-def _require_same_labels(name: str, urns: Urns, cells: Array) -> None:
-    if jnp.shape(cells) != urns.observed.rows.shape:
+def _require_same_labels(name: str, urns: Urns, held: Assignment) -> None:
+    if jnp.shape(held.classes) != urns.observed.rows.shape:
         raise ValueError(
-            f"The draws of {name}_cells place {jnp.size(cells)} labels, but {name!r} now lists "
-            f"{len(urns.observed.rows)}. Pass the labels that were sampled with, as a NumPy array."
+            f"The draws of {name}_cells place {jnp.size(held.classes)} labels, but {name!r} now "
+            f"lists {len(urns.observed.rows)}. Pass the fitted labels, as a NumPy array."
         )
 
 

@@ -10,30 +10,32 @@ form that holds from α = 0 to ∞.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from nebc_bayes._numerics import is_traced
 from nebc_bayes.ddd.observed import Observed
-from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
+from nebc_bayes.ddd.urn import BASE_FLOOR, SMALLEST_ALPHA, Scalar, urn_probability
 from nebc_bayes.ppl.walks import Walk
 from nebc_bayes.samplers import collapsed
+from nebc_bayes.samplers.counts import concentration
 from nebc_bayes.samplers.missing_labels import draw_from_urns
 
 # More exchanges in a sweep took a quarter of a step's time, and added no effective draws.
 _MAX_EXCHANGES = 4
-_SMALLEST_ALPHA = 1e-15  # at 0 itself, a start that mixes classes on an atom has no density
 
 
 class Assignment(NamedTuple):
-    """The atom and the class of each of the L labels."""
+    """The atom and the class of each of the L labels; or log g*, where z is summed out."""
 
-    atoms: Int[Array, " L"]
+    atoms: Any  # (L,)
     classes: Int[Array, " L"]
-    ranks: tuple[Array, Array]  # the counts n above, kept so that no gradient has to sort
+    ranks: Any  # the two counts n above, kept so that no gradient has to sort
+    log_atoms: Any = None  # (N, K)
 
 
 @partial(jax.jit, static_argnames="num_classes")
@@ -51,6 +53,7 @@ class Urns:
     alpha: Scalar
     observed: Observed
     log_likelihood: Float[Array, "L K"] | None  # if given, it replaces the observed classes
+    counts: Int[np.ndarray, "N K"] | None = None  # if some row has several certain labels
 
     @property
     def num_classes(self) -> int:
@@ -62,7 +65,7 @@ class Urns:
         rows, size = self.observed.rows, self.walk.size
         if self.log_likelihood is not None or is_traced(self.observed):
             return False
-        return len(rows) == size and self.observed.repeats() is None
+        return len(rows) == size and self.counts is None
 
     def start(self) -> Assignment:
         if not len(self.observed.rows):
@@ -75,7 +78,7 @@ class Urns:
 
     def log_density(self, assignment: Assignment) -> Array:
         """Return log p(y_L, z_L | B, σ, α), up to a term that the other sites do not affect."""
-        atoms, classes, ranks = assignment
+        atoms, classes, ranks, _ = assignment
         if not len(atoms):
             return jnp.zeros(())
         label = jnp.arange(len(atoms))
@@ -87,16 +90,16 @@ class Urns:
 
     def sweep(self, key: Array, assignment: Assignment) -> Assignment:
         """One transition that leaves that density unchanged."""
-        z, classes, _ = assignment
+        z, classes, *_ = assignment
         if not len(z):
             return assignment
         labels, base_probs, alpha = self._labels(classes), self.base_probs, self._positive_alpha
         z, classes = collapsed.sweep(key, z, labels, base_probs, alpha, _MAX_EXCHANGES)
         return assign(z, classes, self.num_classes)
 
-    def draw_next(self, key: Array, atoms: Array, classes: Array) -> Int[Array, " N"]:
+    def draw_next(self, key: Array, assignment: Assignment) -> Int[Array, " N"]:
         """Draw one more label for every row, jointly, from urns that hold the given ones."""
-        atom_key, urn_key = jax.random.split(key)
+        (atom_key, urn_key), (atoms, classes, *_) = jax.random.split(key), assignment
         z = jnp.concatenate([atoms, self.walk.draw_atoms(atom_key)])
         y = jnp.concatenate([classes, jnp.full(self.walk.size, -1, jnp.int32)])
         return draw_from_urns(urn_key, z, y, self.base_probs, self.alpha)[len(atoms) :]
@@ -114,6 +117,19 @@ class Urns:
             assignment.atoms, assignment.classes, self.base_probs, self.alpha
         )
 
+    def draw_atoms(self, key: Array, assignment: Assignment) -> Float[Array, "N K"]:
+        """Draw g* given the labels' atoms."""
+        labels = collapsed.count_labels(*assignment[:2], self.base_probs.shape)
+        return jax.random.dirichlet(key, concentration(self.base_probs, self.alpha) + labels)
+
+    def fingerprint(self) -> Float[Array, " 3"]:
+        """Return a few numbers that change with the rows, with B and with σ."""
+        rows = np.arange(self.walk.size)
+        left, right = np.sin(rows**1.5 + 1), np.cos(rows**1.5)[:, None]
+        classes = np.sin(np.arange(self.num_classes) + 0.5)
+        sums = left @ self.walk.mix(rows, right)[:, 0], left @ self.base_probs @ classes
+        return jnp.append(jnp.stack(sums) / np.sqrt(len(rows)), len(rows))
+
     def log_joint(self, assignment: Assignment) -> Array:
         """Return log p(y_L, z_L | B, σ, α) of certain labels, in full."""
         labels = self._labels(assignment.classes)
@@ -130,7 +146,7 @@ class Urns:
 
     @property
     def _positive_alpha(self) -> Array:
-        return jnp.maximum(self.alpha, _SMALLEST_ALPHA)
+        return jnp.maximum(self.alpha, SMALLEST_ALPHA)
 
     def _labels(self, classes: Array) -> collapsed.Labels:
         rows, scores = self.observed.rows, self.log_likelihood

@@ -21,8 +21,14 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.padded import PaddedMatrix
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.graph.walk import WalkOperator
-from nebc_bayes.samplers.categorical import RowTable, draw_atoms, row_table, search, take
-from nebc_bayes.samplers.collapsed import padded_rows
+from nebc_bayes.samplers.categorical import (
+    RowTable,
+    draw_atoms,
+    padded_rows,
+    row_table,
+    search,
+    take,
+)
 
 WalkLike = MatrixLike | TruncatedWalk | WalkOperator | jax_sparse.BCOO
 Rows = Int[np.ndarray, " R"]
@@ -138,19 +144,18 @@ class OperatorWalk:
             return DenseWalk(self._solve(np.arange(size))).draw_atoms(key)
         table = row_table(_to_scipy(operator.transition))
         starts = jnp.asarray(table.starts)
-        length_key, step_key = jax.random.split(key)
-        lengths = jnp.floor(jax.random.exponential(length_key, (size,)) / -jnp.log(operator.gamma))
-        lengths = lengths if operator.steps is None else jnp.minimum(lengths, operator.steps)
+        gamma, limit = jnp.broadcast_to(operator.gamma, size), operator.steps
 
-        def step(number: Array, nodes: Array) -> Array:
-            uniform = jax.random.uniform(jax.random.fold_in(step_key, number), (size,), jnp.float32)
+        def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            number, nodes, going = state
+            uniforms = jax.random.uniform(jax.random.fold_in(key, number), (2, size), jnp.float32)
+            going &= (uniforms[0] < gamma[nodes]) & (limit is None or number < limit)
             first, last = starts[nodes], starts[nodes + 1] - 1
-            entry = search(table.cumulative, first, last, uniform, jnp.diff(starts).max())
-            return jnp.where(number < lengths, take(table.atoms, entry), nodes)
+            entry = search(table.cumulative, first, last, uniforms[1], jnp.diff(starts).max())
+            return number + 1, jnp.where(going, take(table.atoms, entry), nodes), going
 
-        return jax.lax.fori_loop(
-            0, lengths.max().astype(int), step, jnp.arange(size, dtype="int32")
-        )
+        everyone = jnp.array(0), jnp.arange(size, dtype="int32"), jnp.ones(size, bool)
+        return jax.lax.while_loop(lambda state: state[2].any(), step, everyone)[1]
 
     def mix(self, rows: Rows, values: Array) -> Array:
         return jnp.asarray(self.operator @ values)[rows]

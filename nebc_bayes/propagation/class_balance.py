@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from jaxtyping import Float
 from scipy.optimize import brentq, minimize
 
+from nebc_bayes.graph.solver import Solution, Solver
 from nebc_bayes.propagation.result import complete_rows
-from nebc_bayes.propagation.solver import Solution, Solver
 
 _BRACKET_STEP = np.log(30)
 _LOG_TINY = np.log(np.finfo(float).tiny)

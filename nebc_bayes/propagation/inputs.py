@@ -8,9 +8,16 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from nebc_bayes._checks import check_count, check_label_codes, check_nonnegative, check_proportions
+from nebc_bayes._checks import (
+    check_choice,
+    check_count,
+    check_label_codes,
+    check_nonnegative,
+    check_proportions,
+)
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.affinity import without_diagonal
+from nebc_bayes.graph.solver import Solver
 
 
 def read_affinity(W: MatrixLike) -> sp.csr_array:
@@ -46,6 +53,14 @@ def read_points(X: MatrixLike) -> Matrix:
     """Return features as finite float64, a dense array or CSR."""
     points = check_array(X, accept_sparse="csr", dtype=float, input_name="X")
     return sp.csr_array(points) if sp.issparse(points) else points
+
+
+def make_solver(method: str, max_iter: int, tol: float) -> Solver:
+    return Solver(
+        check_choice(method, "method", ("solve", "iterate")),
+        check_count(max_iter, "max_iter"),
+        check_positive(tol, "tol"),
+    )
 
 
 def check_positive(value: object, name: str, or_zero: bool = False) -> float:

@@ -13,8 +13,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import is_symmetric, reaches
+from nebc_bayes.graph.solver import eliminate, factorize, is_narrow
 from nebc_bayes.propagation.inputs import check_positive, read_affinity, read_one_hot
-from nebc_bayes.propagation.solver import eliminate, factorize, is_narrow
 
 _DENSE_EIGENVECTORS = 500  # nodes
 _SHIFT = 1e-10  # makes the normalised Laplacian invertible

@@ -31,6 +31,21 @@ def row_table(walk: sp.csr_array) -> RowTable:
     )
 
 
+def padded_rows(
+    walk: sp.csr_array, rows: Int[np.ndarray, " L"]
+) -> tuple[Int[np.ndarray, "L width"], Float[np.ndarray, "L width"]]:
+    """Return some rows' ascending atoms and their weights. Rows as wide as B are given whole."""
+    part = walk[rows].sorted_indices()
+    lengths, size = np.diff(part.indptr), walk.shape[1]
+    width = next_power_of_two(lengths.max(initial=32))
+    if size <= max(width, 64):
+        return np.indices(part.shape, np.int32)[1], part.toarray()
+    exists = np.arange(width) < lengths[:, None]
+    atoms, weights = np.full(exists.shape, size - 1, np.int32), np.zeros(exists.shape)
+    atoms[exists], weights[exists] = part.indices, part.data
+    return atoms, weights
+
+
 def padded_length(walk: sp.csr_array) -> int:
     """Round up the number of B's entries, so that problems of one size share compiled code."""
     size = walk.shape[0]
@@ -94,6 +109,19 @@ def draw_atoms(key: Array, table: RowTable) -> Int[Array, " N"]:
     """Draw z_i ~ Categorical(b_i) for every row."""
     uniform = jax.random.uniform(key, (len(table.starts) - 1,), jnp.float32)
     return take(table.atoms, draw_entries(table, uniform))
+
+
+def draw_labels(key: Array, table: RowTable, g_star: Array, y: ArrayLike) -> Int[Array, " N"]:
+    """Fill in the missing labels, given the atoms."""
+    atom_key, class_key = jax.random.split(key)
+    uniform = jax.random.uniform(class_key, np.shape(y))
+    return jnp.where(y < 0, quantile_class(g_star[draw_atoms(atom_key, table)], uniform), y)
+
+
+def pick(weights: Array, uniform: Array) -> Array:
+    """Turn one uniform number into a position, in proportion to the weights."""
+    cumulative = jnp.cumsum(weights)
+    return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
 
 
 def quantile_class(probs: Float[Array, "N K"], uniform: Float[Array, " N"]) -> Int[Array, " N"]:

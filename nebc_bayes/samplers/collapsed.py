@@ -15,10 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
-from nebc_bayes._numerics import next_power_of_two
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
-from nebc_bayes.samplers.categorical import RowTable, draw_atoms, row_table
+from nebc_bayes.samplers.categorical import RowTable, draw_atoms, padded_rows, pick, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact, draw_from_urns, rank_in_group
 
@@ -42,6 +41,7 @@ class Data(NamedTuple):
     base: BaseDraws
     alpha: Scalar
     y: Int[np.ndarray, " N"]
+    corners: Int[np.ndarray, " N"] | None = None  # at α = 0, a class for each atom that y allows
 
 
 def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
@@ -49,27 +49,17 @@ def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
     return Labels._make((rows, y[rows], *padded_rows(walk, rows), None))
 
 
-def padded_rows(
-    walk: sp.csr_array, rows: Int[np.ndarray, " L"]
-) -> tuple[Int[np.ndarray, "L width"], Float[np.ndarray, "L width"]]:
-    part = walk[rows].sorted_indices()
-    lengths, size = np.diff(part.indptr), walk.shape[1]
-    width = size if size <= 64 else min(size, next_power_of_two(lengths.max(initial=32)))
-    exists = np.arange(width) < lengths[:, None]
-    atoms, weights = np.full(exists.shape, size - 1, np.int32), np.zeros(exists.shape)
-    atoms[exists], weights[exists] = part.indices, part.data
-    return atoms, weights
-
-
 def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> Data:
     return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y)
 
 
 @jax.jit
-def start(labels: Labels) -> Int[Array, " L"]:
+def start(labels: Labels, corners: Array | None = None) -> Int[Array, " L"]:
     """Start each label on its own atom, where no two collide, or else on its likeliest."""
-    own = (labels.atoms == labels.rows[:, None]) & (labels.weights > 0)
-    return jnp.asarray(labels.atoms)[jnp.arange(len(own)), jnp.argmax(labels.weights + own, axis=1)]
+    score = labels.weights * (1 + 1e9 * (labels.atoms == labels.rows[:, None]))
+    if corners is not None:
+        score *= corners[labels.atoms] == labels.classes[:, None]
+    return labels.atoms[jnp.arange(len(score)), jnp.argmax(score, axis=1)]
 
 
 def sweep(
@@ -107,9 +97,9 @@ def update_each_label(
         urns = urn_probability(alpha, base.T, counts[cells].T, totals[atoms])
         posterior = weights * (urns if likelihood is None else likelihood @ urns)
         # At α = 0 a start can be impossible. The label then wanders until room appears.
-        slot = _pick(jnp.where(posterior.sum() > 0, posterior, weights), uniforms[0])
+        slot = pick(jnp.where(posterior.sum() > 0, posterior, weights), uniforms[0])
         if likelihood is not None:
-            k = _pick(likelihood * urns[:, slot], uniforms[1]).astype(k.dtype)
+            k = pick(likelihood * urns[:, slot], uniforms[1]).astype(k.dtype)
         chosen = atoms[slot]
         return (counts.at[chosen, k].add(1), totals.at[chosen].add(1)), (chosen, k)
 
@@ -139,8 +129,8 @@ def exchange_atoms(
 
     def exchange(state: tuple, uniforms: Array) -> tuple[tuple, None]:
         z, prior, urns = state
-        i = _pick(in_company, uniforms[0])
-        here, there = z[i], labels.atoms[i][_pick(labels.weights[i], uniforms[1])]
+        i = pick(in_company, uniforms[0])
+        here, there = z[i], labels.atoms[i][pick(labels.weights[i], uniforms[1])]
         proposal = jnp.where(z == here, there, jnp.where(z == there, here, z))
         new_prior, new_urns = terms(proposal)
         # Label i's own prior ratio cancels against the proposal's.
@@ -168,11 +158,6 @@ def atom_mean(z: Array, classes: Array, base_probs: Array, alpha: Scalar) -> Flo
 
 def count_labels(z: Array, classes: Array, shape: tuple[int, ...]) -> Int[Array, "N K"]:
     return jnp.zeros(shape, jnp.int32).at[z, classes].add(1)
-
-
-def _pick(weights: Array, uniform: Array) -> Array:
-    cumulative = jnp.cumsum(weights)
-    return jnp.argmax((cumulative >= uniform * cumulative[-1]) & (weights > 0))
 
 
 def urn_ranks(z: Array, classes: Array, num_classes: int) -> tuple[Array, Array]:
@@ -225,4 +210,12 @@ def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record
     return z, report(report_key, z, data, base_probs)
 
 
-SAMPLER = Sampler(lambda key, data: start(data.labels), step)
+def recite(key: Array, state: None, given: tuple, number: Array) -> tuple[None, Record]:
+    """Draw the missing labels from draws of z_L that another chain made."""
+    data, z = given
+    record = report(key, z[number % len(z)], data, data.base.draw(number))
+    return state, Record({"y": record.kept["y"]}, None)
+
+
+SAMPLER = Sampler(lambda key, data: start(data.labels, data.corners), step)
+GIVEN_ATOMS = Sampler(lambda key, given: None, recite)

@@ -1,6 +1,5 @@
 """Runs the chains of any sampler, in segments, from one cached compilation."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PyTree
-from tqdm.auto import tqdm
 
 from nebc_bayes._numerics import blocks
+from nebc_bayes._progress import progress_bar, showing_progress
 from nebc_bayes.samplers.batch_means import BatchMeans
 from nebc_bayes.samplers.schedule import Schedule
 
-_PROGRESS_DELAY = 3  # seconds; shorter runs show no bar
 # On a CPU Philox compiles and runs faster, but older JAX cannot spread it over devices.
 _GENERATOR = "philox4x32" if jax.__version_info__ >= (0, 12) else "threefry2x32"
 
@@ -58,14 +56,8 @@ def run_chains(
     length = -(-num_samples // num_segments)
     kept: dict[str, PyTree] = {}
     batches = BatchMeans(project)
-    bar = tqdm(
-        total=num_warmup + num_samples,
-        desc="sampling",
-        unit="sweep",
-        disable=not (_someone_is_watching() if progress is None else progress),
-        delay=0 if progress else _PROGRESS_DELAY,
-        leave=False,
-    )
+    with showing_progress(progress):
+        bar = progress_bar("sampling", num_warmup + num_samples, "sweep")
     with bar, jax.enable_x64(True):
         by_chain, everywhere = _shardings(num_chains)
         data = jax.device_put(data, everywhere)
@@ -93,10 +85,6 @@ def run_chains(
                 batches.add(total, count)
             bar.update(count)
     return Run(kept, *batches.result()) if batches.draws else Run(kept, None, None)
-
-
-def _someone_is_watching() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _room_for(num_samples: int, part: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ def write_model(
     entries, tree = Entries(), xr.DataTree()
     estimator.write(model, entries)
     if isinstance(model, DDDClassifier):
-        tree = to_datatree(model.posterior_)
+        tree = to_datatree(model.posterior_, by_row=model.posterior_.problem.counts is not None)
     entries["column_rules"], entries["encoder"] = column_rules, settings
     tree["model"] = entries.to_dataset()
     tree.attrs = {

@@ -101,6 +101,8 @@ def _record(path: str, pairs: list[list[Any]]) -> object:
         fields["draws"] = _pooled(fields["draws"], fields.pop("mixing"))
     if tag == "stack_constants":
         del fields["sharpening"]
+    if tag == "problem":
+        del fields["repeats"]  # always None, as no estimator took counts
     if tag == "posterior":
         fields["memo"] = Memo(**fields.pop("cache"))
     return tagged(tag)(**fields)

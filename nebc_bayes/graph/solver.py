@@ -1,4 +1,4 @@
-"""The linear system of a walk that leaks, which every closed form here comes down to.
+"""The linear system of a walk that leaks, which anchors and label propagation come down to.
 
 With weights A between the nodes and a leak c from each node to the outside, the system is
 
@@ -18,13 +18,9 @@ from jaxtyping import Float
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, SuperLU, cg, lgmres, splu
 
-from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._numerics import one_blas_thread, thread_map
 from nebc_bayes._progress import progress_bar
 from nebc_bayes.graph.affinity import is_symmetric
-from nebc_bayes.propagation.inputs import check_positive
-
-METHODS = ("solve", "iterate")
 
 _ALWAYS_DENSE = 300  # nodes; up to here dense elimination is as fast as anything
 _DENSE_RESCUE = 5_000  # nodes; up to here it takes over where a sparse factorisation loses digits
@@ -62,14 +58,6 @@ class Solver(NamedTuple):
             return _solve_directly(step, leak, rhs, self.tol)
         volume = total if is_symmetric(weights) else None
         return _solve_by_krylov(step, volume, rhs, self.max_iter, self.tol)
-
-
-def make_solver(method: str, max_iter: int, tol: float) -> Solver:
-    return Solver(
-        check_choice(method, "method", METHODS),
-        check_count(max_iter, "max_iter"),
-        check_positive(tol, "tol"),
-    )
 
 
 def is_narrow(matrix: sp.csr_array) -> bool:
