@@ -92,7 +92,7 @@ def relaxed_atoms(
     """Sample g* ~ Dirichlet(α σ) in coordinates that suit NUTS, and record it."""
     if not is_traced(alpha) and alpha == np.inf:
         return jnp.asarray(numpyro.deterministic(name, base_probs))
-    if is_traced(alpha) and ask(f"{name}_gamma").get("replayed"):
+    if is_traced(alpha) and ask(f"{name}_gamma", fn=dist.Normal()).get("replayed"):
         alpha = _not_by_a_guide(alpha)
     log_g_star = sample_log_dirichlet(name, _concentration(alpha, base_probs))
     return jnp.asarray(numpyro.deterministic(name, jnp.exp(log_g_star)))

@@ -14,7 +14,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import nebc_bayes as nb
-from nebc_bayes.ddd.observed import read_observed
+from nebc_bayes.ddd.observed import listed, read_given
 from tests.oracles import (
     COUNTS,
     DRAWS,
@@ -107,11 +107,11 @@ def test_both_models_have_the_density_of_their_equations():
 
 @given(arrays(int, (6, 3), elements=st.integers(0, 3)), st.sampled_from([np.array, sp.csr_array]))
 def test_listing_counts_loses_no_label(counts, form):
-    observed, again = read_observed(form(counts), 6, 3), np.zeros((6, 3), int)
+    observed, again = listed(*read_given(form(counts), 6, 3)), np.zeros((6, 3), int)
     np.add.at(again, observed, 1)
     np.testing.assert_array_equal(again, counts)
     expected = np.where(counts.any(axis=1), counts.argmax(axis=1), -1)
-    np.testing.assert_array_equal(observed.codes(6), expected)
+    np.testing.assert_array_equal(read_given(form(counts), 6, 3)[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +131,4 @@ def test_bad_counts_are_named(counts, message):
 
 def test_counts_beyond_memory_are_refused_at_once():
     with pytest.raises(MemoryError, match="labels an atom"):
-        nb.sample_posterior(B, SIGMA, COUNTS * 10**12)
+        nb.sample_posterior(B, SIGMA, COUNTS * 10**12, sampler="rho_lambda")

@@ -80,7 +80,7 @@ def on_two_devices(path):
         return result
 
     driver._advance = watched
-    np.save(path, nb.sample_posterior(B, SIGMA, Y, num_samples=DRAWS).labels)
+    np.save(path, nb.sample_posterior(B, SIGMA, Y, 1, "rho_lambda", num_samples=DRAWS).labels)
     assert spread
     assert all(chains_per_device == {2} for chains_per_device in spread)
 
@@ -96,5 +96,5 @@ def test_chains_spread_over_devices_and_give_the_same_draws(tmp_path):
         [sys.executable, "-c", program], env=environment, cwd=Path(__file__).parents[2], check=True
     )
     np.testing.assert_array_equal(
-        np.load(path), nb.sample_posterior(B, SIGMA, Y, num_samples=DRAWS).labels
+        np.load(path), nb.sample_posterior(B, SIGMA, Y, 1, "rho_lambda", num_samples=DRAWS).labels
     )
