@@ -1,11 +1,17 @@
 import inspect
+import os
 import re
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import matplotlib
 import pytest
 from hypothesis import settings
 
+# Compiling is most of the suite's time, and these settings halve it. XLA aborts on a flag that it
+# does not know, so the second is set only for the series of JAX that is known to have it.
+_OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1{_OLDER_EMITTERS}")
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

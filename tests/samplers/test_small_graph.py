@@ -146,7 +146,8 @@ def test_the_seed_decides_the_draws(sampler):
     assert (first[0] != first[1]).any()
 
 
-def test_progress_is_shown_on_request(capsys):
+def test_progress_is_shown_on_request(capsys, monkeypatch):
+    monkeypatch.setattr("nebc_bayes._progress._DELAY", 0)
     sample("rho_lambda", 1.0, progress=True)
     assert "sampling" in capsys.readouterr().err
 

@@ -13,6 +13,7 @@ from jax.experimental.sparse import BCOO
 from numpyro import handlers
 from numpyro.infer import MCMC, NUTS, SA, DiscreteHMCGibbs, Predictive
 from numpyro.infer.util import log_density
+from scipy import stats
 from scipy.special import expit, ndtri
 
 import nebc_bayes as nb
@@ -228,7 +229,8 @@ def test_without_the_kernel_it_is_the_relaxed_model():
     with np.errstate(divide="ignore"):
         options = {"log_likelihood": np.log(LIKELIHOOD)}
     found = [log_density(fixed, (COUNTS,), {}, named)[0], log_density(fixed, (), options, named)[0]]
-    expected = [(COUNTS * np.log(g)).sum(), np.log((g * LIKELIHOOD).sum(axis=1)).sum()]
+    of_counts = stats.multinomial.logpmf(COUNTS, COUNTS.sum(axis=1), g / g.sum(1, keepdims=True))
+    expected = [of_counts.sum(), np.log((g * LIKELIHOOD).sum(axis=1)).sum()]
     np.testing.assert_allclose(np.array(found) - prior, expected, atol=1e-4)
 
     draws = {name: np.tile(value, (4 * DRAWS, 1, 1)) for name, value in named.items()}
@@ -277,7 +279,7 @@ def with_site(law, use=lambda value: fixed(Y)):
         (lambda: fixed(Y, sigma=SIGMA.T), "with 5 rows"),
         (lambda: fixed(Y, alpha=X), "single number"),
         (lambda: fixed(Y + 1), "row 4 is 2"),
-        (lambda: fixed(Y, log_likelihood=SIGMA), "both obs and log_likelihood"),
+        (lambda: fixed(COUNTS, log_likelihood=SIGMA), "Row 0 has several labels"),
         (lambda: fixed(log_likelihood=X), r"shape \(5, 2\)"),
         (lambda: fixed(log_likelihood=SIGMA - np.inf), "must allow some class"),
         (lambda: fixed(log_likelihood=SIGMA, labelled=[0, 3]), "5 booleans"),
@@ -298,5 +300,6 @@ def test_other_misuse_is_named():
         jax.jit(lambda y: nb.DDDGibbs(NUTS(fixed)).init(KEY, 10, None, (y,), {}))(Y)
     with pytest.raises(ValueError, match="no random key"):
         fixed()
+    sites = {"y_g_star_gamma": SIGMA, "y_g_star_uniform": SIGMA}
     with pytest.raises(TypeError, match="sums the labels 'y' out"):
-        handlers.seed(lambda: fixed(Y).sum(), 0)()
+        log_density(lambda: fixed(Y).sum(), (), {}, sites)
