@@ -83,11 +83,11 @@ class Conditionals(NamedTuple):
     ) -> Float[np.ndarray, "N K"]:
         """Return the chain's stationary marginals, m_U = (I - λ_UU)^-1 ((ρσ)_U + λ_UL Y_L)."""
         walk, shape = self.walk, base_probs.shape
-        free = (y < 0)[:, None]
+        free, dtype = (y < 0)[:, None], self.nodes[0].C.dtype
         diagonal = sum(thread_map(lambda n: _like(walk, n.C.data**2) @ n.weight, self.nodes))
 
         def copied(values: np.ndarray) -> np.ndarray:
-            values = values.astype(self.nodes[0].C.dtype)
+            values = values.astype(dtype, copy=False)
             terms = thread_map(lambda n: n.C @ (n.weight[:, None] * (n.C.T @ values)), self.nodes)
             return sum(terms) - np.reshape(diagonal, (-1, 1)) * values
 
@@ -96,8 +96,8 @@ class Conditionals(NamedTuple):
 
         # Solve for the change from Bσ, the answer at α = ∞. λ is symmetric, so CG applies.
         start = np.where(free, walk @ base_probs, y[:, None] == np.arange(shape[1]))
-        residual = (free * (self.rho @ base_probs + copied(start) - start)).ravel()
-        operator = LinearOperator((residual.size,) * 2, system, dtype=float)
+        residual = (free * (self.rho @ base_probs + copied(start) - start)).astype(dtype).ravel()
+        operator = LinearOperator((residual.size,) * 2, system, dtype=dtype)
         with one_blas_thread():
             change, failed = cg(
                 operator, residual, rtol=10.0 ** (1 - self.digits), atol=1e-15, maxiter=500

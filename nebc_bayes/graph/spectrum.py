@@ -25,6 +25,9 @@ _DENSE_LIMIT = 600  # nodes
 _SPARE = 16  # extra vectors, since the last ones of a block converge slowly
 _COARSEST = 10_000  # nodes; a graph this small starts at random, and is filtered until it converges
 _MAX_PRODUCTS, _MAX_DEGREE = 90, 30
+# A coarser graph's vectors are wrong mostly in their steps from group to group. A short filter with
+# a low cutoff removes those, and regressions on the result are as accurate as after a long one.
+_SMOOTHING_CUTOFF, _SMOOTHING_DEGREE = 0.93, 12
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 _RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
@@ -86,14 +89,14 @@ def _top_modes(
         spread = membership(groups, weights.astype(np.float32))  # its columns are orthonormal
         coarse = spread.T.tocsr() @ (matrix @ spread)
         values, basis, _ = _top_modes(coarse, coarse_root, count, tick)
-        basis, cutoff = spread @ basis, values[-1]
+        basis, cutoff = spread @ basis, min(values[-1], _SMOOTHING_CUTOFF)
     else:
         basis, cutoff = np.random.default_rng(0).random((size, width), np.float32) - 0.5, 0.5
-    products = 0
+    products, longest = 0, _SMOOTHING_DEGREE if coarse_start else _MAX_DEGREE
     while True:
         cutoff = float(np.clip(cutoff, -0.5, 0.995))
         growth = np.arccosh(2 * 2 / (1 + cutoff) - 1)
-        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, _MAX_DEGREE))
+        degree = int(np.clip(np.arccosh(_MAX_GROWTH) / growth, 2, longest))
         basis = _filter(matrix, basis, cutoff, degree, tick)
         values, residuals = _rayleigh_ritz(matrix, basis)
         products, cutoff = products + degree + 1, values[-1]

@@ -12,7 +12,7 @@ from nebc_bayes._checks import check_count, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.absorption import read_gamma, walk_columns
-from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
+from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
 _LONG_WALKS = 0.95  # a larger γ is followed no further than this one, or the work has no bound
@@ -43,18 +43,21 @@ def truncated_walk(W: MatrixLike, gamma: ArrayLike = 0.4, *, max_atoms: int = 32
 def truncate(
     affinity: sp.csr_array, gamma: float | np.ndarray, max_atoms: int, ordering: Ordering
 ) -> TruncatedWalk:
-    affinity, size = ordering.apply(affinity), affinity.shape[0]
+    size = affinity.shape[0]
     require_memory(
         36 * size * min(size, max_atoms), f"A B of {size:,} × {max_atoms:,}", "Lower max_atoms."
     )
     gamma = gamma[ordering.old] if isinstance(gamma, np.ndarray) else gamma
     if isinstance(gamma, np.ndarray) and gamma.max() > _LONG_WALKS:
-        parts = walk_columns(affinity, gamma)
+        parts = walk_columns(ordering.apply(affinity), gamma)
         kept = reduce(lambda kept, more: _largest_per_row(kept + more, max_atoms), parts)
     else:
-        kept = walk_rows(transition_matrix(affinity), gamma, np.arange(size), max_atoms)
+        rows = np.arange(size)
+        kept = walk_rows(transition_matrix(ordering.apply(affinity)), gamma, rows, max_atoms)
     kept = ordering.undo(kept)
-    return TruncatedWalk(normalize_rows(kept), np.maximum(1 - kept.sum(axis=1), 0))
+    mass = kept.sum(axis=1)
+    kept.data /= np.repeat(mass, np.diff(kept.indptr))  # in place, as B is a fit's largest array
+    return TruncatedWalk(kept, np.maximum(1 - mass, 0))
 
 
 def walk_rows(

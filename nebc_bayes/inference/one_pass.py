@@ -73,6 +73,7 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     )
     checker = Checker.of(transition, y, groups.of_row, smoothing)
     check = checker.check(held_out, without_graph)
+    del transition
     atoms_kept = _atoms_kept(data.graph, options.max_atoms)
     walk = walk_of(data.graph, gamma, atoms_kept)
     problem = Problem(*walk, base.draws, rows.y, rows.classes, data.graph.ordering)
@@ -86,6 +87,9 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
             design, picking, known, base, problem, rows, groups, checker, check, schedule
         )
     design, tilt, labels, notes = allowance
+    # The held-out functions hold every expert's features, a third of a large fit's memory.
+    base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
+    del held_out, without_graph
 
     posterior = replace(
         _posterior(problem._replace(base=tilted(base.draws, tilt)), alpha, options),
@@ -93,7 +97,6 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
         notes=base.approximations + notes + _search_note(data.graph),
         held_out=labels,
     )
-    base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     name, given = options.base_name, options.given
     return Fit(rows, base, tilt, gamma, check, posterior, name, given, design, atoms_kept)
 
