@@ -15,6 +15,7 @@ from .estimators.folds import hidden_label_folds as hidden_label_folds
 from .estimators.functions import sample_joint_posterior as sample_joint_posterior
 from .estimators.functions import sample_posterior as sample_posterior
 from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLearner
+from .estimators.multi_label import MultiLabelDDD as MultiLabelDDD
 from .estimators.point_classifiers import HarmonicClassifier as HarmonicClassifier
 from .estimators.point_classifiers import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.point_classifiers import ParametricNeBC as ParametricNeBC

@@ -15,6 +15,7 @@ import pandas as pd
 from nebc_bayes._messages import Message, Setting, warn
 
 MAX_CLASSES = 1_000
+NO_TAG = "none"
 _MANY_CLASSES = 20
 _LIKELY_MARKERS = {
     *("-1", "-1.0", "-99", "-999", "?", "??", "-", "--", "–", "—", ".", r"\n", "tbd"),
@@ -22,16 +23,17 @@ _LIKELY_MARKERS = {
     *("unknown", "unlabeled", "unlabelled", "unassigned"),
     *("no label", "not labeled", "not labelled"),
 }
+_FOR_TAGS = " If a row can have several, use ", Setting("tags", words="MultiLabelDDD"), "."
 _SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"'\n]| and | or ")
 
 
-def read_cells(cells: Iterable[object]) -> np.ndarray:
+def read_cells(cells: Iterable[object], separator: str | None = None) -> np.ndarray:
     """Return each cell's label as an object, and None for a missing value, blank text or `[]`.
 
     Labelling tools write a label as a list of one item, some as `{"choices": [item]}`. A longer
-    list is refused.
+    list is refused. With a `separator`, cells hold tags, and each set of them gets one spelling.
     """
-    return np.fromiter(map(_label_in, cells), object)
+    return np.fromiter((_label_in(cell, separator) for cell in cells), object)
 
 
 def is_likely_marker(label: Hashable) -> bool:
@@ -70,10 +72,10 @@ def check_classes(
             warn(message)
 
 
-def _label_in(cell: object) -> object:
-    if isinstance(cell, str):
-        if not cell.startswith(("[", "{")):
-            return cell if cell.strip() else None
+def _label_in(cell: object, separator: str | None = None) -> object:
+    if isinstance(cell, str) and not cell.strip():
+        return None
+    if isinstance(cell, str) and cell.startswith(("[", "{")):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             items = ast.literal_eval(cell)
             if isinstance(items, dict) and len(items) == 1:
@@ -82,11 +84,15 @@ def _label_in(cell: object) -> object:
             if isinstance(items, list) and (len(items) < 2 or isinstance(items[0], str)):
                 cell = list(map(str, items))
     if not isinstance(cell, list | tuple | set | dict | np.ndarray):
-        return None if pd.isna(cell) else cell
+        if pd.isna(cell) or not separator:
+            return None if pd.isna(cell) else cell
+        cell = str(cell).split(separator)
+    if separator:
+        tags = {str(tag).strip() for tag in cell}
+        return separator.join(sorted(t for t in tags if t.casefold() not in ("", NO_TAG))) or NO_TAG
     if len(cell) > 1 or (isinstance(cell, dict) and cell):
         raise ValueError(
-            f"The label {str(cell)[:60]} is not one class, and a row can have only one. Keep one "
-            f"class in that cell, or give the combination a name of its own."
+            Message(f"The label {str(cell)[:60]} is not one class. Keep one of them.", *_FOR_TAGS)
         )
     return _label_in(next(iter(cell), None))
 
@@ -127,10 +133,7 @@ def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
         parts = frozenset(map(str.strip, _SEPARATOR.split(name))) - {""}
         is_text = pd.isna(number)
         if is_text and len(parts) > 1 and all(part in counts.index for part in parts):
-            yield (
-                f"{taken}It looks like several classes in one cell, and a row can have only one. "
-                f"Keep one of them, unless the combination is a class of its own."
-            )
+            yield Message(f"{taken}It looks like several classes in one cell.", *_FOR_TAGS)
         forms = {number} if abs(number) < 2**53 else _spellings(name)
         forms |= {parts} if is_text and len(parts) > 1 else set()
         for other in sorted({first_with[form] for form in forms if form in first_with}):

@@ -7,7 +7,7 @@ experts take part, and the label model then draws their weights. A draw of σ al
 regressions within their posteriors. docs/base.md describes the experts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -70,6 +70,7 @@ class FittedStack(FittedBase):
 class Stack(NamedTuple):
     constants: Constants = DEFAULT
     graph_alone: bool = False
+    panel: Callable[[Task], tuple[dict[str, Expert], Expert]] | None = None  # in place of `consult`
 
     @property
     def takes_prior_proba(self) -> bool:
@@ -100,6 +101,8 @@ class Stack(NamedTuple):
 
     def consult(self, task: Task) -> tuple[dict[str, Expert], Expert]:
         """Return the experts by name, and what is left of the graph's without the graph."""
+        if self.panel is not None:
+            return self.panel(task)
         graph, flat = graph_expert(task)
         named = {"graph": graph} | ({} if self.graph_alone else further_experts(task))
         if task.has_grades:

@@ -17,6 +17,7 @@ from nebc_bayes.bases.protocol import Normal
 
 _MAX_SCORES = 200_000  # labels × classes, which is more than a few weights need
 _GRAPH_KINDS = "graph", "network"
+RATIO = "ratio"  # the kind of a likelihood ratio, whose weight is near 1 whatever the others' are
 
 
 class Situation(NamedTuple):
@@ -86,7 +87,9 @@ def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
     variance = prior.own_sd**2 * np.where(given, prior.outside, mean * many**prior.classes)
     mean[given] = prior.outside * agreement
     covariance = np.diag(variance) + prior.common_sd**2 * np.outer(mean, mean)
-    return Normal(mean, np.linalg.inv(covariance * plenty**prior.freedom))
+    ratio = np.array(kinds) == RATIO
+    covariance = covariance * plenty**prior.freedom + np.diag(ratio * 0.25**2)
+    return Normal(mean + 0.75 * ratio, np.linalg.inv(covariance))
 
 
 def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) -> Normal:

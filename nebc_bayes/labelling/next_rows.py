@@ -1,5 +1,7 @@
 """Which rows should be labelled next, given a posterior?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
@@ -17,12 +19,17 @@ _IMPORTANCE_OF_TOPICS = 3.0  # the margins still count, as the answer may lie in
 
 
 def rows_to_label(
-    sample: Sample, count: int, graph: Graph | None = None, groups: pd.DataFrame | None = None
+    sample: Sample,
+    count: int,
+    graph: Graph | None = None,
+    groups: pd.DataFrame | None = None,
+    others: Sequence[Sample] = (),
 ) -> Int[np.ndarray, " count"]:
     """Return at most one row of each set of equal ones, and those equal to a labelled row last.
 
     The posterior knows only the classes that it has seen, so it cannot value a visit to one of the
-    unlabelled `groups`. Each group's typical row therefore gets a bonus.
+    unlabelled `groups`. Each group's typical row therefore gets a bonus. `others` are the
+    posteriors of further tags, which the same labels would teach.
     """
     points = np.arange(len(sample.proba)) if graph is None else graph.point_of_row
     labelled, bonus = points[sample.problem.y >= 0], np.zeros(len(points))
@@ -34,10 +41,12 @@ def rows_to_label(
             return rows[:0]
         rows = _shortlist(sample, rows, count, bonus[points[rows]])
         second, first = np.sort(sample.proba[rows], axis=1)[:, -2:].T
-        doubt, unknowns = (1 - first + second) ** 2, [margins(sample, rows)]
+        doubt, unknowns = (1 - first + second) ** 2, [margins(s, rows) for s in (sample, *others)]
         geometry = graph and graph.geometry
         if geometry and (subjects := on_topics(geometry.points, points[rows], labelled)):
-            unknowns.append(subjects._replace(weights=doubt, importance=_IMPORTANCE_OF_TOPICS))
+            unknowns.append(
+                subjects._replace(weights=doubt, importance=_IMPORTANCE_OF_TOPICS * len(unknowns))
+            )
         return rows[best_rows(unknowns, count, bonus[points[rows]] + 1e-9 * doubt)]
 
     rows = np.sort(sample.unlabelled[np.unique(points[sample.unlabelled], return_index=True)[1]])

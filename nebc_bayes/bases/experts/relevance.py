@@ -59,13 +59,14 @@ class KernelSum(NamedTuple):
         return kernel @ self.weights[:-1] + self.weights[-1]
 
 
-def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert:
+def relevance_expert(task: Task, columns: np.ndarray, few: np.ndarray | None = None) -> Expert:
+    """If `few` labelled rows are given, only they set the weights and serve as landmarks."""
     X, y, size = task.points, task.y, len(task.y)
     labelled = np.flatnonzero(y >= 0)
-    teachers = sample_of(labelled, _MAX_LABELS)
+    teachers = sample_of(few := labelled if few is None else few, _MAX_LABELS)
     metric, optimism = _cross_fit(task, teachers, columns)
 
-    chosen = _landmarks(y)
+    chosen = _landmarks(y, few)
     landmarks = metric(X[chosen]).astype(np.float32)
     gram = _kernel(landmarks, landmarks) + 1e-4 * np.eye(len(chosen))
     whitener = la.lapack.dtrtri(la.cholesky(gram), lower=False)[0].astype(np.float32)
@@ -186,10 +187,10 @@ def _scale(column: Float[np.ndarray, " n"]) -> Scale:
     return Scale(knots, values / max(difference, 0.5))
 
 
-def _landmarks(y: Int[np.ndarray, " N"]) -> Int[np.ndarray, " M"]:
+def _landmarks(y: Int[np.ndarray, " N"], labelled: np.ndarray) -> Int[np.ndarray, " M"]:
     """Take the labelled rows, which makes the mean exact. Others fill up, to carry the variance."""
     least, most = _LANDMARKS
-    labelled = sample_of(np.flatnonzero(y >= 0), int(np.clip(_KERNEL_BUDGET / len(y), least, most)))
+    labelled = sample_of(labelled, int(np.clip(_KERNEL_BUDGET / len(y), least, most)))
     others = sample_of(np.flatnonzero(y < 0), max(least - len(labelled), 0))
     return np.concatenate([labelled, others])
 

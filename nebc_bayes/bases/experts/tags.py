@@ -1,0 +1,115 @@
+"""The experts of one tag among several.
+
+The usual experts regress all tags at once, with a missing entry at its tag's mean. A tag adds the
+relevance expert by itself, since the columns that matter differ from tag to tag. Two more experts
+come from a regression of the tag on the row's other tags: one takes them as predicted, and one is
+the likelihood ratio by which those that are labelled change that answer.
+"""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nebc_bayes.bases.axes import sample_of
+from nebc_bayes.bases.experts.expert import Expert, Reading, Task
+from nebc_bayes.bases.experts.recoded import in_columns, linked, of_columns
+from nebc_bayes.bases.experts.relevance import relevance_expert
+from nebc_bayes.bases.regression import Design, with_constant
+from nebc_bayes.bases.stack import Stack
+from nebc_bayes.bases.weighting import RATIO
+
+_MOSTLY = 0.75  # A tag that is known on fewer of the labelled rows gets every expert by itself.
+_BUDGET = 2**26  # rows × tags × labels of the tags' own relevance kernels
+
+
+class Affine(NamedTuple):
+    weights: Float[np.ndarray, "T+1 2"]
+
+    def __call__(self, columns: Float[np.ndarray, "n T"]) -> Float[np.ndarray, "n 2"]:
+        return with_constant(columns) @ self.weights.astype(np.float32)
+
+
+def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
+    """Return each tag's base, by its number. Y is -1 where a tag is not labelled."""
+    known, tasks = Y >= 0, list[Task]()
+    mean = ((Y > 0).sum(axis=0) + 0.5) / (known.sum(axis=0) + 1)
+    sd, coverage = np.sqrt(mean * (1 - mean)), known.sum(axis=0) / known.any(axis=1).sum()
+    columns = known * (Y - mean) / sd
+
+    @lru_cache(1)
+    def together(taught: bytes) -> list[tuple[str, Expert]]:
+        task = tasks[0]._replace(y=np.frombuffer(taught, bool).astype(int) - 1)
+        named, flat = Stack().consult(of_columns(task, columns))
+        return [(name, _remembering(expert)) for name, expert in [*named.items(), ("", flat)]]
+
+    def consult(task: Task, tag: int) -> tuple[dict[str, Expert], Expert]:
+        # A row whose label is hidden, as a copy or in a fold, hides its other tags too.
+        tasks[:], taught = [task], known.any(axis=1) & (known[:, tag] == (task.y >= 0))
+        shared = dict(together(taught.tobytes()))
+        if coverage[tag] < _MOSTLY:
+            named, flat = Stack().consult(task)
+        else:
+            line = np.append(np.eye(len(sd))[tag] * sd / coverage, mean[tag])
+            link = Affine(np.column_stack([(np.arange(len(line)) == len(sd)) - line, line]))
+            named = {name: linked(expert, link) for name, expert in shared.items()}
+            flat = named.pop("")
+            if "linear" in shared:
+                most = max(_BUDGET // Y.size, 128) // 2
+                few = np.concatenate([sample_of(np.flatnonzero(task.y == k), most) for k in (0, 1)])
+                varied = shared["linear"].extension.coordinates.columns  # type: ignore[attr-defined]
+                named["own relevance"] = relevance_expert(task, varied, np.sort(few))
+        if len(sd) > 1:
+            predicted, ratio = _companions(task, tag, shared, columns, known & taught[:, None])
+            named["other tags"] = predicted
+            if (known.any(axis=1) & ~known[:, tag]).any():
+                named["other tags' labels"] = ratio
+        return named, flat
+
+    return lambda tag: Stack(panel=lambda task: consult(task, tag))
+
+
+def _companions(
+    task: Task, tag: int, shared: dict[str, Expert], columns: np.ndarray, known: np.ndarray
+) -> tuple[Expert, Expert]:
+    (size, count), rows = columns.shape, np.flatnonzero(known.any(axis=1))
+    held_out = {name: in_columns(expert.held_out(rows, rows)) for name, expert in shared.items()}
+    best = min(shared, key=lambda n: np.sum(known[rows] * (held_out[n] - columns[rows]) ** 2))
+    guesses, others = in_columns(shared[best].outputs), np.arange(count) != tag
+    scale = len(rows) / known.sum(axis=0).clip(1)  # undoes the pull of the missing entries
+    guesses[rows] = held_out[best]
+    # A label is scored knowing no more of its other tags than some unlabelled row does.
+    lacking = np.flatnonzero(task.y < 0) if (task.y < 0).any() else rows
+    typical = known & known[np.random.default_rng(0).choice(lacking, size)]
+    views = [np.where(k & others, columns, guesses * scale) for k in (known, typical, False)]
+    profiles = np.block([[others / (count - 1), 0], [~others, 0], [0 * others, 1]])
+    stacked = task._replace(y=np.pad(task.y, (0, 2 * size), constant_values=-1))
+    design = Design(with_constant(np.vstack(views)).__getitem__, profiles, task.medians(2, 1))
+    fit = stacked.regress(design)
+
+    def guessed(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        return fit.held_out(rows, atoms + 2 * size)
+
+    def held_out_ratios(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        own = np.exp(read(fit.held_out(rows, rows + size)) - read(guessed(rows, rows)))
+        return np.where((rows == atoms)[:, None], own, ratios[atoms])
+
+    source = shared[best]._replace(kind="linear")
+    predicted = linked(source, Affine(np.append(scale, 1)[:, None] * fit.weights))
+    read, (informed, _, uninformed) = predicted.reading, np.split(fit.outputs, 3)
+    ratios = np.where(task.y[:, None] < 0, np.exp(read(informed) - read(uninformed)), 1)
+    ones = linked(source, Affine(np.eye(count + 1)[:, [-1, -1]])).extension  # on new rows
+    ratio = Expert(RATIO, ratios, held_out_ratios, Reading(1e-6, 0), ones, None)
+    return predicted._replace(held_out=guessed), ratio
+
+
+def _remembering(expert: Expert) -> Expert:
+    """Tags with the same labelled rows ask the same questions."""
+    pairs = cache(lambda key: expert.held_out(*np.frombuffer(key, int).reshape(2, -1)))
+    drawn = expert.deviations and cache(lambda n: expert.deviations(np.random.default_rng(0), n))
+    return expert._replace(
+        held_out=lambda rows, atoms: pairs(np.array([rows, atoms], int).tobytes()),
+        deviations=drawn and (lambda _, rank: drawn(rank)),
+    )

@@ -1,0 +1,205 @@
+"""Several tags on a row."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._alignment import align_rows, check_rows, index_of
+from nebc_bayes._checks import check_count
+from nebc_bayes._messages import Message
+from nebc_bayes._types import MatrixLike, Seed
+from nebc_bayes.answers.audit import rows_to_audit
+from nebc_bayes.answers.new_rows import new_proba
+from nebc_bayes.answers.suspects import probability_wrong
+from nebc_bayes.bases.experts.tags import tag_bases
+from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+from nebc_bayes.estimators.extras import Extras
+from nebc_bayes.estimators.tag_table import read_tags
+from nebc_bayes.estimators.workspace import Workspace
+from nebc_bayes.exceptions import DataWarning
+from nebc_bayes.labelling.next_rows import rows_to_label
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
+    """Fill in missing tags, of which a row may have none or several.
+
+    Each tag has a `DDDClassifier`, whose arguments these are. They share the graph, B and most
+    experts, and each learns from the other tags. The most evenly split tag chooses γ and α.
+
+    Args:
+        separator: if Y is one column of text, what stands between the tags of a cell.
+        classes: all tags of such a column, if some are on no labelled row.
+
+    Attributes:
+        tags_, estimators_, classes_: each tag's name, its classifier, and its classes 0 and 1.
+        label_distributions_, transduction_: (N, tags) each tag's probability, and its 0 or 1.
+    """
+
+    separator: str | None = None
+    classes: ArrayLike | None = None
+    alpha: float | None = None
+    gamma: float | None = None
+    label_design: str | None = "auto"
+    num_samples: int | str = "auto"
+    graph: str = "knn"
+    n_neighbors: int = 10
+    length_scales: ArrayLike | None = None
+    vector_columns: Mapping[str, tuple[int, int]] | None = None
+    progress: bool | None = None
+    random_state: Seed = 0
+
+    def fit(
+        self,
+        X: MatrixLike,
+        Y: ArrayLike,
+        *,
+        affinity: MatrixLike | None = None,
+        audit: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        rows_left_out: int = 0,
+    ) -> Self:
+        """Fit to all rows. Y is (N, tags) of 0, 1, and -1 or a missing value where unlabelled."""
+        self.__dict__.pop("estimators_", None)
+        check_rows(Y, index_of(X), "Y")
+        tags, codes = read_tags(Y, self.separator, self.classes, to_fit=True)
+        extras = dict(affinity=affinity, audit=audit, groups=groups, rows_left_out=rows_left_out)
+        settings = self.get_params() | {"classes": [0, 1]}
+        del settings["separator"]
+        base_of, fitted, shared = tag_bases(codes), {}, Workspace()
+        rarer = np.minimum((codes == 0).sum(axis=0), (codes == 1).sum(axis=0))
+        for tag in np.argsort(-rarer, kind="stable"):
+            model = DDDClassifier(base=base_of(tag), **settings)
+            if fitted and not rarer[tag] and self.label_design == "auto":  # It cannot show one.
+                model.label_design = next(iter(fitted.values())).label_design_
+            vars(model)["_workspace"] = shared
+            with warnings.catch_warnings():
+                # What is amiss with the rows is said once. A rare tag may be nowhere likely.
+                warnings.filterwarnings("ignore", "" if fitted else ".* was assigned", DataWarning)
+                model.fit(X, pd.Series(codes[:, tag], index_of(X, Y)), **extras)
+            fitted[tag] = model.set_params(base="auto")
+            settings |= {"gamma": model.gamma_, "alpha": model.alpha_}
+        return self.keep_records(tags, [fitted[tag] for tag in range(len(tags))])
+
+    def keep_records(self, tags: np.ndarray, estimators: list[DDDClassifier]) -> Self:
+        """Set the fitted attributes. For `fit` and `load`, not for users."""
+        self.tags_, self.classes_ = tags, [model.classes_ for model in estimators]
+        self.label_distributions_ = np.array([m.label_distributions_[:, 1] for m in estimators]).T
+        self.transduction_ = (self.label_distributions_ > 0.5).astype(int)
+        for name in {"n_features_in_", "feature_names_in_"} & vars(estimators[0]).keys():
+            setattr(self, name, getattr(estimators[0], name))
+        self.estimators_ = estimators
+        return self
+
+    def predict_proba(
+        self, X: MatrixLike, *, affinity: MatrixLike | None = None
+    ) -> Float[np.ndarray, "n T"]:
+        """Return the probability that each new row has each tag."""
+        return self.results(X, affinity=affinity).iloc[:, 2 : 2 + len(self.tags_)].to_numpy()
+
+    def predict(self, X: MatrixLike, **links: MatrixLike) -> Int[np.ndarray, "n T"]:
+        """Return 1 where a new row more probably has a tag than not, and 0 elsewhere."""
+        return (self.predict_proba(X, **links) > 0.5).astype(int)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the labelled rows of X whose labelled tags are all predicted."""
+        check_rows(y, index_of(X))
+        predicted, codes = self.predict(X), read_tags(y, self.separator, self.tags_)[1]
+        weights = align_rows(1 if sample_weight is None else sample_weight, index_of(X), "weight")
+        right, labelled = (predicted != 1 - codes).all(axis=1), (codes >= 0).any(axis=1)
+        return float(np.average(right, weights=labelled * np.asarray(weights)))
+
+    def results(
+        self, X: MatrixLike | None = None, *, affinity: MatrixLike | None = None
+    ) -> pd.DataFrame:
+        """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
+
+        `predicted` holds the tags that are more probable than not, and `confidence` is the chance
+        that all tags are right, were their errors independent. Then come `p_<tag>`, `unreached`
+        and `far`. Fitted rows get the `label_doubt` of their most doubtful label, and `query_rank`.
+        """
+        check_is_fitted(self)
+        first, probs, new_rows = self.estimators_[0], self.label_distributions_, None
+        if X is not None:
+            new_rows = first._attach(X, Extras(affinity))  # noqa: SLF001
+            probs = np.array([new_proba(m.record_, new_rows)[:, 1] for m in self.estimators_]).T
+        table = first.rows_._replace(classes=self.tags_).table(probs, new_rows)
+        likely = [tuple(self.tags_[row].tolist()) for row in probs > 0.5]
+        joined = self.separator and [self.separator.join(tags) or "none" for tags in likely]
+        table["predicted"], table["confidence"] = (
+            joined or likely,
+            np.maximum(probs, 1 - probs).prod(1),
+        )
+        if X is None:
+            doubts = pd.concat([probability_wrong(m.record_) for m in self.estimators_], axis=1)
+            queries, rows = self.rows_to_label(), range(len(table))
+            table["label_doubt"] = doubts.max(axis=1).astype("Float64").reindex(rows).array
+            rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
+            table["query_rank"] = rank.reindex(rows).array
+        return table
+
+    def tag_shares(
+        self, level: float = 0.9, *, by: ArrayLike | None = None, versus: Hashable | None = None
+    ) -> pd.DataFrame:
+        """Return the share of all rows that has each tag, as `Posterior.class_shares` would."""
+        check_is_fitted(self)
+        shares = [m.posterior_.class_shares(level, by=by, versus=versus) for m in self.estimators_]
+        table = pd.concat(shares, keys=self.tags_.tolist(), names=["tag"])
+        return table.xs(1, level=-1)
+
+    def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
+        """Return positions of rows to label next, best first. Partly labelled rows come last."""
+        check_is_fitted(self)
+        lead, *others = (model.posterior_ for model in self.estimators_)
+        y = (
+            self._labels().max(axis=1)
+            if (self._labels() < 0).all(1).any()
+            else self._labels().min(1)
+        )
+        lead = replace(lead, problem=lead.problem._replace(y=y))
+        graph = self.estimators_[0].rows_.graph
+        return rows_to_label(lead, check_count(count, "count"), graph, others=others)
+
+    def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
+        """Return positions of random rows that lack a label. Label all, and fit with `audit`."""
+        check_is_fitted(self)
+        rows, seed = np.flatnonzero(self._labels().min(1) < 0), self.estimators_[0].posterior_.seed
+        return rows_to_audit(rows, check_count(count, "count"), seed)
+
+    def summary(self, verbose: bool = False, *, level: float = 0.9) -> str:
+        """Give each tag's share in words. `verbose` adds the summary of each tag's classifier."""
+        line = "  {!r}: {:.1%} ({:.1%} to {:.1%})"
+        lines = [line.format(*row) for row in self.tag_shares(level).itertuples()]
+        lines += dict.fromkeys(model.design_note() for model in self.estimators_)
+        for tag, model in (
+            zip(self.tags_.tolist(), self.estimators_, strict=True) if verbose else ()
+        ):
+            lines += [f"Tag {tag!r}:", model.summary(verbose, level=level)]
+        return Message.of_lines([f"Shares of all rows, with {100 * level:g}% intervals:", *lines])
+
+    def answering(self, **_: object) -> Any:
+        """Return `results` as a function to send to workers. For streaming, not for users."""
+        return partial(self.results)
+
+    def _labels(self) -> Int[np.ndarray, "N T"]:
+        return np.column_stack([model.rows_.y for model in self.estimators_])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimators_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = DDDClassifier(graph=self.graph).__sklearn_tags__().input_tags
+        tags.target_tags.single_output = False
+        tags.classifier_tags = replace(tags.classifier_tags, multi_class=False, multi_label=True)
+        return tags
