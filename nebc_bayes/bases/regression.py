@@ -77,12 +77,12 @@ class Regression(NamedTuple):
 
 
 def regress(
-    design: Design, y: Int[np.ndarray, " N"], targets: Targets, variance_sd: float
+    design: Design, y: Int[np.ndarray, " N"], targets: Targets, variance_sd: float, limit: int
 ) -> Regression:
     """Regress the targets of the rows that have a class. The outputs are 1 / K more than they."""
     features, labelled = design.features, np.flatnonzero(y >= 0)
     num_classes = targets(labelled[:1]).shape[1]
-    variances = _estimate_variances(design, y, targets, variance_sd)
+    variances = _estimate_variances(design, y, targets, variance_sd, limit)
     prior_sd, noise = np.sqrt(variances[:-1] @ design.profiles), variances[-1]
     gram, moments = np.zeros((len(prior_sd),) * 2), np.zeros((len(prior_sd), num_classes))
     spans = [labelled[span] for span in blocks(len(labelled), _BLOCK)]
@@ -142,10 +142,12 @@ def _by_blocks(function: Features, size: int, width: int) -> Float[np.ndarray, "
     return values
 
 
-def _estimate_variances(design: Design, y: np.ndarray, targets: Targets, sd: float) -> np.ndarray:
+def _estimate_variances(
+    design: Design, y: np.ndarray, targets: Targets, sd: float, most: int
+) -> np.ndarray:
     rows = np.flatnonzero(y >= 0)
     first = rows[np.unique(y[rows], return_index=True)[1]]
-    others = sample_of(np.setdiff1d(rows, first), _MAX_EVIDENCE_LABELS)
+    others = sample_of(np.setdiff1d(rows, first), min(most, _MAX_EVIDENCE_LABELS))
     if len(first) > _MAX_EVIDENCE_LABELS:  # then only of the classes that are met again
         first = first[np.isin(y[first], y[others])]
     if not len(others):

@@ -69,8 +69,9 @@ def _clumps(y: np.ndarray, counted: np.ndarray, graph: Graph) -> Int[np.ndarray,
     if graph.geometry is None or len(others) < 1 / (1 - _NEAR):
         return None  # In a network, links between labelled nodes say nothing of sameness.
     to_labels = sp.csr_array(graph.affinity[:, rows])
-    nearness = to_labels.max(axis=1).toarray().ravel()
-    side = np.where(nearness > 0, y[rows][to_labels.argmax(axis=1).ravel()], -1)
+    nearness, ties = to_labels.max(axis=1).toarray().ravel(), to_labels.tocoo()
+    nearest, side = ties.data == nearness[ties.row], np.full(len(y), -1)
+    side[ties.row[nearest]] = y[rows][ties.col[nearest]]
     # Rows far from every label are shared among the classes as the others are.
     tail = (1 - _NEAR) / max(np.mean(nearness[others] > 0), 1 - _NEAR)
     levels = np.full(y.max() + 1, np.inf)

@@ -14,7 +14,7 @@ from nebc_bayes.bases.protocol import Normal
 from nebc_bayes.calibration.label_model import LEAST_SHARE, LabelModel
 
 _MAX_STEPS = 30
-_MAX_PROPOSALS = 8_000
+_MAX_PROPOSALS = 8  # for each draw
 _BUDGET = 10**7  # proposals × rows × classes that importance sampling may evaluate
 _IN_CACHE = 2**18  # numbers
 _LEAST_EFFECTIVE = 0.5  # the effective number of proposals, as a share of the draws wanted
@@ -106,7 +106,7 @@ def posterior_draws(
     """
     width, cost = len(normal.mean), model.labelled.scores[0].size + model.population.scores[0].size
     root = la.inv(la.cholesky(normal.precision))
-    size = min(_BUDGET // cost, _MAX_PROPOSALS)
+    size = min(_BUDGET // cost, _MAX_PROPOSALS * count)
     if size < count:
         noise = rng.standard_normal((-(-count // 2), width))
         return normal.mean + rng.permutation(np.vstack([noise, -noise]))[:count] @ root.T

@@ -73,9 +73,11 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         self.__dict__.pop("estimators_", None)
         check_rows(Y, index_of(X), "Y")
         tags, codes = read_tags(Y, self.separator, self.classes, to_fit=True)
-        extras = dict(affinity=affinity, audit=audit, groups=groups, rows_left_out=rows_left_out)
-        settings = self.get_params() | {"classes": [0, 1]}
+        extras = {"affinity": affinity, "audit": audit, "groups": groups}
+        settings = self.get_params() | {"classes": [0, 1], "sampler": "rho_lambda"}
         del settings["separator"]
+        if self.num_samples == "auto":
+            settings["num_samples"] = int(np.clip(5_000_000 // codes.size, 50, 250))
         base_of, fitted, shared = tag_bases(codes), {}, Workspace()
         rarer = np.minimum((codes == 0).sum(axis=0), (codes == 1).sum(axis=0))
         for tag in np.argsort(-rarer, kind="stable"):
@@ -86,7 +88,8 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             with warnings.catch_warnings():
                 # What is amiss with the rows is said once. A rare tag may be nowhere likely.
                 warnings.filterwarnings("ignore", "" if fitted else ".* was assigned", DataWarning)
-                model.fit(X, pd.Series(codes[:, tag], index_of(X, Y)), **extras)
+                y = pd.Series(codes[:, tag], index_of(Y))
+                model.fit(X, y, rows_left_out=rows_left_out, **extras)
             fitted[tag] = model.set_params(base="auto")
             settings |= {"gamma": model.gamma_, "alpha": model.alpha_}
         return self.keep_records(tags, [fitted[tag] for tag in range(len(tags))])

@@ -16,7 +16,7 @@ LABELS = np.where(np.arange(30) < 12, VALUES[:, :3].argmax(axis=1), -1)
 def fit(y):
     """A prior this narrow fixes the variances."""
     design = Design(VALUES.__getitem__, block_profiles([4, 1]), [0.5, 2.0, 0.3])
-    return regress(design, y, lambda rows: np.eye(3)[y[rows]] - 1 / 3, 1e-6)
+    return regress(design, y, lambda rows: np.eye(3)[y[rows]] - 1 / 3, 1e-6, 300)
 
 
 def test_regression_equals_the_gaussian_process_formulas():

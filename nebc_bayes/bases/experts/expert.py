@@ -49,6 +49,7 @@ class Task(NamedTuple):
     num_classes: int
     constants: Constants
     values: Float[np.ndarray, "N K"] | None = None  # targets in place of the centred labels
+    limit: int = 2**31  # labels that may teach the settings, where many tags must share the time
 
     @property
     def points(self) -> Matrix:
@@ -64,7 +65,7 @@ class Task(NamedTuple):
         return centered(self.y[rows], self.num_classes) if given is None else given[rows]
 
     def regress(self, design: Design) -> Regression:
-        return regress(design, self.y, self.targets, self.constants.variance_sd)
+        return regress(design, self.y, self.targets, self.constants.variance_sd, self.limit)
 
     def medians(self, leading: int, minor: int) -> list[float]:
         """Return prior variances for some leading blocks, further ones, and the noise."""

@@ -59,11 +59,13 @@ class KernelSum(NamedTuple):
         return kernel @ self.weights[:-1] + self.weights[-1]
 
 
-def relevance_expert(task: Task, columns: np.ndarray, few: np.ndarray | None = None) -> Expert:
-    """If `few` labelled rows are given, only they set the weights and serve as landmarks."""
+def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert:
     X, y, size = task.points, task.y, len(task.y)
     labelled = np.flatnonzero(y >= 0)
-    teachers = sample_of(few := labelled if few is None else few, _MAX_LABELS)
+    few, half = labelled, task.limit // 2
+    if len(labelled) > task.limit:  # A rare tag keeps its few labels.
+        few = np.union1d(*(sample_of(np.flatnonzero(y == k), half) for k in (0, 1)))
+    teachers = sample_of(few, _MAX_LABELS)
     metric, optimism = _cross_fit(task, teachers, columns)
 
     chosen = _landmarks(y, few)
@@ -123,9 +125,9 @@ def _learn(
     constants, X, y = task.constants, task.points[rows], task.y[rows]
     targets = task.targets(rows) * np.sqrt(task.num_classes)
     contrasts = la.orth(targets - targets.mean(axis=0), rcond=1e-6)
-    if len(columns) > _MAX_COLUMNS:
+    if len(columns) > (most := min(_MAX_COLUMNS, task.limit // 10)):
         shares = _explained_share(dense_if_narrow(X[:, columns]), contrasts).round(9)
-        columns = columns[np.sort(np.argsort(-shares, kind="stable")[:_MAX_COLUMNS])]
+        columns = columns[np.sort(np.argsort(-shares, kind="stable")[:most])]
     knots, values = map(np.array, zip(*map(scale_of, columns.tolist()), strict=True))
     scaled = Metric(columns, knots, values)(X)
     chance = max(contrasts.shape[1], 1) / max(len(y) - 1, 1)

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts.expert import Expert, Reading, Task
 from nebc_bayes.bases.experts.recoded import in_columns, linked, of_columns
 from nebc_bayes.bases.experts.relevance import relevance_expert
@@ -22,7 +21,7 @@ from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.weighting import RATIO
 
 _MOSTLY = 0.75  # A tag that is known on fewer of the labelled rows gets every expert by itself.
-_BUDGET = 2**26  # rows × tags × labels of the tags' own relevance kernels
+_BUDGET = 2**25  # rows × tags × the labels that teach a tag's own experts their settings
 
 
 class Affine(NamedTuple):
@@ -49,6 +48,7 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
         # A row whose label is hidden, as a copy or in a fold, hides its other tags too.
         tasks[:], taught = [task], known.any(axis=1) & (known[:, tag] == (task.y >= 0))
         shared = dict(together(taught.tobytes()))
+        task = task._replace(limit=max(_BUDGET // Y.size, 128))
         if coverage[tag] < _MOSTLY:
             named, flat = Stack().consult(task)
         else:
@@ -57,10 +57,8 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
             named = {name: linked(expert, link) for name, expert in shared.items()}
             flat = named.pop("")
             if "linear" in shared:
-                most = max(_BUDGET // Y.size, 128) // 2
-                few = np.concatenate([sample_of(np.flatnonzero(task.y == k), most) for k in (0, 1)])
                 varied = shared["linear"].extension.coordinates.columns  # type: ignore[attr-defined]
-                named["own relevance"] = relevance_expert(task, varied, np.sort(few))
+                named["own relevance"] = relevance_expert(task, varied)
         if len(sd) > 1:
             predicted, ratio = _companions(task, tag, shared, columns, known & taught[:, None])
             named["other tags"] = predicted
