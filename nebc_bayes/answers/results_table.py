@@ -32,11 +32,15 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     _add_sets(table, fit, probs, level)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
     queries = rows_to_label(fit.posterior, _NUM_QUERIES, fit.rows.graph, unlabeled_groups(fit))
-    rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
-    table["label_doubt"] = probability_wrong(fit).astype("Float64").reindex(range(len(table))).array
-    table["query_rank"] = rank.reindex(range(len(table))).array
+    add_advice(table, probability_wrong(fit), queries)
     table["novelty"] = novelty.of_fitted_rows(fit)
     return table
+
+
+def add_advice(table: pd.DataFrame, doubts: pd.Series, queries: np.ndarray) -> None:
+    rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
+    table["label_doubt"] = doubts.astype("Float64").reindex(range(len(table))).array
+    table["query_rank"] = rank.reindex(range(len(table))).array
 
 
 def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -> pd.DataFrame:

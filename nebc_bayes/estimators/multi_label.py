@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._alignment import align_rows, check_rows, index_of
 from nebc_bayes._checks import check_count
+from nebc_bayes._labels import NO_TAG
 from nebc_bayes._messages import Message
 from nebc_bayes._types import MatrixLike, Seed
 from nebc_bayes.answers.audit import rows_to_audit
 from nebc_bayes.answers.new_rows import new_proba
+from nebc_bayes.answers.results_table import add_advice
 from nebc_bayes.answers.suspects import probability_wrong
 from nebc_bayes.bases.experts.tags import tag_bases
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.tag_table import read_tags
+from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.labelling.next_rows import rows_to_label
@@ -39,7 +41,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
 
     Args:
         separator: if Y is one column of text, what stands between the tags of a cell.
-        classes: all tags of such a column, if some are on no labelled row.
+        classes: all tags in their order, if Y does not name them all.
 
     Attributes:
         tags_, estimators_, classes_: each tag's name, its classifier, and its classes 0 and 1.
@@ -78,13 +80,13 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         del settings["separator"]
         if self.num_samples == "auto":
             settings["num_samples"] = int(np.clip(5_000_000 // codes.size, 50, 250))
-        base_of, fitted, shared = tag_bases(codes), {}, Workspace()
+        base_of, fitted = tag_bases(codes), dict[int, DDDClassifier]()
         rarer = np.minimum((codes == 0).sum(axis=0), (codes == 1).sum(axis=0))
         for tag in np.argsort(-rarer, kind="stable"):
             model = DDDClassifier(base=base_of(tag), **settings)
             if fitted and not rarer[tag] and self.label_design == "auto":  # It cannot show one.
                 model.label_design = next(iter(fitted.values())).label_design_
-            vars(model)["_workspace"] = shared
+            vars(model)["_workspace"] = vars(self).setdefault("_workspace", Workspace())
             with warnings.catch_warnings():
                 # What is amiss with the rows is said once. A rare tag may be nowhere likely.
                 warnings.filterwarnings("ignore", "" if fitted else ".* was assigned", DataWarning)
@@ -108,7 +110,9 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         self, X: MatrixLike, *, affinity: MatrixLike | None = None
     ) -> Float[np.ndarray, "n T"]:
         """Return the probability that each new row has each tag."""
-        return self.results(X, affinity=affinity).iloc[:, 2 : 2 + len(self.tags_)].to_numpy()
+        table = self.results(X, affinity=affinity)
+        warn_of_flagged_rows(table["unreached"].to_numpy(), table["far"].to_numpy())
+        return table.iloc[:, 2 : 2 + len(self.tags_)].to_numpy()
 
     def predict(self, X: MatrixLike, **links: MatrixLike) -> Int[np.ndarray, "n T"]:
         """Return 1 where a new row more probably has a tag than not, and 0 elsewhere."""
@@ -138,17 +142,12 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             probs = np.array([new_proba(m.record_, new_rows)[:, 1] for m in self.estimators_]).T
         table = first.rows_._replace(classes=self.tags_).table(probs, new_rows)
         likely = [tuple(self.tags_[row].tolist()) for row in probs > 0.5]
-        joined = self.separator and [self.separator.join(tags) or "none" for tags in likely]
-        table["predicted"], table["confidence"] = (
-            joined or likely,
-            np.maximum(probs, 1 - probs).prod(1),
-        )
+        joined = self.separator and [self.separator.join(tags) or NO_TAG for tags in likely]
+        table["predicted"] = joined or likely
+        table["confidence"] = np.maximum(probs, 1 - probs).prod(axis=1)
         if X is None:
             doubts = pd.concat([probability_wrong(m.record_) for m in self.estimators_], axis=1)
-            queries, rows = self.rows_to_label(), range(len(table))
-            table["label_doubt"] = doubts.max(axis=1).astype("Float64").reindex(rows).array
-            rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
-            table["query_rank"] = rank.reindex(rows).array
+            add_advice(table, doubts.max(axis=1), self.rows_to_label())
         return table
 
     def tag_shares(
@@ -161,14 +160,11 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         return table.xs(1, level=-1)
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
-        """Return positions of rows to label next, best first. Partly labelled rows come last."""
+        """Return positions of rows to label next, best first. Wholly unlabelled rows lead."""
         check_is_fitted(self)
         lead, *others = (model.posterior_ for model in self.estimators_)
-        y = (
-            self._labels().max(axis=1)
-            if (self._labels() < 0).all(1).any()
-            else self._labels().min(1)
-        )
+        labels = np.array([posterior.problem.y for posterior in (lead, *others)])
+        y = labels.max(axis=0) if (labels < 0).all(axis=0).any() else labels.min(axis=0)
         lead = replace(lead, problem=lead.problem._replace(y=y))
         graph = self.estimators_[0].rows_.graph
         return rows_to_label(lead, check_count(count, "count"), graph, others=others)
@@ -176,26 +172,21 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of random rows that lack a label. Label all, and fit with `audit`."""
         check_is_fitted(self)
-        rows, seed = np.flatnonzero(self._labels().min(1) < 0), self.estimators_[0].posterior_.seed
-        return rows_to_audit(rows, check_count(count, "count"), seed)
+        rows = np.unique(np.concatenate([m.posterior_.unlabelled for m in self.estimators_]))
+        return rows_to_audit(rows, check_count(count, "count"), self.estimators_[0].posterior_.seed)
 
     def summary(self, verbose: bool = False, *, level: float = 0.9) -> str:
         """Give each tag's share in words. `verbose` adds the summary of each tag's classifier."""
         line = "  {!r}: {:.1%} ({:.1%} to {:.1%})"
         lines = [line.format(*row) for row in self.tag_shares(level).itertuples()]
         lines += dict.fromkeys(model.design_note() for model in self.estimators_)
-        for tag, model in (
-            zip(self.tags_.tolist(), self.estimators_, strict=True) if verbose else ()
-        ):
-            lines += [f"Tag {tag!r}:", model.summary(verbose, level=level)]
+        for tag, model in zip(self.tags_.tolist(), self.estimators_, strict=True):
+            lines += [f"Tag {tag!r}:", model.summary(True, level=level)] if verbose else []
         return Message.of_lines([f"Shares of all rows, with {100 * level:g}% intervals:", *lines])
 
     def answering(self, **_: object) -> Any:
         """Return `results` as a function to send to workers. For streaming, not for users."""
-        return partial(self.results)
-
-    def _labels(self) -> Int[np.ndarray, "N T"]:
-        return np.column_stack([model.rows_.y for model in self.estimators_])
+        return self.results
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimators_")

@@ -15,13 +15,16 @@ def read_tags(
     Y: Any, separator: str | None, declared: Any, to_fit: bool = False
 ) -> tuple[np.ndarray, Int[np.ndarray, "N T"]]:
     """Return the tags' names, and for each row and tag 1, 0, or -1 if it is not labelled."""
-    if separator is not None and np.ndim(Y := pd.Series(Y)) == 1:
-        Y = _of_text(Y, separator, [] if declared is None else list(declared))
+    if separator:
+        Y = _of_text(pd.Series(Y), separator, [] if declared is None else list(declared))
     elif np.ndim(Y := Y.toarray() if sp.issparse(Y) else Y) != 2:
         raise ValueError("Y needs a column for each tag. For one column of text, give separator=.")
     table = pd.DataFrame(Y, dtype=object)
-    if not to_fit and set(table) == set(declared):
-        table = table[declared]
+    if declared is not None:
+        table = table if isinstance(Y, pd.DataFrame) else table.set_axis(declared, axis=1)
+        if set(table) != set(declared):
+            raise ValueError(f"Y must have the columns {list(declared)}; got {list(table)}.")
+        table = table[list(declared)]
     values = table.where(table.notna(), -1)
     if len(odd := values.to_numpy()[~values.isin([-1, 0, 1]).to_numpy()]):
         raise ValueError(f"Y may hold only 0, 1, and -1 or a missing value; got {odd[0]!r}.")

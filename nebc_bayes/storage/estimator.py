@@ -8,14 +8,17 @@ import scipy.sparse as sp
 import xarray as xr
 from sklearn.base import BaseEstimator
 
+from nebc_bayes._reuse import reusing
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
+from nebc_bayes.estimators.multi_label import MultiLabelDDD
 from nebc_bayes.estimators.point_classifiers import (
     HarmonicClassifier,
     LabelIterationClassifier,
     ParametricNeBC,
 )
+from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.sample import Memo
 from nebc_bayes.storage.entries import Entries
@@ -24,6 +27,7 @@ _SOLVER = ("converged", "n_iter")
 # An entry is its attribute, less the final underscore.
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     DDDClassifier: (),
+    MultiLabelDDD: ("tags",),
     HarmonicClassifier: (*_SOLVER, "class_prior"),
     LabelIterationClassifier: (*_SOLVER, "walked"),
     ParametricNeBC: (*_SOLVER, "walked", "theta", "objective"),
@@ -32,7 +36,7 @@ _ATTRIBUTES: dict[type, tuple[str, ...]] = {
 ESTIMATORS = {kind.__name__: kind for kind in _ATTRIBUTES}
 
 
-def write(model: BaseEstimator, entries: Entries) -> None:
+def write(model: BaseEstimator, entries: Entries | dict[str, Any]) -> Entries | dict[str, Any]:
     for name, value in model.get_params(deep=False).items():
         entries[f"param_{name}"] = value
     for name in _ATTRIBUTES[type(model)]:
@@ -55,9 +59,12 @@ def write(model: BaseEstimator, entries: Entries) -> None:
         entries["fit"] = replace(
             model.record_, posterior=replace(posterior, memo=memo, problem=problem)
         )
+    if isinstance(model, MultiLabelDDD):
+        entries["estimators"] = [write(each, {}) for each in model.estimators_]
+    return entries
 
 
-def read(kind: str, entries: dict[str, Any], tree: xr.DataTree) -> BaseEstimator:
+def read(kind: str, entries: dict[str, Any], tree: xr.DataTree | None) -> BaseEstimator:
     model = ESTIMATORS[kind]()
     # A parameter that came after the file keeps its default.
     model.set_params(
@@ -71,14 +78,20 @@ def read(kind: str, entries: dict[str, Any], tree: xr.DataTree) -> BaseEstimator
     if isinstance(model, GraphClassifier):
         model.keep_answers(entries["rows"], entries["proba"])
     if isinstance(model, DDDClassifier):
-        fit, y, missing = entries["fit"], model.rows_.y, tree["posterior"]["y_missing"].to_numpy()
-        labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
-        labels[:, :, y < 0] = missing
-        fit.posterior.memo.labels = labels
+        fit, y = entries["fit"], model.rows_.y
+        if tree is not None:  # A tag's labels are swept from its seed, when they are asked for.
+            missing = tree["posterior"]["y_missing"].to_numpy()
+            labels = np.broadcast_to(y.astype(missing.dtype), (*missing.shape[:2], len(y))).copy()
+            labels[:, :, y < 0] = missing
+            fit.posterior.memo.labels = labels
         problem = fit.posterior.problem
         if fit.atoms_kept is not None:
             walk, dropped = walk_of(model.rows_.graph, fit.gamma, fit.atoms_kept)
             problem = problem._replace(walk=walk, dropped_mass=dropped)
         posterior = replace(fit.posterior, problem=problem)
         model.keep_record(replace(fit, rows=model.rows_, posterior=posterior))
+    if isinstance(model, MultiLabelDDD):
+        with reusing(Workspace()):  # They have one B.
+            estimators = [read("DDDClassifier", each, None) for each in entries["estimators"]]
+        model.keep_records(model.tags_, estimators)
     return model

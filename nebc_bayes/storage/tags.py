@@ -48,6 +48,7 @@ RECORDS = {
     "degrees": "bases.experts.network:Degrees",
     "given_probabilities": "bases.experts.outside:GivenProbabilities",
     "linked": "bases.experts.recoded:Linked",
+    "affine": "bases.experts.tags:Affine",
     "probit": "bases.experts.grades:Probit",
     "stack_settings": "bases.stack:Stack",
     "stack_constants": "bases.fitted_constants:Constants",
