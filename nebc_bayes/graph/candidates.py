@@ -4,9 +4,11 @@ Each has `candidates(rows, effort)`, whose cost grows with the effort and not wi
 an `order` of the points in which it is quickest to ask. A point may be among its own candidates.
 """
 
+import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Int
 from sklearn.utils.extmath import randomized_svd, row_norms
@@ -17,6 +19,7 @@ from nebc_bayes._types import Matrix
 from nebc_bayes.graph.neighbors import exact_indices
 
 CELL_SIZE = 128  # points, on average and at least
+_MAX_TRAINING = 50_000  # points that place the cells, unless that leaves under four for each
 _COMPONENTS = 96  # wide or sparse points are indexed along this many principal axes
 _HALF_RANGE = 3e4  # differences between coordinates within it are finite in float16
 
@@ -24,7 +27,8 @@ _HALF_RANGE = 3e4  # differences between coordinates within it are finite in flo
 class Cells:
     """faiss's inverted file: k-means cuts the points into cells, and `effort` cells are searched.
 
-    Reading memory bounds the search's speed, so a point is held in float16.
+    The cells' centres lie in an inverted file too, so that finding a point's cells stays cheap
+    among thousands. Reading memory bounds the search's speed, so a point is held in float16.
     """
 
     def __init__(self, points: Matrix, k: int) -> None:
@@ -39,18 +43,24 @@ class Cells:
                 sample = points[shuffled[:4_000]]
                 points = points @ randomized_svd(sample, _COMPONENTS, n_iter=2, random_state=0)[2].T
         self._points, self._width = points, 16 * -(-points.shape[1] // 16)  # whole vector registers
-        count = max(int(min(size / max(CELL_SIZE, 4 * k), 4 * np.sqrt(size))), 1)
-        self._index: Any = faiss.index_factory(self._width, f"IVF{count},SQfp16")
-        self._index.cp.niter, self._index.cp.min_points_per_centroid = 4, 1
+        count = max(size // max(CELL_SIZE, 4 * k), 1)
+        layout = f"IVF{count}(IVF{math.isqrt(count)},Flat),SQfp16"
+        self._index: Any = faiss.index_factory(self._width, layout)
+        self._centres: Any = faiss.downcast_index(self._index.quantizer)
+        self._centres.make_direct_map()  # a point is stored as its offset from its centre
+        self._centres.nprobe = 3
+        for index in self._index, self._centres:
+            index.cp.niter, index.cp.min_points_per_centroid = 4, 1
         with threadpool_limits(num_threads(), "openmp"):  # faiss has just loaded its own OpenMP
-            self._index.train(self._padded(shuffled[: 40 * count]))
+            self._index.train(self._padded(shuffled[: max(_MAX_TRAINING, 4 * count)][: 40 * count]))
             for rows in blocks(size, 16_384):
                 self._index.add(self._padded(rows))
-        self.order = np.hstack([get_invlist(self._index.invlists, c)[0] for c in range(count)])
+        listed = [get_invlist(self._index.invlists, cell)[0] for cell in range(count)]
+        self.order = pd.unique(np.hstack([*listed, shuffled]))  # with any point that found no cell
 
     def candidates(self, rows: np.ndarray, effort: int) -> Int[np.ndarray, "rows candidates"]:
         count = _num_candidates(self._k, effort) if self._projected else self._k + 1
-        self._index.nprobe = effort
+        self._index.nprobe, self._centres.nprobe = effort, max(effort // 2, 3)
         with threadpool_limits(num_threads(), "openmp"):
             found = self._index.search(self._padded(rows), count)[1]
         short = (found < 0).any(axis=1)  # the cells held too few points
