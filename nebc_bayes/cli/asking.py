@@ -12,8 +12,7 @@ from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.replies import AUDIT, CHOSEN
 from nebc_bayes.io.row_keys import ASKED, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
-from nebc_bayes.tables.cells import listed
-from nebc_bayes.tables.spelling import TEXT
+from nebc_bayes.tables.cells import TEXT, listed
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier

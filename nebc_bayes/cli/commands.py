@@ -16,8 +16,7 @@ from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, output
 from nebc_bayes.cli.wording import say
 from nebc_bayes.io import overwriting, reader, xlsx
-from nebc_bayes.io.grid import MAX_COLUMNS
-from nebc_bayes.io.table import Table
+from nebc_bayes.io.table import MAX_COLUMNS, Table
 from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import account

@@ -145,7 +145,7 @@ def _columns_that_are_no_features(
         raise ValueError(f"The label {label!r} cannot also be a feature. Name it only as --label.")
     if reused := sorted(n for n in choices.used | {label} if earlier.get(n) == EARLIER_ANSWER):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
-    roles = {name: "identifier" for name in layout.titles if name in (KEY, ASKED, *layout.index)}
+    roles = {n: "identifier" for n in layout.titles if n in (KEY, ASKED, *layout.unnamed_index)}
     roles |= {name: why for flag in named for name in named[flag] if (why := _ROLES[flag])}
     return {n: role for n, role in (roles | earlier).items() if n not in choices.used | {label}}
 

@@ -19,11 +19,10 @@ from nebc_bayes.io.dask_frames import Answer
 from nebc_bayes.io.reader import Source
 from nebc_bayes.io.table import Table
 from nebc_bayes.io.writer import with_numbers, write_table
-from nebc_bayes.tables.cells import listed
+from nebc_bayes.tables.cells import TEXT, listed
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX
 from nebc_bayes.tables.encoding import encode
 from nebc_bayes.tables.rules import Rule
-from nebc_bayes.tables.spelling import TEXT
 
 _RECORDING = threading.Lock()  # All threads of a worker share the filters of warnings.
 

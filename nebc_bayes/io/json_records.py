@@ -3,46 +3,43 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 from nebc_bayes.io.delimited import open_text
-from nebc_bayes.io.grid import Grid, batch_of, check_limits
-from nebc_bayes.tables.spelling import spell
+from nebc_bayes.io.table import Grid, Layout, check_limits, typed_frame
+from nebc_bayes.tables.cells import spell
 
 JSON = (".json", ".jsonl", ".ndjson")
-_TYPES = [({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64())]
+_TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "float int": pa.float64()}
 
 
 def json_grid(path: Path, encoding: str) -> Grid:
     """Read the file once for its columns. One of mixed types, or of lists, is held as text."""
-    kinds, num_rows = defaultdict[str, set[type]](set), 0
+    kinds = defaultdict[str, set[str]](set)
     for record in _records(path, encoding):
-        num_rows += 1
         for name, cell in record.items():
             inexact = isinstance(cell, int) and abs(cell) > 2**53
-            kinds[name] |= set() if cell is None else {str if inexact else type(cell)}
+            kinds[name] |= set() if cell is None else {"str" if inexact else type(cell).__name__}
         check_limits(path, columns=len(kinds))
-    types = {
-        name: next((kind for held, kind in _TYPES if found and found <= held), pa.large_string())
-        for name, found in kinds.items()
-    }
+    types = {name: _TYPES.get(" ".join(sorted(found))) for name, found in kinds.items()}
 
-    def column(cells: list[object], kind: pa.DataType) -> pa.Array:
-        if kind == pa.large_string():
+    def column(cells: list[object], kind: pa.DataType | None) -> pa.Array:
+        if kind is None:
             cells = [None if cell is None or cell != cell else spell(cell) for cell in cells]
-        return pa.array(cells, kind)
+        return pa.array(cells, kind or pa.large_string())
 
-    def batches() -> Iterator[pa.Table]:
-        records, first_row = _records(path, encoding), 1
-        while types and (some := list(islice(records, max(2**18 // len(types), 100)))):
+    def batches(size: int) -> Iterator[pd.DataFrame]:
+        records, first_rows = _records(path, encoding), count(1, size)
+        while types and (some := list(islice(records, size))):
             columns = [column([r.get(name) for r in some], kind) for name, kind in types.items()]
-            yield batch_of(columns, range(first_row, first_row + len(some)))
-            first_row += len(some)
+            yield typed_frame(columns, next(first_rows))
 
-    return Grid("JSON", batches, pa.schema(types), num_rows=num_rows)
+    schema = pa.schema({name: kind or pa.large_string() for name, kind in types.items()})
+    return Grid(Layout("JSON", schema=schema), batches)
 
 
 def _records(path: Path, encoding: str) -> Iterator[dict[str, object]]:
@@ -68,21 +65,16 @@ def _loads(path: Path, text: str, lines_above: int) -> object:
         raise ValueError(f"There is a mistake in {place} ({error.msg}). Correct it.") from None
 
 
-def _rows_of(content: object) -> Iterator[object]:
+def _rows_of(content: object) -> list:
     """Find the rows in a list, in an object's only list, or in the forms that pandas writes."""
     match content:
-        case list():
-            yield from content
         case {"columns": list(names), "data": [list(), *_] as rows}:
-            yield from (dict(zip(map(str, names), row, strict=True)) for row in rows)
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
         case dict() if content and all(isinstance(cells, dict) for cells in content.values()):
-            index = dict.fromkeys(row for cells in content.values() for row in cells)
-            for row in index:
-                yield {"index": row} | {name: cells.get(row) for name, cells in content.items()}
+            return pd.DataFrame(content, dtype=object).reset_index().to_dict("records")
         case dict() if len(lists := [v for v in content.values() if isinstance(v, list)]) == 1:
-            yield from lists[0]
-        case _:
-            yield None
+            return lists[0]
+    return content if isinstance(content, list) else [None]
 
 
 def _flattened(record: dict, prefix: str = "") -> Iterator[tuple[str, object]]:

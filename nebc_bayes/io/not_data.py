@@ -5,9 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from nebc_bayes.io.delimited import NUMERAL
-from nebc_bayes.io.grid import HEAD
-from nebc_bayes.io.table import NO_HEADER, Table
+from nebc_bayes.io.table import HEAD, NO_HEADER, NUMERAL, Table
 from nebc_bayes.tables.cells import as_text, listed, name_key
 from nebc_bayes.tables.columns import Columns
 

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
+import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
 from nebc_bayes._messages import warn
-from nebc_bayes.io.grid import Grid, batch_of
+from nebc_bayes.io.table import Grid, Layout, typed_frame
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.choosing import IMAGE_RECIPE
 
@@ -40,8 +41,8 @@ def parquet_grid(path: Path) -> Grid:
     except pa.ArrowException as error:
         raise ValueError(f"The files in {path} differ ({error}). Export them alike.") from error
 
-    def batches() -> Iterator[pa.Table]:
-        first_row, size = 1, max(min(2**16, 2**22 // len(schema)), 100)
+    def batches(size: int) -> Iterator[pd.DataFrame]:
+        first_row = 1
         for number, file in enumerate(files):
             # A dataset's scanner would read ahead without bound while a piece is answered.
             with _opened(file) as opened:
@@ -52,15 +53,14 @@ def parquet_grid(path: Path) -> Grid:
                     more |= {n: pa.repeat(keys[n][number], len(batch)) for n in keys.column_names}
                     columns = [more[f.name] if f.name in more else batch[f.name] for f in schema]
                     columns = [c.cast(f.type) for c, f in zip(columns, schema, strict=True)]
-                    yield batch_of(columns, range(first_row, first_row + len(batch)))
+                    yield typed_frame(columns, first_row)
                     first_row += len(batch)
 
     index = [n for n, name in enumerate(schema.names) if _UNNAMED_INDEX.fullmatch(name)]
     fields = [field.with_name("index") if n in index else field for n, field in enumerate(schema)]
     description = "Parquet" + f", {len(files):,} files" * (len(files) > 1)
-    return Grid(
-        description, batches, pa.schema(fields, schema.metadata), index=index, num_rows=num_rows
-    )
+    layout = Layout(description, schema=pa.schema(fields, schema.metadata), unnamed_index=index)
+    return Grid(layout, batches, num_rows)
 
 
 @contextmanager

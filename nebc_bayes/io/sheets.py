@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.io.grid import Grid, batch_of, check_limits
-from nebc_bayes.tables.cells import as_text, listed
-from nebc_bayes.tables.spelling import ErrorValue, as_arrow
+from nebc_bayes.io.table import Grid, Layout, check_limits
+from nebc_bayes.tables.cells import ErrorValue, listed
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _MAX_CELLS = 10**8  # calamine holds every cell of the rectangle around a sheet's values.
@@ -87,9 +86,8 @@ def _grid(name: str, rows: list[list], source: bytes | None) -> Grid:
                 values.loc[int(row), _column(column)] = ErrorValue(error.decode())
     if source and b"<f" in source:
         _warn_of_uncalculated_formulas(name, source)
-    batch = batch_of([as_arrow(as_text(column)) for _, column in values.items()], numbers)
     hidden = None if source is None else _hidden_columns(source)
-    return Grid(f"sheet {name!r}", lambda: iter([batch]), values=values, hidden=hidden)
+    return Grid(Layout(f"sheet {name!r}", hidden=hidden), lambda _: iter([values]))
 
 
 def _value(cell: object) -> object:

@@ -1,34 +1,57 @@
-"""A table that has been read, or a piece of one."""
+"""What every format is read into, a table that has been read, and the limits on both."""
 
-import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from nebc_bayes.io.delimited import NUMERAL
-from nebc_bayes.io.grid import Dialect
-from nebc_bayes.tables.cells import listed, name_key
+from nebc_bayes.tables.cells import TEXT, as_arrow, did_you_mean, name_key, spelled
 from nebc_bayes.tables.columns import Column, Columns
-from nebc_bayes.tables.spelling import TEXT, as_arrow, spelled
 
-_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
+MAX_BYTES = 4 * 10**9
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 20_000
+HEAD = 100  # The delimiter and the header are looked for in this many rows.
+WIDTH = "width"
+NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 NO_HEADER = "If the table has no header, give --no-header, and name its columns 1, 2, 3 and so on."
+_IN_PIECES = "Take CSV, Parquet or JSON Lines in pieces: fit has --sample, predict has --stream."
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
-@dataclass(frozen=True)
-class Layout:
+def check_limits(path: Path, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    """Refuse a table that is too wide, or whose `size` or `rows` are too much to hold at once."""
+    for count, limit, what, remedy in (
+        (size, MAX_BYTES, "bytes", _IN_PIECES),
+        (rows, MAX_ROWS, "rows or more", _IN_PIECES),
+        (columns, MAX_COLUMNS, "columns", "Reduce them first, or use the Python library."),
+    ):
+        if count > limit:
+            raise ValueError(f"{path} has {count:,} {what}; the limit is {limit:,}. {remedy}")
+
+
+class Dialect(NamedTuple):
+    """How a text file sets its cells apart."""
+
+    delimiter: str
+    quoting: bool = True  # In many a TSV, a quotation mark is a character like any other.
+    padded: bool = False  # whether spaces stand around quoted cells, or line up the columns
+
+
+class Layout(NamedTuple):
     """What all pieces of a table share."""
 
     description: str  # how the table was read, in words
-    titles: dict[str, str]  # each column's unique name, and its title as written
+    titles: dict[str, str] = {}  # each column's unique name, and its title as written
     dialect: Dialect | None = None  # of a text file
-    schema: pa.Schema | None = None  # of Parquet and JSON
-    hidden: Collection[str] | None = ()  # hidden columns; None if the format does not tell
-    index: Collection[str] = ()  # columns that only hold a DataFrame's unnamed index
+    schema: pa.Schema | None = None  # of Parquet and JSON, which name and type their own columns
+    hidden: Collection | None = ()  # hidden columns; None if the format does not tell
+    unnamed_index: Collection = ()  # columns that only hold a DataFrame's index
     alone: bool = True  # whether the file has no title above the table, and no other sheet
     decimal: str | None = None  # the decimal mark, if the user gave it
 
@@ -44,19 +67,35 @@ class Layout:
 
     def find(self, name: str) -> str:
         """Return the one column that matches, or say what may be wrong."""
-        names, found = list(self.titles), self.matches(name)
-        if len(found) > 1 or (found and f"{found[0]} (2)" in self.titles):
+        if len(found := self.matches(name)) > 1 or (found and f"{found[0]} (2)" in self.titles):
             raise ValueError(f"More than one column is called {name!r}. Rename all but one.")
-        if not found:
-            close = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
-            numbered = names == [str(n + 1) for n in range(len(names))]
-            if not numbered and (name.isdigit() or any(map(NUMERAL.fullmatch, names))):
-                hint += f" {NO_HEADER}"
-            if self.dialect and len(names) == 1:
-                hint += " If the table has more columns, give --delimiter."
-            raise ValueError(f"There is no column {name!r}. {hint}")
-        return found[0]
+        if found:
+            return found[0]
+        hint = did_you_mean(name, names := list(self.titles))
+        numbered = names == [str(n + 1) for n in range(len(names))]
+        if not numbered and (name.isdigit() or any(map(NUMERAL.fullmatch, names))):
+            hint += f" {NO_HEADER}"
+        if self.dialect and len(names) == 1:
+            hint += " If the table has more columns, give --delimiter."
+        raise ValueError(f"There is no column {name!r}. {hint}")
+
+
+class Grid(NamedTuple):
+    """A file's cells, before any row or column has a meaning. Columns are known by position.
+
+    `batches(size)` yields them in frames of Arrow's arrays, indexed by the numbers that a
+    spreadsheet shows. For a text file a last column, WIDTH, says how many cells each row had. A
+    sheet comes as one frame of objects, since each of its cells has a type of its own.
+    """
+
+    layout: Layout
+    batches: Callable[[int], Iterator[pd.DataFrame]]
+    num_rows: int = 0  # if it is known without reading them
+
+
+def typed_frame(columns: list[pa.Array], first_row: int) -> pd.DataFrame:
+    arrays = dict(enumerate(map(pd.arrays.ArrowExtensionArray, columns)))
+    return pd.DataFrame(arrays, range(first_row, first_row + len(columns[0])), copy=False)
 
 
 @dataclass(frozen=True)
@@ -96,16 +135,16 @@ class Table:
         if labels is None or labels.empty:
             return self
         column, cells = self.cells[labels.name], self.cells.copy(deep=False)
-        if column.dtype == object:  # In a workbook each cell has a type of its own.
+        if (kind := column.dtype) == "object":  # In a workbook each cell has a type of its own.
             values = [int(name) if _WHOLE.fullmatch(name) else name for name in labels]
             labels = pd.Series(values, labels.index, object, labels.name)
         else:
             labels, column = labels.astype(TEXT), spelled(column, point_zero=False)
         column = column.mask(column.index.isin(labels.index), labels.reindex(column.index))
-        if isinstance(kind := cells[labels.name].dtype, pd.ArrowDtype):
-            with suppress(pa.ArrowException):
-                if spelled(_cast(labels, kind), point_zero=False).equals(labels):
-                    column = _cast(column, kind)
+        with suppress(pa.ArrowException):
+            typed = isinstance(kind, pd.ArrowDtype)
+            if typed and spelled(_cast(labels, kind), point_zero=False).equals(labels):
+                column = _cast(column, kind)
         cells[labels.name] = column
         return Table(self.layout, cells, self.rows)
 

@@ -15,21 +15,21 @@ from pyarrow import parquet
 from nebc_bayes._messages import warn
 from nebc_bayes._numerics import blocks
 from nebc_bayes.io import xlsx
-from nebc_bayes.io.grid import Dialect
-from nebc_bayes.io.table import Layout, Table
-from nebc_bayes.tables.cells import as_text, listed
-from nebc_bayes.tables.rules import NumberRule, Rule
-from nebc_bayes.tables.spelling import (
+from nebc_bayes.io.table import Dialect, Layout, Table
+from nebc_bayes.tables.cells import (
     TEXT,
     as_arrow,
+    as_text,
     has_bytes,
     is_compound,
     is_text,
     joined,
     large,
+    listed,
     spelled,
     utf8,
 )
+from nebc_bayes.tables.rules import NumberRule, Rule
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _MORE_THAN_A_NUMBER = r"[-+]?(?:0[0-9].*|[0-9]{16,})"  # As a float it would lose digits.

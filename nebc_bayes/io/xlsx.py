@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.tables.spelling import is_compound, is_text, spell, spelled, values_of
+from nebc_bayes.tables.cells import is_compound, is_text, spell, spelled, values_of
 
 BEYOND_A_SHEET = "numbers of over 15 digits, infinities, time zones, or very early or fine times"
 _ROWS, _COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.tables import numerals, vectors
-from nebc_bayes.tables.cells import as_text
-from nebc_bayes.tables.spelling import as_arrow, has_bytes
+from nebc_bayes.tables.cells import as_arrow, as_text, has_bytes
 
 _MISSING = [
     *("", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none"),

@@ -1,6 +1,5 @@
 """`TableEncoder`: the command line's column rules as a scikit-learn transformer."""
 
-import difflib
 import os
 from collections.abc import Collection, Hashable
 from typing import Any, Self
@@ -17,7 +16,7 @@ from nebc_bayes._checks import check_choice
 from nebc_bayes._labels import is_likely_marker, read_cells
 from nebc_bayes._progress import showing_progress
 from nebc_bayes.tables import encoding
-from nebc_bayes.tables.cells import as_text, listed
+from nebc_bayes.tables.cells import as_text, did_you_mean, listed
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.default_model import DEFAULT_MODEL
@@ -209,8 +208,7 @@ def _find(wanted: Names, setting: str, names: list[str]) -> list[str]:
     found = [] if wanted is None else [wanted] if isinstance(wanted, str) else [*map(str, wanted)]
     for name in found:
         if name not in names:
-            close = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+            hint = did_you_mean(name, names)
             raise ValueError(f"{setting} names {name!r}, and there is no such column. {hint}")
     return found
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nebc_bayes.tables.spelling import as_arrow
+from nebc_bayes.tables.cells import as_arrow
 
 _BARE = r"[-+−]?[0-9.,' ]*[0-9]"
 # 1e5 is a number without a unit, and 12B is a code.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from nebc_bayes.tables.spelling import as_arrow
+from nebc_bayes.tables.cells import as_arrow
 
 
 def is_nested(column: pd.Series) -> bool:

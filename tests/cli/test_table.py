@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from nebc_bayes import DataWarning
-from nebc_bayes.io import grid
+from nebc_bayes.io import table as limits
 from tests.cli.files import read_table
 
 ROWS = [
@@ -193,7 +193,7 @@ def test_a_misnamed_file_is_refused(read, name, kind):
 def test_limits_hold_in_every_format(read, monkeypatch, name, limit):
     save_workbook(trees=ROWS)
     pd.DataFrame(ROWS[1:], columns=ROWS[0]).to_parquet("table.parquet")
-    monkeypatch.setattr(grid, limit, 3)
+    monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(ValueError, match="the limit is 3"):
         read(CSV if name == "table.csv" else None, name=name)
 
@@ -260,10 +260,10 @@ def test_unlabelled_prose_is_neither_split_nor_taken_for_notes(ending):
 @pytest.mark.parametrize(
     "note", ["plain", "x" * 300, "two\r\nlines"], ids=["plain", "long", "CR LF"]
 )
-def test_the_size_of_a_block_changes_no_cell(monkeypatch, note):
-    notes = [f"{n}{note}" for n in range(70)]
+def test_the_end_of_a_batch_changes_no_cell(monkeypatch, note):
+    notes = [f"{n}{note}" for n in range(210)]
     pd.DataFrame({"note": notes, "kind": "a"}).to_csv("t.csv", index=False, lineterminator="\r\n")
-    for block in range(64, 80):
-        monkeypatch.setattr("nebc_bayes.io.delimited._BLOCK", block)
+    for lines in 100, 101:  # One of them ends within a quoted cell.
+        monkeypatch.setattr("nebc_bayes.io.reader.ROWS", lines)
         found = read_table(Path("t.csv"), ["kind"]).cells["note"]
         assert found.to_dict() == dict(enumerate(notes, 2))

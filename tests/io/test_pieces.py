@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from nebc_bayes import DataWarning
-from nebc_bayes.io import delimited, grid, reader
+from nebc_bayes.io import reader
+from nebc_bayes.io import table as limits
 from nebc_bayes.io.reader import ReadOptions, open_table
 from nebc_bayes.io.writer import write_table
 
@@ -54,12 +55,12 @@ def both_ways(source):
     title=st.booleans(),
     total=st.booleans(),
     skipped=st.sets(st.integers(5, 200), max_size=2),
-    block=st.integers(300, 900),
+    batch=st.integers(100, 115),
 )
 def test_whole_and_streamed_text_agree(
-    monkeypatch, notes, delimiter, ending, encoding, title, total, skipped, block
+    monkeypatch, notes, delimiter, ending, encoding, title, total, skipped, batch
 ):
-    monkeypatch.setattr(delimited, "_BLOCK", block)
+    monkeypatch.setattr(reader, "ROWS", batch)
     rows = [[str(size), kind, notes[n % len(notes)]] for n, size, kind in ROWS.itertuples()]
     top = [["Trees"], []] * title + [["size", "kind", "note"]]
     numbers = [n for n in range(len(top) + 1, len(top) + 231) if n not in skipped]
@@ -157,13 +158,13 @@ def test_a_sample_has_the_rows_to_keep_with_the_whole_tables_cells():
 def test_limits_hold_for_what_is_held_at_once(name, monkeypatch):
     ROWS.to_csv("t.csv"), ROWS.to_parquet("t.parquet")
     ROWS.to_json("t.jsonl", orient="records", lines=True)
-    monkeypatch.setattr(grid, "MAX_ROWS", 150)
+    monkeypatch.setattr(limits, "MAX_ROWS", 150)
     source = source_of(name)
     assert sum(len(piece.rows) for piece in source.pieces()) == 230
     for read in source.whole, lambda: source.sample(pd.Index([]), 200, seed=0):
         with pytest.raises(ValueError, match="the limit is 150"):
             read()
-    monkeypatch.setattr(grid, "MAX_COLUMNS", 1)
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 1)
     with pytest.raises(ValueError, match="the limit is 1\\."):
         source_of(name)
 
