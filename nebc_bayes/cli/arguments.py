@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from nebc_bayes._version import __version__
-from nebc_bayes.tables.default_model import DEFAULT_MODEL
 
 _EXAMPLES = """examples:
   nebc-bayes fit wines.csv --label cultivar --dry-run
@@ -107,19 +106,10 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
     rows = "what rows of one subject share; such rows cannot vouch for each other"
     group.add_argument("--groups", metavar="COLUMN", help=rows)
-    group.add_argument(
-        "--embed",
-        nargs="?",
-        const=DEFAULT_MODEL,
-        metavar="MODEL",
-        help=f"read text with a sentence model, by name or folder (default: {DEFAULT_MODEL})",
-    )
-    group.add_argument(
-        "--no-standardize",
-        dest="standardize",
-        action="store_false",
-        help="keep the columns' own scales, as suits pixels and embeddings",
-    )
+    model = "read text with a sentence model, by name or folder (default: a small English one)"
+    group.add_argument("--embed", nargs="?", const=True, metavar="MODEL", help=model)
+    scales = "keep the columns' own scales, as suits pixels and embeddings"
+    group.add_argument("--no-standardize", dest="standardize", action="store_false", help=scales)
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:

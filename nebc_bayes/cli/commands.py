@@ -102,7 +102,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     _protect(args, files, source.pieces, None, classes)
     _say(args, read, *account(rules, left_out, MAX_COLUMNS if args.dry_run else 20))
     if args.dry_run:  # The first piece shows most of what can go wrong.
-        encode(next(source.pieces()).columns(names), rules).usable()
+        encode(next(source.pieces()).columns(names), rules)
         return
     _show_stage(args, "Predicting…")
     options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
@@ -124,7 +124,7 @@ def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
     if kinds & {"number", "date"}:
         yield "Numbers are standardised" if args.standardize else "Numbers keep their own scales"
     if "words" in kinds and args.embed:
-        yield f"Without --dry-run, {args.embed} embeds the text in place of TF-IDF"
+        yield "Without --dry-run, the sentence model embeds the text in place of TF-IDF"
 
 
 def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":

@@ -28,7 +28,7 @@ def _groups(model: DDDClassifier, data: Intake) -> list[str]:
     names = [*texts, *(name for name, why in data.left_out.items() if why == "identifier")][:1]
     lines = ["", "A label on its typical row would place each group that no label is near:"]
     for size, position in zip(groups["size"], groups["row"][:_MAX_GROUPS], strict=False):
-        row = data.encoded.index[position]
+        row = data.encoded.rows[position]
         shown = "".join(f" ({data.table.text(name)[row][:60]!r})" for name in names)
         lines.append(f"  {size:,} rows like row {row}{shown}")
     return lines

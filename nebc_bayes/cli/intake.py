@@ -126,10 +126,10 @@ def for_fitting(args: Namespace) -> Intake:
     columns = table.columns(n for n in layout.titles if n != label and n not in left_out)
     embed = None if args.dry_run else args.embed
     rules, unused = choose_rules(columns, choices, embed, labels.dropna())
-    encoded = encode(columns, rules).usable()
+    encoded = encode(columns, rules)
     return Intake(
         *(table, encoded, columns.decimal, source, finder, unused | left_out),
-        *(labels.loc[encoded.index], replies, rest, args.standardize, named),
+        *(labels.loc[encoded.rows], replies, rest, args.standardize, named),
     )
 
 

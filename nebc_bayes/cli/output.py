@@ -44,8 +44,8 @@ class Job:
         if len(new := piece.rows.difference(self.known.index)):
             with _RECORDING, warnings.catch_warnings(record=True, action="always") as caught:
                 columns = piece.take(new).columns(rule.column for rule in self.rules)
-                encoded = encode(columns, self.rules).usable()
-            if len(encoded.index):
+                encoded = encode(columns, self.rules)
+            if len(encoded.rows):
                 parts.append(self.answer(encoded.frame()))
         answers = _for_writing(pd.concat(parts)).reindex(piece.cells.index)
         counts = Counter({"rows": answers["far"].count(), **answers[["far", "unreached"]].sum()})

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.tables import kinds, rules, vectors
+from nebc_bayes.tables import kinds, rules
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.columns import Columns
-from nebc_bayes.tables.embedding import SentenceModel
+from nebc_bayes.tables.embedding import DEFAULT_MODEL, SentenceModel
 from nebc_bayes.tables.leaks import filled_in_by_labelling, warn_of_label_copies
 from nebc_bayes.tables.rules import NumberRule, Rule
 from nebc_bayes.tables.words import learn_vocabulary
@@ -57,11 +57,11 @@ class Choices(NamedTuple):
 
 
 def choose_rules(
-    table: Columns, choices: Choices, embed: str | None, labels: pd.Series
+    table: Columns, choices: Choices, embed: object, labels: pd.Series
 ) -> tuple[list[Rule], dict[str, str]]:
     """Return the rules of the columns that are used, and why each other one is left out.
 
-    `labels` holds the known labels, under their rows' index.
+    `labels` holds the known labels, under their rows' index. `embed` is as in `TableEncoder`.
     """
     choices.check()
     is_labelled = table.index.isin(labels.index) & (labels.nunique() > 1)
@@ -71,7 +71,8 @@ def choose_rules(
         # Images beside a column of vectors have been embedded, most likely.
         if names and not (why == kinds.IMAGES and "vector" in found.values()):
             warn(Message(f"Column {listed(names)} is left out ({why}). ", *remedy))
-    model = SentenceModel(embed) if embed and "text" in found.values() else None
+    wanted = DEFAULT_MODEL if embed is True else str(embed)
+    model = SentenceModel(wanted) if embed and "text" in found.values() else None
     if embed and model is None:
         finding = " has no effect, since no column is taken as text. Name one with "
         warn(Message(Setting("embed"), finding, Setting("text"), "."))
@@ -141,10 +142,12 @@ def _rule(table: Columns, name: str, kind: str, model: SentenceModel | None) -> 
             rule = rules.WordsRule(name, *learn_vocabulary(column.text), has_blank=True)
             return rule if rule.terms else "no word occurs twice"
         case "vector":
-            if (width := vectors.common_width(column.cells)) is None:
+            width = int(column.widths.max())
+            if width < 1 or not column.widths.isin([0, width]).all():
                 return "records, or lists that are not vectors of one length"
-            values = vectors.read_vectors(column.cells, width)
+            values = column.matrix(np.zeros(width))
             if width < _MIN_DIRECTIONS:
-                return rules.PositionRule(name, tuple(np.nanmedian(values, axis=0).tolist()))
-            return rules.VectorRule(name, width, has_blank=not np.nan_to_num(values).any(1).all())
+                middle = np.median(values[~column.missing], axis=0)
+                return rules.PositionRule(name, tuple(middle.tolist()))
+            return rules.VectorRule(name, width, has_blank=not values.any(axis=1).all())
     return kind

@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.tables import numerals, vectors
@@ -40,7 +41,7 @@ class Column:
     @cached_property
     def missing(self) -> pd.Series:
         if self.is_nested:  # Spelling vectors out as text would take long.
-            return vectors.empty_cells(self.cells)
+            return self.widths == 0
         return self.text.str.lower().isin(_MISSING) if self.plain is None else self.plain.isna()
 
     @cached_property
@@ -93,6 +94,23 @@ class Column:
             return "."
         point, comma = self.needs(".").any(), self.needs(",").any()
         return None if point == comma else "." if point else ","
+
+    @cached_property
+    def _vectors(self) -> list[np.ndarray | None]:
+        return vectors.parse(self.cells)
+
+    @cached_property
+    def widths(self) -> pd.Series:
+        """How many numbers each cell lists, or -1 if it is no list of numbers."""
+        return pd.Series([-1 if v is None else len(v) for v in self._vectors], self.cells.index)
+
+    def matrix(self, fill: ArrayLike) -> np.ndarray:
+        """Return the lists as rows, with `fill` for an empty cell."""
+        cause = f"is not a list of {np.size(fill):,} finite numbers. Correct it or empty the cell."
+        self.refuse(~self.widths.isin([0, np.size(fill)]), cause)
+        values = np.array([v if np.size(v) else fill for v in self._vectors])
+        self.refuse(pd.Series(~np.isfinite(values).all(axis=1), self.cells.index), cause)
+        return values
 
     def needs(self, mark: str) -> pd.Series:
         """Return which cells are numbers under this decimal mark alone."""

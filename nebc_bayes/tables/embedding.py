@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import groupby
@@ -16,21 +16,13 @@ from nebc_bayes._cache import DiskCache
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import blocks
 from nebc_bayes._progress import progress_bar
-from nebc_bayes.tables.model_files import ModelFiles, read_recipe
+from nebc_bayes.tables.model_files import POOLINGS, ModelFiles, read_recipe
 
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 CACHE_BYTES = 1_500_000_000  # nearly a million texts under the default model
 _TEXTS_AT_ONCE = 1_000  # An interrupted run loses no more than these.
 _TOKENS_AT_ONCE = 4_096
 _PACKAGES = "huggingface_hub", "onnxruntime", "tokenizers"
-# Each takes the states of the tokens, as (texts, tokens, width).
-_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "cls": lambda states: states[:, 0],
-    "lasttoken": lambda states: states[:, -1],
-    "max": lambda states: states.max(axis=1),
-    "mean": lambda states: states.mean(axis=1),
-    "mean_sqrt_len_tokens": lambda states: states.sum(axis=1) / np.sqrt(states.shape[1]),
-    "weightedmean": lambda states: np.average(states, 1, 1 + np.arange(states.shape[1])),
-}
 
 
 class SentenceModel:
@@ -102,7 +94,7 @@ class SentenceModel:
         states = session.run(wanted, {name: known[name] for name in inputs})[0].astype(float)
         if states.ndim == 2:
             return states
-        return np.hstack([_POOLINGS[mode](states) for mode in recipe.pooling])
+        return np.hstack([POOLINGS[mode](states) for mode in recipe.pooling])
 
     @cached_property
     def _runtime(self) -> tuple[Any, Any]:

@@ -15,12 +15,11 @@ from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._checks import check_choice
 from nebc_bayes._labels import is_likely_marker, read_cells
 from nebc_bayes._progress import showing_progress
-from nebc_bayes.tables import encoding
 from nebc_bayes.tables.cells import as_text, did_you_mean, listed
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.columns import Columns
-from nebc_bayes.tables.default_model import DEFAULT_MODEL
 from nebc_bayes.tables.earlier_answers import earlier_answers
+from nebc_bayes.tables.encoding import Encoded, encode, feature_names, vector_columns
 from nebc_bayes.tables.rules import Rule
 
 Names = str | Collection[Hashable] | None
@@ -129,7 +128,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if absent := [rule.column for rule in self.rules_ if rule.column not in frame]:
             raise ValueError(f"X lacks {listed(absent)}, which the encoder uses. Add it.")
         with showing_progress(self.progress):
-            return _features(encoding.encode(Columns.of(frame, self.decimal), self.rules_), X)
+            encoded = encode(Columns.of(frame, self.decimal), self.rules_, keep_empty=True)
+        return _features(encoded, X)
 
     def summary(self) -> str:
         """Say which columns are used and how, and why the others are left out."""
@@ -138,9 +138,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array(encoding.feature_names(self.rules_), dtype=object)
+        return np.array(feature_names(self.rules_), dtype=object)
 
-    def _fit(self, X: pd.DataFrame, y: ArrayLike | None) -> encoding.Encoded:
+    def _fit(self, X: pd.DataFrame, y: ArrayLike | None) -> Encoded:
         self.__dict__.pop("rules_", None)  # a failed fit must not look like the last one
         if self.decimal is not None:
             check_choice(self.decimal, "decimal", (".", ","))
@@ -150,11 +150,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
         earlier = earlier_answers(names, set(labels))
         earlier = {name: why for name, why in earlier.items() if name not in choices.used}
-        model = DEFAULT_MODEL if self.embed is True else str(self.embed) if self.embed else None
         table = Columns.of(frame.drop(columns=list(earlier)), self.decimal)
-        rules, left_out = choose_rules(table, choices, model, labels)
+        rules, left_out = choose_rules(table, choices, self.embed, labels)
         with showing_progress(self.progress):
-            encoded = encoding.encode(table, rules)
+            encoded = encode(table, rules, keep_empty=True)
         encoded = encoded.standardized(labels) if self.standardize else encoded
         self._keep(encoded.rules, left_out | earlier, names)
         return encoded
@@ -164,7 +163,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         fates |= {name: f"left out ({why})" for name, why in left_out.items()}
         self.columns_ = pd.Series(fates, name="treatment").loc[names]
         self.feature_names_in_, self.n_features_in_ = np.array(names, dtype=object), len(names)
-        self.vector_columns_, self.left_out_ = encoding.vector_columns(rules), left_out
+        self.vector_columns_, self.left_out_ = vector_columns(rules), left_out
         self.rules_ = rules
         return self
 
@@ -193,9 +192,9 @@ def _frame(X: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(names, axis=1).reset_index(drop=True)
 
 
-def _features(encoded: encoding.Encoded, X: pd.DataFrame) -> pd.DataFrame:
-    encoded, index = encoded.with_gaps_reported(), index_of(X)
-    return (encoded if index is None else encoded._replace(index=index)).frame()
+def _features(encoded: Encoded, X: pd.DataFrame) -> pd.DataFrame:
+    index = index_of(X)
+    return (encoded if index is None else encoded._replace(rows=index)).frame()
 
 
 def _storable(setting: object) -> object:

@@ -4,20 +4,24 @@ import hashlib
 import json
 import mmap
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from nebc_bayes._cache import DiskCache
 from nebc_bayes._messages import Message, Setting
 
 MAX_TOKENS = 256  # of a model that does not say
-_POOLING_FLAGS = {
-    "cls_token": "cls",
-    "max_tokens": "max",
-    "mean_tokens": "mean",
-    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "weightedmean_tokens": "weightedmean",
-    "lasttoken": "lasttoken",
+# Each takes the states of the tokens, as (texts, tokens, width).
+POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "cls": lambda states: states[:, 0],
+    "max": lambda states: states.max(axis=1),
+    "mean": lambda states: states.mean(axis=1),
+    "mean_sqrt_len": lambda states: states.sum(axis=1) / np.sqrt(states.shape[1]),
+    "weightedmean": lambda states: np.average(states, 1, 1 + np.arange(states.shape[1])),
+    "lasttoken": lambda states: states[:, -1],
 }
 # How ONNX names a file of external weights: the key "location", and the length of its name.
 _EXTERNAL = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
@@ -124,17 +128,22 @@ def read_recipe(files: ModelFiles, whole_folder: bool = True) -> Recipe:
         files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
     )
     prompt = shared.get("prompts", {}).get(shared.get("default_prompt_name")) or ""
-    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")]
-    modes = pooling.get("pooling_mode") or flagged or "mean"
-    modes = (modes,) if isinstance(modes, str) else tuple(modes)
+    flags = {_mode(key) for key, is_set in pooling.items() if is_set}
+    named = pooling.get("pooling_mode") or [mode for mode in POOLINGS if mode in flags] or "mean"
+    modes = tuple(map(_mode, np.ravel(named)))
     others = [name for name in steps if name not in ("Transformer", "Pooling", "Normalize")]
     unsupported = [f"the module {name}" for name in others]
-    unsupported += [f"pooling by {m}" for m in modes if m not in _POOLING_FLAGS.values()]
+    unsupported += [f"pooling by {m}" for m in modes if m not in POOLINGS]
     if prompt and not pooling.get("include_prompt", True):
         unsupported.append("pooling without the prompt (include_prompt)")
     max_tokens = own.get("max_seq_length") or _longest_text(files, bool(modules))
     text = max_tokens, prompt, bool(own.get("do_lower_case"))
     return Recipe(tokenizer, weights, modes, *text, "sentence_embedding", tuple(unsupported))
+
+
+def _mode(name: str) -> str:
+    """Older folders have a flag for each mode, such as pooling_mode_cls_token."""
+    return re.sub("^pooling_mode_|_tokens?$", "", str(name))
 
 
 def _longest_text(files: ModelFiles, has_modules: bool) -> int:

@@ -5,12 +5,12 @@ A rule is fitted once and holds all that it needs for new rows, so a model store
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from nebc_bayes._messages import Message, Setting, warn
@@ -19,14 +19,8 @@ from nebc_bayes.tables import dates, words
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.embedding import SentenceModel
-from nebc_bayes.tables.vectors import read_vectors
 
 MAX_CATEGORIES = 1_000
-
-
-class Block(NamedTuple):
-    values: Matrix
-    present: Bool[np.ndarray, " n"]  # whether the cell had a value
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +44,13 @@ class Rule:
     def names(self) -> list[str]:
         return [self.column]
 
-    def read(self, table: Columns) -> Block:
+    def read(self, table: Columns) -> Matrix:
         raise NotImplementedError
+
+    def empty(self, table: Columns) -> np.ndarray:
+        """Return which cells have no value. In a category or a text, NA is a value."""
+        column, is_text = table[self.column], self.kind in ("category", "words", "sentence")
+        return (column.text == "" if is_text else column.missing).to_numpy(bool)
 
     def stored(self) -> dict[str, object]:
         return {"kind": self.kind, **asdict(self)}
@@ -81,11 +80,9 @@ class NumberRule(Rule):
         mark = self.decimal if self.settled else table.mark_of(self.column)
         return table.read(self.column, (mark, self.unit))
 
-    def read(self, table: Columns) -> Block:
-        values = self.values(table)
-        filled = values.fillna(self.fill or 0.0).to_numpy()[:, None]
-        filled = filled if self.knee is None else np.arcsinh(filled / self.knee)
-        return Block(filled, values.notna().to_numpy())
+    def read(self, table: Columns) -> Matrix:
+        filled = self.values(table).fillna(self.fill or 0.0).to_numpy()[:, None]
+        return filled if self.knee is None else np.arcsinh(filled / self.knee)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +133,7 @@ class CategoryRule(Rule):
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.categories]
 
-    def read(self, table: Columns) -> Block:
+    def read(self, table: Columns) -> Matrix:
         text = table[self.column].text
         text = text if self.keeps_case else text.str.casefold()
         codes = pd.Index(self.categories).get_indexer(text)
@@ -145,8 +142,7 @@ class CategoryRule(Rule):
                 f"Column {self.column!r} has {listed(unseen)}, which the model has not seen. Such "
                 f"rows count as equally far from every known category."
             )
-        indicators = codes[:, None] == np.arange(len(self.categories))
-        return Block(indicators.astype(float), (text != "").to_numpy(bool))
+        return (codes[:, None] == np.arange(len(self.categories))).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,9 +156,8 @@ class PositionRule(Rule):
     def names(self) -> list[str]:
         return [f"{self.column}.{axis}" for axis in range(len(self.fill))]
 
-    def read(self, table: Columns) -> Block:
-        values = read_vectors(table[self.column].cells, len(self.fill))
-        return Block(np.where(np.isnan(values), self.fill, values), ~np.isnan(values[:, 0]))
+    def read(self, table: Columns) -> Matrix:
+        return table[self.column].matrix(self.fill)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -180,12 +175,10 @@ class DirectionRule(Rule):
         return [f"{self.column}[{part}]" for part in [*parts, *["(none)"] * self.has_blank]]
 
     def _unit_rows(self, values: Matrix) -> Matrix:
-        if not self.has_blank:
-            return normalize(values)
-        blank = (abs(values).sum(axis=1) == 0).astype(float)[:, None]
-        if isinstance(values, np.ndarray):
-            return np.hstack([normalize(values), blank])
-        return sp.hstack([normalize(values), sp.csr_array(blank)], format="csr")
+        if self.has_blank:
+            blank = (abs(values).sum(axis=1) == 0).astype(float)[:, None]
+            values = (sp.hstack if sp.issparse(values) else np.hstack)([values, blank])
+        return sp.csr_array(normalize(values)) if sp.issparse(values) else normalize(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,11 +197,10 @@ class WordsRule(DirectionRule):
         topics = None if self.axes is None else [f"topic {n}" for n in range(self.axes.shape[1])]
         return self._names(topics or self.terms)
 
-    def read(self, table: Columns) -> Block:
+    def read(self, table: Columns) -> Matrix:
         text = table[self.column].text
         values = words.weigh(text, self.terms, self.weights, self.stem_length, self.stop_words)
-        values = values if self.axes is None else values @ self.axes
-        return Block(self._unit_rows(values), (text != "").to_numpy(bool))
+        return self._unit_rows(values if self.axes is None else values @ self.axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,9 +217,8 @@ class VectorRule(DirectionRule):
     def names(self) -> list[str]:
         return self._names(range(self.width))
 
-    def read(self, table: Columns) -> Block:
-        values = read_vectors(table[self.column].cells, self.width)
-        return Block(self._unit_rows(np.nan_to_num(values)), ~np.isnan(values[:, 0]))
+    def read(self, table: Columns) -> Matrix:
+        return self._unit_rows(table[self.column].matrix(np.zeros(self.width)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,7 +234,7 @@ class SentenceRule(VectorRule):
     def treatment(self) -> str:
         return f"text, embedded by {self.model}"
 
-    def read(self, table: Columns) -> Block:
+    def read(self, table: Columns) -> Matrix:
         model = SentenceModel(self.model, self.revision, self.whole_folder)
         if model.fingerprint != self.fingerprint:
             finding = (
@@ -251,15 +242,14 @@ class SentenceRule(VectorRule):
                 f"{self.column!r} was fitted with. Fit again, or give their folder to "
             )
             raise ValueError(Message(finding, Setting("embed"), "."))
-        text = table[self.column].text
-        present, values = (text != "").to_numpy(bool), np.zeros((len(text), self.width))
-        if present.any():
-            values[present] = model.embed(text[present].tolist())
-        return Block(self._unit_rows(values), present)
+        text, present = table[self.column].text, ~self.empty(table)
+        values = np.zeros((len(text), self.width))
+        values[present] = model.embed(text[present].tolist()).reshape(-1, self.width)
+        return self._unit_rows(values)
 
 
 def restore(stored: Mapping) -> Rule:
-    """Return the rule that `Rule.stored` gave. In format 1, every kind had the same fields."""
+    """Return the rule that `Rule.stored` gave."""
     rules = NumberRule, DateRule, CategoryRule, PositionRule, WordsRule, VectorRule, SentenceRule
     rule = {each.kind: each for each in rules}[stored["kind"]]
     return rule(**{each.name: stored[each.name] for each in fields(rule) if each.name in stored})

@@ -153,4 +153,4 @@ def test_a_dry_run_fetches_no_model(run, read):
     read(table(remark=[f"leans {n} degrees" for n in N]))
     done = run("fit", "table.csv", "--label", "species", "--dry-run", "--embed", "./nowhere")
     assert (done.code, done.err) == (0, "")
-    assert "./nowhere embeds the text" in done.out
+    assert "the sentence model embeds the text" in done.out

@@ -237,7 +237,7 @@ def test_arrays_and_numbered_columns_are_taken():
         (lambda: DDDClassifier().fit(MIXED[["v"]], N % 2), r"'v' .* nb.TableEncoder\(\)"),
         (lambda: TableEncoder().fit(table(z=1j * N)), "Complex data not supported: split 'z'"),
         (lambda: FITTED.transform(table()), "X lacks 'site'"),
-        (lambda: FITTED.transform(MIXED.assign(v=[[1, 2]] * 40)), "Row 0 .* list of 6 finite"),
+        (lambda: FITTED.transform(MIXED.assign(v=[[1, 2]] * 40)), "row 0 .* list of 6 finite"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(act, message):
