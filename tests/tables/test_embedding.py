@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
 from nebc_bayes import DataWarning, TableEncoder, _cache
-from nebc_bayes.storage.migrations.column_rules import migrate_rules
+from nebc_bayes.storage.migrations.format2 import migrate_rules
 from nebc_bayes.tables import embedding
 from nebc_bayes.tables.rules import restore
 from tests.tables.tiny_model import VECTORS, save_model

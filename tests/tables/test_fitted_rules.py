@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
-from nebc_bayes.storage.migrations.column_rules import migrate_rules
+from nebc_bayes.storage.migrations.format2 import migrate_rules
 from nebc_bayes.tables.rules import restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::nebc_bayes.DataWarning")
