@@ -34,7 +34,7 @@ def explain(
 ) -> pd.DataFrame:
     y, classes, probs = fit.rows.y, fit.rows.classes, fit.proba
     labelled, predicted = np.flatnonzero(y >= 0), probs[rows].argmax(axis=1)
-    spans = blocks(len(rows), min(256, 2**25 // len(labelled)))
+    spans = blocks(len(rows), min(256, 2**25 // (len(labelled) + 1)))
     shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
     profile = None if columns is None else _Profile.of(columns, probs)
     lines, each_row = [], zip(rows, predicted, shares, strict=True)
@@ -42,12 +42,26 @@ def explain(
         head, weights = (row, classes[k]), weights * (y[labelled] == k)
         for i in _largest(weights, count):
             lines.append((*head, "label", int(labelled[i]), classes[k], weights[i]))
+        lines += [(*head, "vote", name, classes[k], w) for name, w in _voters(fit, row, k)[:count]]
         if columns is not None and profile is not None:
             tried, values, effects = _column_effects(fit, columns, profile, row, k)
             for i in _largest(effects, count):
                 name = int(tried[i]) if columns.names is None else columns.names[tried[i]]
                 lines.append((*head, "column", name, values[i], effects[i]))
     return pd.DataFrame(lines, columns=_FIELDS, dtype=object).astype({"row": int, "weight": float})
+
+
+def _voters(fit: Fit, row: int, k: int) -> list[tuple[object, float]]:
+    """Return who voted for class k here, and how often such a vote is right, best first."""
+    if (votes := fit.rows.votes) is None:
+        return []
+    cells = votes.said[[row]].indices
+    cells = cells[cells % votes.num_classes == k]
+    right = normalize(votes.said[:, cells], "l1", axis=0).T @ fit.proba[:, k] if len(cells) else []
+    return sorted(
+        zip(votes.sources[cells // votes.num_classes], right, strict=True),
+        key=lambda pair: -pair[1],
+    )
 
 
 def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R L"]:
@@ -57,6 +71,8 @@ def label_weights(fit: Fit, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "R
     that the others predict anyway would not be missed.
     """
     labelled, check = np.flatnonzero(fit.rows.y >= 0), fit.label_check
+    if not len(labelled):
+        return np.zeros((len(rows), 0))
     error = np.ones(len(fit.rows.y))
     error[check.rows] = np.maximum(1 - check.own_probability, _MIN_ERROR)
     graph, others = fit.rows.graph, rows[:, None] != labelled

@@ -23,7 +23,7 @@ _MIN_SPREAD = 0.02  # of log radii; evenly spaced rows have none
 @once_per_fit
 def support_of(fit: Fit) -> Support:
     graph, probs = fit.rows.graph, fit.posterior.proba
-    return label_support(graph.affinity, fit.rows.y, probs, WALK, graph.ordering)
+    return label_support(graph.affinity, fit.labels_or_votes, probs, WALK, graph.ordering)
 
 
 @once_per_fit

@@ -31,8 +31,7 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     table.insert(0, "given", given)
     _add_sets(table, fit, probs, level)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
-    queries = rows_to_label(fit.posterior, _NUM_QUERIES, fit.rows.graph, unlabeled_groups(fit))
-    add_advice(table, probability_wrong(fit), queries)
+    add_advice(table, probability_wrong(fit), next_rows(fit, _NUM_QUERIES))
     table["novelty"] = novelty.of_fitted_rows(fit)
     return table
 
@@ -41,6 +40,12 @@ def add_advice(table: pd.DataFrame, doubts: pd.Series, queries: np.ndarray) -> N
     rank = pd.Series(1 + np.arange(len(queries)), queries, dtype="Int64")
     table["label_doubt"] = doubts.astype("Float64").reindex(range(len(table))).array
     table["query_rank"] = rank.reindex(range(len(table))).array
+
+
+def next_rows(fit: Fit, count: int) -> np.ndarray:
+    """Return the rows to label next. With votes, rows that are equal in X still differ."""
+    graph = fit.rows.graph if fit.rows.votes is None else None
+    return rows_to_label(fit.posterior, count, graph, unlabeled_groups(fit))
 
 
 def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -> pd.DataFrame:

@@ -52,6 +52,7 @@ def _settings(fit: Fit) -> list[str]:
 
     def source(name: str, if_joint: str) -> str:
         chosen = if_joint if fit.posterior.sampler == "joint" else learned
+        chosen = "as there are votes" if name == "gamma" and fit.rows.votes else chosen
         return "as given" if name in fit.given else chosen
 
     return [

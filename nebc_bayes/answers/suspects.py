@@ -2,15 +2,14 @@
 
 import pandas as pd
 
+from nebc_bayes.calibration import wrong_labels
 from nebc_bayes.inference.fit import Fit
 
 
 def probability_wrong(fit: Fit) -> pd.Series:
     """Return the chance that a label is wrong, if wrong ones name any other class at random."""
-    check = fit.label_check
-    wrong = check.wrong_label_rate * (1 - check.own_probability) / (len(fit.rows.classes) - 1)
-    right = (1 - check.wrong_label_rate) * check.own_probability
-    return pd.Series(wrong / (wrong + right), check.rows)
+    check, rows = fit.label_check, fit.rows
+    return pd.Series(wrong_labels.probability_wrong(check, rows.y, len(rows.classes)), check.rows)
 
 
 def suspect_labels(fit: Fit) -> pd.DataFrame:

@@ -68,7 +68,7 @@ def group_note(fit: Fit) -> list[str]:
 @once_per_fit
 def _find(fit: Fit) -> pd.DataFrame:
     support, scores = novelty.support_of(fit), novelty.of_fitted_rows(fit)
-    found, groups = candidates(support, fit.rows.y), []
+    found, groups = candidates(support, fit.labels_or_votes), []
     for number, chance in found.best(WEIGHTS, MAX_GROUPS).items():
         rows = np.flatnonzero(np.isin(support.node_of_row, found.nodes[number]))
         rows.flags.writeable = False  # every caller gets this same array

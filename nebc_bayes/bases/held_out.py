@@ -14,7 +14,6 @@ from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.truncation import walk_rows
 
 GAMMA_PRIOR = (0.3, 0.6)  # the median, and the standard deviation of the log odds
-WRONG_LABEL_RATE = 0.05  # assumed before looking at a label
 LEAST_PROBABILITY = 1e-3  # added to a label's, which bounds the harm of a wrong one
 
 _GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
@@ -33,8 +32,9 @@ class LabelCheck(NamedTuple):
     rows: Int[np.ndarray, " L"]
     own_probability: Float[np.ndarray, " L"]  # p(y_i | the other labels)
     graph_gain: float | None  # in log score per label, over the base alone without the graph
-    wrong_label_rate: float = WRONG_LABEL_RATE
+    wrong_label_rate: float = 0.05  # until `with_rate` has learned it
     probs: Float[np.ndarray, "L K"] | None = None  # p(y_i = k | the other labels), where known
+    sharpening: float = 1.0  # the power that takes the wrong labels out of those
 
     @property
     def graph_helped(self) -> bool | None:

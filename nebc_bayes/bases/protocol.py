@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix, MatrixLike
+from nebc_bayes.bases.confusions import Votes
 from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase, mean_probs
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum
@@ -31,6 +33,7 @@ class Data(NamedTuple):
     network: bool = False  # whether the graph was given beside the features, not built from them
     groups: Int[np.ndarray, " N"] | None = None  # rows with one number are held out together
     ordered: bool = False  # whether the classes are grades, from the lowest
+    votes: Votes | None = None
 
 
 class NewRows(NamedTuple):
@@ -41,6 +44,7 @@ class NewRows(NamedTuple):
     points: Matrix | None
     attachment: Attachment
     prior_proba: Float[np.ndarray, "n K"] | None = None
+    votes: sp.csr_array | None = None  # as `Votes.said`, with the fitted sources' numbers
 
 
 class Normal(NamedTuple):
@@ -60,6 +64,7 @@ class Panel(NamedTuple):
     prior: Normal  # of the experts' weights
     prior_is_fitted: bool = False
     gain: float = 1.0  # on the logits, to undo the softening by the experts' own deviations
+    offset_sd: float | None = None  # of the offsets' prior, if the scores already tell the shares
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -49,7 +49,9 @@ def label_model_of(
     scale = priors.weight_scale if panel.prior_is_fitted else 1
     prior = Normal(
         np.append(scale * mean, np.zeros(size)),
-        la.block_diag(precision / scale**2, np.eye(size) / priors.offset_sd**2),
+        la.block_diag(
+            precision / scale**2, np.eye(size) / (panel.offset_sd or priors.offset_sd) ** 2
+        ),
     )
     return LabelModel(
         Predictors.of_scores(held_out),

@@ -28,7 +28,9 @@ _FOLLOWS = {
 class Design(NamedTuple):
     name: str | None = None  # None if none was asked for, or the model was stored in format 1
     reason: str | None = None  # why "auto" took it; None if the user named it
-    offsets: str = "none"  # what they rest on: a design, "either", "audit", "known" or "none"
+    offsets: str = (
+        "none"  # what they rest on: a design, "either", "audit", "known", "votes" or "none"
+    )
     audited: int = 0
     copies: int = 0  # labelled rows that repeat another, and were not counted again
     groups: int = 0  # of labelled rows, if each was held out whole
@@ -151,6 +153,17 @@ def note(design: Design) -> Message:
 def _on_design(design: Design) -> list[str | Setting]:
     if design.name is None and design.offsets == "known":
         return ["The classes' shares are the given proportions."]
+    if design.offsets == "votes":
+        assumed = (
+            "No label is trusted, so nothing checks the votes. The intervals assume that the "
+            "sources are mostly right, and that their errors are not shared and do not follow the "
+            "features. A bias that they have in common cannot be seen. Label a random audit, by "
+        )
+        return [
+            assumed,
+            Setting("audit", words="rows_to_audit()"),
+            ", before you publish a figure.",
+        ]
     if design.name is None:
         lacking = "This fit assumed no design for its labels, so its intervals may not hold."
         return [lacking, " To use one, fit again with ", Setting("label_design", "auto"), "."]

@@ -35,6 +35,8 @@ class Groups(NamedTuple):
 def find_groups(
     y: Int[np.ndarray, " N"], graph: Graph, given: Int[np.ndarray, " N"] | None
 ) -> Groups:
+    if (y < 0).all():
+        return Groups(y, None)
     copies = _copies(y, graph.point_of_row)
     y = np.where(copies, -1, y)
     of_row = _clumps(y, ~copies, graph) if given is None else given

@@ -53,7 +53,7 @@ class Predictors(NamedTuple):
         """Return Σ_k weights_ki x_ik, where x_ik is the gradient of a logit with respect to θ."""
         of_slopes = self.columns[:, :, None] * weights.T[:, None, :]
         of_weights = np.einsum("ekn,kn->ne", self.scores, weights)
-        return np.hstack([of_weights, of_slopes.reshape(len(of_slopes), -1)])
+        return np.hstack([of_weights, of_slopes.reshape(-1, len(weights) * self.columns.shape[1])])
 
     def by_class(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "K P"]:
         """Return Σ_i weights_ki x_ik."""

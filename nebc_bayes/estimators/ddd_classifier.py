@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._alignment import align_rows, read_positions
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
+from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike, Seed
@@ -29,9 +30,13 @@ from nebc_bayes.answers import (
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.posterior import Posterior
+from nebc_bayes.answers.source_quality import source_quality
 from nebc_bayes.bases.choice import as_base
 from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.bases.stack import Stack
+from nebc_bayes.bases.voting import Voting
 from nebc_bayes.calibration import design, priors
+from nebc_bayes.calibration.wrong_labels import check_against_audit
 from nebc_bayes.estimators.extras import Extras, read_audit, read_groups, vector_blocks
 from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier
@@ -43,7 +48,6 @@ from nebc_bayes.inference.problem import SAMPLERS, read_schedule
 from nebc_bayes.io.dask_frames import is_lazy, labelled_and_sample, lazy_answers
 from nebc_bayes.io.sampling import DEFAULT_SAMPLE, proportions_in_sample
 from nebc_bayes.labelling.forecast import forecast
-from nebc_bayes.labelling.next_rows import rows_to_label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -117,8 +121,9 @@ class DDDClassifier(GraphClassifier):
     def fit(
         self,
         X: MatrixLike,
-        y: LabelsLike,
+        y: LabelsLike | None = None,
         *,
+        votes: ArrayLike | None = None,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
         audit: ArrayLike | None = None,
@@ -129,6 +134,10 @@ class DDDClassifier(GraphClassifier):
         """Fit to all rows of X, labelled or not.
 
         Args:
+            y: the labels, which are taken as true. With `votes` there need be none.
+            votes: labels that may be wrong, from people, rules or language models. A table has a
+                column for each source, empty where it said nothing; or a line for each vote, in
+                the columns `row`, `source` and `label`. `row` is X's index, or else the position.
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
@@ -145,9 +154,18 @@ class DDDClassifier(GraphClassifier):
                 'This base makes no use of prior_proba. Use base="auto", or pass the probabilities '
                 "as base= to take them as they are."
             )
+        if votes is not None and (
+            not (isinstance(self.base, str) and self.base == "auto") or self.sampler == "joint"
+        ):
+            needed = (
+                Setting("base", "auto"),
+                ", and a sampler other than ",
+                Setting("sampler", "joint"),
+            )
+            raise ValueError(Message(Setting("votes"), " needs ", *needed, "."))
         seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
         if is_lazy(X):
-            _refuse_beside_dask(affinity, prior_proba, audit, groups)
+            _refuse_beside_dask(affinity, prior_proba, votes, audit, groups)
             size = DEFAULT_SAMPLE if sample is None else check_count(sample, "sample")
             X, y, unseen = labelled_and_sample(
                 X, cast(Any, y), partial(_is_labelled, self.unlabeled), size, seed
@@ -162,7 +180,7 @@ class DDDClassifier(GraphClassifier):
             self._infer, seed=seed, rows_left_out=rows_left_out, audit=audit, groups=groups
         )
         with showing_progress(self.progress):
-            return self._fit(X, y, infer, Extras(affinity, prior_proba))
+            return self._fit(X, y, infer, Extras(affinity, prior_proba, votes))
 
     def predict_proba(
         self,
@@ -170,14 +188,15 @@ class DDDClassifier(GraphClassifier):
         *,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        votes: ArrayLike | None = None,
     ) -> Float[np.ndarray, "n K"]:
         """Return class probabilities of new rows. Each row's answer is independent of the others.
 
         After a fit with `affinity`, that argument has their (n, N) links to the fitted
-        ones; without it they have none. After a fit with `prior_proba`, they need theirs. With
-        graph="precomputed", X holds the links.
+        ones; without it they have none. After a fit with `prior_proba`, they need theirs. After
+        one with `votes`, they may bring theirs. With graph="precomputed", X holds the links.
         """
-        return self._flag_and_extend(self._attach(X, Extras(affinity, prior_proba)))
+        return self._flag_and_extend(self._attach(X, Extras(affinity, prior_proba, votes)))
 
     def predict(
         self,
@@ -185,10 +204,11 @@ class DDDClassifier(GraphClassifier):
         *,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        votes: ArrayLike | None = None,
     ) -> np.ndarray:
         """Return the most probable class of each new row. The arguments are `predict_proba`'s."""
-        best = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba).argmax(axis=1)
-        return self.classes_[best]
+        probs = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba, votes=votes)
+        return self.classes_[probs.argmax(axis=1)]
 
     def results(
         self,
@@ -198,6 +218,7 @@ class DDDClassifier(GraphClassifier):
         exact: bool | None = None,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        votes: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
 
@@ -218,28 +239,37 @@ class DDDClassifier(GraphClassifier):
         if X is None:
             return results_table.of_fitted_rows(self.record_, check_level(level), exact)
         if is_lazy(X):
-            _refuse_beside_dask(affinity, prior_proba)
+            _refuse_beside_dask(affinity, prior_proba, votes)
             return lazy_answers(X, self.answering(level=level, exact=exact))
         with showing_progress(self.progress):
-            new_rows = self._attach(X, Extras(affinity, prior_proba))
+            new_rows = self._attach(X, Extras(affinity, prior_proba, votes))
             return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
 
-        Each is predicted from all the others, and 5% of labels are assumed wrong beforehand. A
+        Each is predicted from all the others, which also tell how many are wrong. A
         class's only label cannot be judged and is left out.
         """
         check_is_fitted(self)
         return suspects.suspect_labels(self.record_)
+
+    def source_quality(self, level: float = 0.9, *, confusions: bool = False) -> pd.DataFrame:
+        """Return each source's `accuracy`, from `lower` to `upper`, with its number of `votes`.
+
+        `checked` counts those on rows with a trusted label. With `confusions=True` there is a line
+        for each source, true class and vote: the `mean`, `lower` and `upper` chance of that vote.
+        """
+        check_is_fitted(self)
+        return source_quality(self.record_, check_level(level), confusions)
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
         """Return positions of the rows to label next, best first, with no two redundant.
 
         Groups with no label are visited. No two rows are equal, so fewer come back if few differ.
         """
-        groups = self.unlabeled_groups()
-        return rows_to_label(self.posterior_, check_count(count, "count"), self.rows_.graph, groups)
+        check_is_fitted(self)
+        return results_table.next_rows(self.record_, check_count(count, "count"))
 
     def unlabeled_groups(self) -> pd.DataFrame:
         """Return up to ten groups of rows that have no label, the most important first.
@@ -270,6 +300,7 @@ class DDDClassifier(GraphClassifier):
 
         - "label": `source` is a labelled row's position, `value` its class, and `weight` about its
           share among all the labels that bear on the row.
+        - "vote": `source` voted for that class, and `weight` is how often it is right to do so.
         - "column": `source` is a column or word, `value` the row's value there, and `weight` what
           that adds to the probability of the predicted class.
 
@@ -364,8 +395,9 @@ class DDDClassifier(GraphClassifier):
         automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
         samples = automatic if self.num_samples == "auto" else int(self.num_samples)
         audited = read_audit(audit, codes, self.rows_.known_as)
+        check_against_audit(codes, audited, data.classes)
         options = Options(
-            base=as_base(self.base),
+            base=as_base(self.base) if data.votes is None else Voting(Stack()),
             base_name=self.base if isinstance(self.base, str) else type(self.base).__name__,
             sampler=self.sampler,
             alpha=self.alpha,
@@ -405,5 +437,5 @@ def _refuse_beside_dask(*row_by_row: object) -> None:
     if any(argument is not None for argument in row_by_row):
         raise ValueError(
             "A Dask DataFrame takes no other array with an entry for each row. Drop affinity, "
-            "prior_proba, audit and groups, or pass the rows in memory."
+            "prior_proba, votes, audit and groups, or pass the rows in memory."
         )

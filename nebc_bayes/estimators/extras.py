@@ -1,4 +1,4 @@
-"""What a `DDDClassifier` takes beside X: a network, probabilities, vectors, an audit and groups."""
+"""What a `DDDClassifier` takes beside X: a network, probabilities, votes, an audit and so on."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from nebc_bayes.tables.blocks import marked_blocks
 class Extras(NamedTuple):
     affinity: MatrixLike | None = None
     prior_proba: ArrayLike | None = None
+    votes: ArrayLike | None = None
 
     @property
     def given(self) -> tuple[str, ...]:

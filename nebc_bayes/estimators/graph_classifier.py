@@ -34,6 +34,7 @@ from nebc_bayes.estimators.features import (
     warn_of_dominant_column,
 )
 from nebc_bayes.estimators.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.estimators.vote_tables import encode_votes, long_form, read_votes
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
@@ -82,7 +83,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             given = align_links(given, None, names, "X")
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
-        classes, codes = encode_labels(y, self.unlabeled, self.classes, X.shape[0])
+        labels = y, self.unlabeled, self.classes, X.shape[0]
+        if extras.votes is None:
+            (classes, codes), votes = encode_labels(*labels), None
+        else:
+            classes, codes, votes = read_votes(extras.votes, *labels, index)
         what = f"A fit of {X.shape[0]:,} rows and {len(classes):,} classes"
         needed = X.shape[0] * (self._bytes_per_row + self._bytes_per_class * len(classes))
         require_memory(
@@ -115,13 +120,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             graph = self.workspace.graph_of(*source, self.n_neighbors)
         points = None if self.graph == "precomputed" else scaled
         self.classes_ = classes
-        unreached, of_labels = (
-            ~reaches(graph.affinity, codes >= 0),
-            index if names is None else None,
-        )
-        self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels)
+        informed = codes >= 0 if votes is None else (codes >= 0) | votes.has_vote
+        unreached, of_labels = ~reaches(graph.affinity, informed), index if names is None else None
+        self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels, votes)
         data = Data(X, given, points, graph, graph.spectrum, classes, prior, {}, network)
-        data = data._replace(ordered=grades_of(y, self.unlabeled) is not None)
+        data = data._replace(ordered=grades_of(y, self.unlabeled) is not None, votes=votes)
         with self.workspace.in_use():
             probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
@@ -214,7 +217,12 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         else:
             with naming_extreme_cells(self, X, index):
                 attachment = rows.graph.attach(scaled)
-        return NewRows(X, given, points, attachment, extras.probs(rows.classes, size, index))
+        prior, said = extras.probs(rows.classes, size, index), None
+        if extras.votes is not None and rows.votes is not None:
+            table = long_form(extras.votes, size, index, self.unlabeled)
+            said = encode_votes(table, size, rows.classes, rows.votes.sources).said
+            attachment = attachment._replace(duplicate=np.full(size, -1))  # its votes are its own
+        return NewRows(X, given, points, attachment, prior, said)
 
     def _flag_and_extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
         attachment = new_rows.attachment

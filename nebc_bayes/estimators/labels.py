@@ -20,7 +20,12 @@ def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np
 
 
 def encode_labels(
-    y: LabelsLike, unlabeled: Hashable, declared: LabelsLike | None = None, size: int | None = None
+    y: LabelsLike,
+    unlabeled: Hashable,
+    declared: LabelsLike | None = None,
+    size: int | None = None,
+    *,
+    may_be_empty: bool = False,
 ) -> tuple[np.ndarray, Int[np.ndarray, " N"]]:
     """Return the classes in order, and each row's class number or -1. X has `size` rows."""
     values, marked, missing = _read(y, unlabeled)
@@ -30,7 +35,7 @@ def encode_labels(
             f"with {unlabeled!r} where its label is unknown."
         )
     labelled = ~(marked | missing)
-    if not labelled.any():
+    if not labelled.any() and not may_be_empty:
         raise ValueError(
             f"No row is labelled: every label is missing or is the marker {unlabeled!r}. "
             f"Label at least one row of each class."

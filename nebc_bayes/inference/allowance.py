@@ -50,7 +50,9 @@ def assumed_design(
     picking: Picking, rows: Rows, groups: Groups, problem: Problem, check: LabelCheck
 ) -> Design:
     audited, unlabelled = int(picking.audit.sum()), np.flatnonzero(rows.y < 0)
-    if picking.design != "auto":
+    if len(unlabelled) == len(rows.y):
+        design = Design(offsets="votes")
+    elif picking.design != "auto":
         design = Design(picking.design, offsets=picking.design or "none")
     elif audited:
         design = Design("chosen", "an audit was given", "chosen")

@@ -7,7 +7,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from nebc_bayes.bases.draws import Tilt
 from nebc_bayes.bases.held_out import LabelCheck
@@ -39,6 +39,12 @@ class Fit:
     @property
     def proba(self) -> Float[np.ndarray, "N K"]:
         return self.rows.pooled(self.posterior.proba)
+
+    @property
+    def labels_or_votes(self) -> Int[np.ndarray, " N"]:
+        """y, with the likeliest class on each row that has a vote instead."""
+        y, votes = self.rows.y, self.rows.votes
+        return y if votes is None else np.where(votes.has_vote, self.proba.argmax(axis=1), y)
 
 
 def once_per_fit(question: Callable[[Fit], R]) -> Callable[[Fit], R]:

@@ -19,6 +19,7 @@ from nebc_bayes.bases.held_out import (
 from nebc_bayes.bases.protocol import Base, Data
 from nebc_bayes.calibration.groups import Groups, find_groups
 from nebc_bayes.calibration.known import typical_offset, unlabelled_shares, with_offset
+from nebc_bayes.calibration.wrong_labels import with_rate
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
@@ -68,11 +69,15 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
         held_out, without_graph = (f and with_offset(f, offset) for f in (held_out, without_graph))
 
     transition = transition_matrix(data.graph.affinity)
+    # A walk would give a row the votes of its neighbours.
+    gamma = 0.0 if options.gamma is None and data.votes is not None else options.gamma
     gamma, alpha = smoothing = choose_smoothing(
-        transition, y, held_out, options.gamma, options.alpha, groups.of_row
+        transition, y, held_out, gamma, options.alpha, groups.of_row
     )
     checker = Checker.of(transition, y, groups.of_row, smoothing)
-    check = checker.check(held_out, without_graph)
+    check = with_rate(checker.check(held_out, without_graph), y, size)
+    if data.votes is not None:  # the graph is among the experts that they teach, and not set apart
+        check = check._replace(graph_gain=None)
     del transition
     atoms_kept = _atoms_kept(data.graph, options.max_atoms)
     walk = walk_of(data.graph, gamma, atoms_kept)
@@ -163,4 +168,5 @@ def _check_joint_labels(sample: Sample) -> LabelCheck:
     walk, y = sample.problem.walk, sample.problem.y
     rows, log_likelihood = checkable_labels(y), pointwise_log_likelihood(walk, y, sample.atoms())
     held_out = len(log_likelihood) * np.exp(-logsumexp(-log_likelihood, axis=0))
-    return LabelCheck(rows, held_out[np.isin(np.flatnonzero(y >= 0), rows)], None)
+    check = LabelCheck(rows, held_out[np.isin(np.flatnonzero(y >= 0), rows)], None)
+    return with_rate(check, y, len(sample.problem.classes))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from nebc_bayes.bases.confusions import Votes
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment, Graph
 
@@ -16,8 +17,9 @@ class Rows(NamedTuple):
     classes: np.ndarray
     names: pd.Index | None  # a DataFrame's index
     unreached: Bool[np.ndarray, " N"]
-    extras: tuple[str, ...] = ()  # which of "affinity" and "prior_proba" the fit was given
+    extras: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
     label_names: pd.Index | None = None  # the index of y, if X had none
+    votes: Votes | None = None
 
     @property
     def known_as(self) -> pd.Index | None:
@@ -27,7 +29,7 @@ class Rows(NamedTuple):
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
         """Give equal unlabelled rows one answer. Their edges differ, to keep the graph sparse."""
         points, unlabelled = self.graph.point_of_row, self.y < 0
-        if points.max() + 1 == len(points):
+        if points.max() + 1 == len(points) or self.votes is not None:  # votes tell them apart
             return probs
         return np.where(unlabelled[:, None], self._per_point(probs, unlabelled)[points], probs)
 

@@ -1,0 +1,40 @@
+"""How good is each source of votes?
+
+Its votes are counted against draws of the rows' classes. Each count then gives a Dirichlet draw of
+its rates, so an interval covers both the doubt about the classes and the source's own luck.
+"""
+
+import numpy as np
+import pandas as pd
+
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.probability_draws import equal_tails
+from nebc_bayes.inference.sample import spread_evenly
+
+_NUM_DRAWS = 400
+
+
+def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
+    if (votes := fit.rows.votes) is None:
+        raise ValueError("This model was fitted without votes. Fit with votes=.")
+    draws, classes = fit.posterior.label_draws, fit.rows.classes
+    rng, size = np.random.default_rng([fit.posterior.seed, 23]), len(classes)
+
+    def rates(labels: np.ndarray) -> np.ndarray:
+        counts = votes.tally(np.eye(size)[labels])[:-1, :-1].swapaxes(1, 2)
+        if confusions:
+            odds = rng.standard_gamma(counts + 1 / size)
+            return (odds / odds.sum(axis=2, keepdims=True)).astype(np.float32).ravel()
+        hits = np.trace(counts, axis1=1, axis2=2)
+        return rng.beta(hits + 0.5, counts.sum(axis=(1, 2)) - hits + 0.5)
+
+    drawn = np.array([rates(draws[i]) for i in spread_evenly(len(draws), _NUM_DRAWS)])
+    lower, upper = equal_tails(drawn, level).T
+    if confusions:
+        names = ["source", "class", "vote"]
+        cells = pd.MultiIndex.from_product([votes.sources, classes, classes], names=names)
+        return pd.DataFrame({"mean": drawn.mean(axis=0), "lower": lower, "upper": upper}, cells)
+    spoke = votes.by_source()[:, :-1]
+    counts = {"votes": spoke.sum(axis=0), "checked": (fit.rows.y >= 0) @ spoke}
+    table = pd.DataFrame({"accuracy": drawn.mean(axis=0), "lower": lower, "upper": upper})
+    return table.join(pd.DataFrame(counts, dtype=int)).set_index(votes.sources)

@@ -1,0 +1,176 @@
+"""The default base with votes, which add two kinds of expert to the stack.
+
+1. The sources' confusions and the features are learned from each other, with no trusted label.
+   The stack's own regressions are taught by the votes' consensus, and pooled into one expert.
+2. Each source's counts from that consensus are joined with those on the trusted rows. What its
+   votes then say is an expert, which is scored on trusted labels that it did not count.
+
+The label model weighs these and the experts of the trusted labels, as in any other fit.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.linalg as la
+from jaxtyping import Float, Int
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp, softmax
+
+from nebc_bayes._numerics import one_blas_thread
+from nebc_bayes.bases.axes import sample_of
+from nebc_bayes.bases.confusions import Confusions, Consensus, Votes, consensus
+from nebc_bayes.bases.cross_fitting import cross_fitted
+from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
+from nebc_bayes.bases.protocol import Data, NewRows, Normal
+from nebc_bayes.bases.stack import FittedStack, Stack, pool_experts
+
+_MAX_TEACHERS = 10_000  # rows whose consensus teaches the regressions
+_MAX_OWN_WEIGHTS = 8  # sources; the others, and any that votes on few rows, share one weight
+_FLOOR = 0.03  # of the uniform probability
+_CONSENSUS_WORTH = 100.0  # trusted labels of each class, at most, if it deserves full trust
+_TRUST_LABELS = 5.0  # the strength of the prior that it does
+_SHARED_ERROR = 0.15  # the correlation of any two votes on a row: a hard row is hard for all
+_OWN_SD, _COMMON_SD, _OFFSET_SD = 0.3, 0.15, 0.5  # of the priors on the weights and offsets
+_APPROXIMATE = "The sources' confusions are estimated by EM, and their uncertainty is approximate."
+
+
+class Voting(NamedTuple):
+    stack: Stack
+
+    @one_blas_thread()
+    def fit(
+        self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int
+    ) -> FittedStack:
+        assert data.votes is not None
+        task, votes = Task(data, y, num_classes, self.stack.constants), data.votes
+        first = consensus(votes)
+        agreed = consensus(votes, self._taught(task, votes, first).outputs, first.beliefs)
+        taught = self._taught(task, votes, agreed)
+        agreed = agreed._replace(
+            beliefs=softmax(np.log(taught.outputs + 1e-9) + agreed.evidence, 1)
+        )
+        named = {"taught by votes": taught} | _source_experts(task, votes, agreed)
+
+        voters = votes.by_source() @ (1 / (1 + agreed.allies.sum(axis=1)))
+        weight = 1 / (1 + _SHARED_ERROR * max(voters[voters > 0].mean() - 1, 0))
+        trust, is_source = _trust(agreed, y), np.arange(len(named)) > 0
+        covariance = _OWN_SD**2 * np.eye(len(named)) + _COMMON_SD**2 * np.outer(*[is_source] * 2)
+        prior = Normal(trust * np.where(is_source, weight, 1), la.inv(covariance))
+        if (y >= 0).any():  # What these experts know, a consensus that holds has taught already.
+            usual, _, (mean, precision) = self.stack.convene(task)
+            precision = la.block_diag((1 + 3 * trust) * precision, prior.precision)
+            named, prior = (
+                usual | named,
+                Normal(np.append((1 - trust) * mean, prior.mean), precision),
+            )
+        fitted = pool_experts(task, named, prior, num_draws, seed)
+        assert fitted.panel is not None
+        panel = fitted.panel._replace(prior_is_fitted=False, offset_sd=_OFFSET_SD)
+        return replace(fitted, panel=panel, approximations=(*fitted.approximations, _APPROXIMATE))
+
+    def _taught(self, task: Task, votes: Votes, agreed: Consensus) -> Expert:
+        """Regress the beliefs, and pool the regressions so that they best predict the votes.
+
+        A row that teaches gets its held-out answer, or its own votes would count twice.
+        """
+        beliefs, evidence, _ = agreed
+        rows = np.flatnonzero(votes.has_vote | (np.ptp(evidence, axis=1) > 0.5))
+        rows, y, size = sample_of(rows, _MAX_TEACHERS), np.full(len(beliefs), -1), task.num_classes
+        y[rows] = beliefs[rows].argmax(axis=1)
+        experts = self.stack.consult(task._replace(y=y, values=beliefs - 1 / size))[0].values()
+        held_out = np.array([expert.reading(expert.held_out(rows, rows)) for expert in experts])
+
+        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            log_prior = log_softmax(_logits(theta, held_out), axis=1)
+            joint = log_prior + evidence[rows]
+            surprise = np.exp(log_prior) - softmax(joint, axis=1)
+            slope = np.append(np.tensordot(held_out, surprise), surprise.sum(axis=0))
+            return theta @ theta / 2 - logsumexp(joint, axis=1).sum(), theta + slope
+
+        def deviations(rng: np.random.Generator, rank: int) -> np.ndarray:
+            weighted = zip(theta, experts, strict=False)
+            return sum(w * e.deviations(rng, rank) for w, e in weighted if e.deviations)
+
+        bounds = [(0, None)] * len(experts) + [(None, None)] * size
+        theta = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+        scores = np.array([expert.reading(expert.outputs) for expert in experts])
+        scores[:, rows] = held_out
+        outputs, reading = softmax(_logits(theta, scores), axis=1), Reading(1e-6, _FLOOR / size)
+        extension = Taught(tuple((e.extension, e.reading) for e in experts), theta)
+        return Expert("taught", outputs, lambda _, j: outputs[j], reading, extension, deviations)
+
+
+class Taught(NamedTuple):
+    experts: tuple[tuple[Extension, Reading], ...]
+    theta: Float[np.ndarray, " E+K"]  # their weights, and the classes' offsets
+
+    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        scores = np.array([read(extension(new_rows)) for extension, read in self.experts])
+        return softmax(_logits(self.theta, scores), axis=1)
+
+
+class Heard(NamedTuple):
+    """What the votes of some sources say of new rows. With no votes given, that is nothing."""
+
+    confusions: Confusions
+    members: Int[np.ndarray, " A"]  # 1 for those sources
+
+    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        nothing = np.zeros((new_rows.X.shape[0], self.confusions.counts.shape[2]))
+        if new_rows.votes is None:
+            return softmax(nothing, axis=1)
+        votes = Votes(new_rows.votes, pd.RangeIndex(len(self.members) - 1))
+        return softmax(self.confusions.evidence(votes, self.members, nothing)[1], axis=1)
+
+
+def _logits(theta: np.ndarray, scores: Float[np.ndarray, "E n K"]) -> Float[np.ndarray, "n K"]:
+    return np.tensordot(theta[: len(scores)], scores, 1) + theta[len(scores) :]
+
+
+def _trust(agreed: Consensus, y: Int[np.ndarray, " N"]) -> float:
+    """Return the share of the beliefs' claimed lead over chance that trusted labels bear out."""
+    rows, lead = np.flatnonzero(y >= 0), agreed.beliefs - agreed.beliefs.mean(axis=0)
+    borne_out = lead[rows, y[rows]].sum() / (lead.var(axis=0).sum() + 1e-9)
+    return float(np.clip((borne_out + _TRUST_LABELS) / (len(rows) + _TRUST_LABELS), 0.01, 1))
+
+
+def _source_experts(task: Task, votes: Votes, agreed: Consensus) -> dict[str, Expert]:
+    busy, size = votes.by_source().sum(axis=0), task.num_classes
+    own = np.argsort(-busy, kind="stable")[: min(np.sum(4 * busy > len(task.y)), _MAX_OWN_WEIGHTS)]
+    names = [f"votes: {name}" for name in votes.sources[own]]
+    names += ["other votes" if names else "votes"] * int(busy[own].sum() < busy.sum())
+    part = np.full(len(busy), len(names) - 1)
+    part[own] = np.arange(len(own))
+
+    def judge(y: np.ndarray) -> tuple[Confusions, Float[np.ndarray, "N E K"]]:
+        most = _CONSENSUS_WORTH * size * _trust(agreed, y) ** 2
+        worth, soft = most / (most + busy), agreed.beliefs * (y < 0)[:, None]
+        counts = worth[:, None, None] * votes.tally(soft) + votes.tally(y[:, None] == range(size))
+        confusions = Confusions(counts, agreed.allies)
+        evidence = confusions.evidence(votes, part, soft, worth).swapaxes(0, 1)
+        return confusions, softmax(evidence, axis=2).astype(np.float32)
+
+    def held_out(e: int, rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        return outputs[atoms, e] if folds is None else folds(rows, atoms)[:, e]
+
+    def deviations(e: int, rng: np.random.Generator, rank: int) -> np.ndarray:
+        """Rows with one source's same vote move together, and further if it was seldom seen."""
+        variance = (part == e)[:, None] / (confusions.counts[:, :-1].sum(axis=2) + 5) / rank
+        return votes.said @ rng.normal(0, variance.reshape(-1, 1) ** 0.5, (variance.size, rank))
+
+    confusions, outputs = judge(task.y)
+    folds = cross_fitted(lambda y: judge(y)[1], task.y, task.data.groups)
+    return {
+        name: Expert(
+            "votes",
+            outputs[:, e],
+            partial(held_out, e),
+            Reading(1e-6, _FLOOR / size),
+            Heard(confusions, (part == e).astype(int)),
+            partial(deviations, e),
+        )
+        for e, name in enumerate(names)
+    }
