@@ -45,14 +45,14 @@ def grade_experts(task: Task, consult: Callable[[Task], dict[str, Expert]]) -> d
     kept, column = float(shares @ measures**2), measures[task.y, None]
 
     def read(expert: Expert) -> Expert:
-        means = in_columns(expert.held_out(rows, rows))
+        means = in_columns([expert.held_out(rows, rows)])
         # Two imagined labels, which nothing predicts, keep a few lucky ones from seeming exact.
         left = min((np.sum((column[rows] - means) ** 2) + 2 * kept) / (len(rows) + 2), kept)
         sd = max(1 - (kept - left) / kept**2, _LEAST_VARIANCE) ** 0.5
         reached = ndtr((_GRID - sample_of(means) / kept) / sd).mean(axis=0)
         cuts = np.r_[-np.inf, np.interp(below, reached, _GRID), np.inf]
         reading = Reading(1e-6, _FLOOR / task.num_classes)
-        return linked(expert, Probit(cuts, kept, sd), 1 / sd)._replace(reading=reading)
+        return linked([expert], Probit(cuts, kept, sd), 1 / sd)._replace(reading=reading)
 
     of_grade = of_columns(task, column)._replace(constants=task.constants._replace(reach=_REACH))
     return {PREFIX + name: read(expert) for name, expert in consult(of_grade).items()}

@@ -4,7 +4,7 @@ They regress columns of variance 1, which share the features, the settings and o
 link then turns the predicted columns into probabilities, so the stack sees ordinary experts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,11 @@ Link = Callable[[Float[np.ndarray, "n M"]], Float[np.ndarray, "n K"]]
 
 
 class Linked(NamedTuple):
-    extension: Extension
+    extensions: tuple[Extension, ...]
     link: Link
 
     def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
-        return self.link(in_columns(self.extension(new_rows)))
+        return self.link(in_columns(extension(new_rows) for extension in self.extensions))
 
 
 def of_columns(task: Task, columns: Float[np.ndarray, "N M"]) -> Task:
@@ -31,17 +31,21 @@ def of_columns(task: Task, columns: Float[np.ndarray, "N M"]) -> Task:
     return task._replace(y=np.minimum(task.y, 0), num_classes=size, values=values)
 
 
-def in_columns(outputs: Float[np.ndarray, "n M+1"]) -> Float[np.ndarray, "n M"]:
-    return (outputs[:, :-1] - 1 / outputs.shape[1]) * outputs.shape[1] ** 0.5
+def in_columns(outputs: Iterable[Float[np.ndarray, "n M+1"]]) -> Float[np.ndarray, "n M"]:
+    """Return the mean of some experts' outputs, in the columns' units."""
+    mean = np.mean(list(outputs), axis=0)
+    return (mean[:, :-1] - 1 / mean.shape[1]) * mean.shape[1] ** 0.5
 
 
-def linked(expert: Expert, link: Link, slope: float = 1.0) -> Expert:
-    """`slope` is about how far a unit of a column moves the log odds of two rival classes."""
-    outputs, own = link(in_columns(expert.outputs)), expert.deviations
-    factor = slope * (expert.outputs.shape[1] / 2) ** 0.5
-    return expert._replace(
-        outputs=outputs,
-        held_out=lambda rows, atoms: link(in_columns(expert.held_out(rows, atoms))),
-        extension=Linked(expert.extension, link),
-        deviations=own and (lambda rng, rank: factor * own(rng, rank)),
+def linked(experts: list[Expert], link: Link, slope: float = 1.0) -> Expert:
+    """Link the experts' mean, which takes its kind and its deviations from the last.
+
+    `slope` is about how far a unit of a column moves the log odds of two rival classes.
+    """
+    own, factor = experts[-1].deviations, slope * (experts[-1].outputs.shape[1] / 2) ** 0.5
+    return experts[-1]._replace(
+        outputs=link(in_columns(e.outputs for e in experts)),
+        held_out=lambda rows, atoms: link(in_columns(e.held_out(rows, atoms) for e in experts)),
+        extension=Linked(tuple(e.extension for e in experts), link),
+        deviations=None if own is None else lambda rng, rank: factor * own(rng, rank),
     )

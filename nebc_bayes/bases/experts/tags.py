@@ -54,13 +54,14 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
         else:
             line = np.append(np.eye(len(sd))[tag] * sd / coverage, mean[tag])
             link = Affine(np.column_stack([(np.arange(len(line)) == len(sd)) - line, line]))
-            named = {name: linked(expert, link) for name, expert in shared.items()}
+            named = {name: linked([expert], link) for name, expert in shared.items()}
             flat = named.pop("")
             if "linear" in shared:
                 varied = shared["linear"].extension.coordinates.columns  # type: ignore[attr-defined]
                 named["own relevance"] = relevance_expert(task, varied)
         if len(sd) > 1:
-            predicted, ratio = _companions(task, tag, shared, columns, known & taught[:, None])
+            sources = list(shared.values())[:-1]
+            predicted, ratio = _companions(task, tag, sources, columns, known & taught[:, None])
             named["other tags"] = predicted
             if (known.any(axis=1) & ~known[:, tag]).any():
                 named["other tags' labels"] = ratio
@@ -70,14 +71,12 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
 
 
 def _companions(
-    task: Task, tag: int, shared: dict[str, Expert], columns: np.ndarray, known: np.ndarray
+    task: Task, tag: int, shared: list[Expert], columns: np.ndarray, known: np.ndarray
 ) -> tuple[Expert, Expert]:
     (size, count), rows = columns.shape, np.flatnonzero(known.any(axis=1))
-    held_out = {name: in_columns(expert.held_out(rows, rows)) for name, expert in shared.items()}
-    best = min(shared, key=lambda n: np.sum(known[rows] * (held_out[n] - columns[rows]) ** 2))
-    guesses, others = in_columns(shared[best].outputs), np.arange(count) != tag
+    guesses, others = in_columns(e.outputs for e in shared), np.arange(count) != tag
+    guesses[rows] = in_columns(e.held_out(rows, rows) for e in shared)
     scale = len(rows) / known.sum(axis=0).clip(1)  # undoes the pull of the missing entries
-    guesses[rows] = held_out[best]
     # A label is scored knowing no more of its other tags than some unlabelled row does.
     lacking = np.flatnonzero(task.y < 0) if (task.y < 0).any() else rows
     typical = known & known[np.random.default_rng(0).choice(lacking, size)]
@@ -94,13 +93,12 @@ def _companions(
         own = np.exp(read(fit.held_out(rows, rows + size)) - read(guessed(rows, rows)))
         return np.where((rows == atoms)[:, None], own, ratios[atoms])
 
-    source = shared[best]._replace(kind="linear")
-    predicted = linked(source, Affine(np.append(scale, 1)[:, None] * fit.weights))
+    predicted = linked(shared, Affine(np.append(scale, 1)[:, None] * fit.weights))
     read, (informed, _, uninformed) = predicted.reading, np.split(fit.outputs, 3)
     ratios = np.where(task.y[:, None] < 0, np.exp(read(informed) - read(uninformed)), 1)
-    ones = linked(source, Affine(np.eye(count + 1)[:, [-1, -1]])).extension  # on new rows
+    ones = linked(shared[-1:], Affine(np.eye(count + 1)[:, [-1, -1]])).extension  # on new rows
     ratio = Expert(RATIO, ratios, held_out_ratios, Reading(1e-6, 0), ones, None)
-    return predicted._replace(held_out=guessed), ratio
+    return predicted._replace(held_out=guessed, uses_graph=True), ratio
 
 
 def _remembering(expert: Expert) -> Expert:
