@@ -35,6 +35,7 @@ __all__ = [
     "plot_groups",
     "plot_map",
     "plot_reliability",
+    "plot_source_quality",
 ]
 
 # Paul Tol's "muted" colours, reordered so that the first few differ most, and a dark grey.
@@ -44,7 +45,7 @@ _COLORS = (
 )  # fmt: skip
 _MARKERS = "os^Dv<>PXph"  # one more than the colours, so that 110 classes all differ
 _BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-_MAX_LEGEND = 20
+_MAX_LEGEND, _MAX_SOURCES = 20, 30
 _MAX_POINTS = 20_000
 _MAX_LAID_OUT = 2_000
 
@@ -145,16 +146,29 @@ def plot_class_counts(
 ) -> Axes:
     """Plot how many unlabelled rows each class has, with intervals, and true counts if known."""
     table = posterior.class_count_intervals(level)
-    ax = _axes(ax, (6, 1.5 + 0.3 * len(table)))
-    positions = np.arange(len(table))
-    interval = {"color": _COLORS[4], "lw": 6, "label": f"{level:.0%} interval"}
-    ax.hlines(positions, table["lower"], table["upper"], **interval)  # type: ignore[arg-type]
-    ax.plot(table["mean"], positions, "o", color=_COLORS[0], label="expected")
+    ax = _intervals(_axes(ax, (6, 1.5 + 0.3 * len(table))), table, "mean", level)
     if truth is not None:
-        ax.plot(truth, positions, "x", color=_COLORS[5], mew=2, label="true")
-    ax.set_yticks(positions, [_literal(name) for name in table.index])
-    ax.set(xlabel="unlabelled rows", ylabel="class", ylim=(len(table) - 0.5, -0.5))
+        ax.plot(truth, np.arange(len(table)), "x", color=_COLORS[5], mew=2, label="true")
+    ax.set(xlabel="unlabelled rows", ylabel="class")
     ax.legend(**_BESIDE)
+    return ax
+
+
+def plot_source_quality(
+    model: DDDClassifier, *, level: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """Plot the accuracy of the 30 busiest sources of votes, beside each one's likeliest mistake."""
+    table = model.source_quality(level).nlargest(_MAX_SOURCES, "votes")
+    table = table.sort_values("accuracy", ascending=False)
+    ax = _intervals(_axes(ax, (8, 1.5 + 0.3 * len(table))), table, "accuracy", level)
+    rates = model.source_quality(confusions=True).query("`class` != vote")["mean"]
+    worst = [(rates[name].idxmax(), rates[name].max()) for name in table.index]
+    notes = [_literal(f"takes {rate:.0%} of {k} for {vote}") for (k, vote), rate in worst]
+    side = ax.secondary_yaxis("right")
+    side.set_yticks(range(len(table)), notes, color=_COLORS[-1])
+    side.tick_params(length=0)
+    side.spines[:].set_visible(False)
+    ax.set(xlabel=f"share of its votes that are right, with a {level:.0%} interval", xlim=(0, 1))
     return ax
 
 
@@ -199,6 +213,16 @@ def plot_cross_check(check: CrossCheck, *, ax: Axes | None = None) -> Axes:
         ax.plot(reference, gaps, ls="", ms=3.5, alpha=0.6, mew=0, label=label, **_style(number))
     ax.set(xlabel="probability by the collapsed sampler", ylabel="difference from it")
     ax.legend(frameon=False, markerscale=2)
+    return ax
+
+
+def _intervals(ax: Axes, table: pd.DataFrame, middle: str, level: float) -> Axes:
+    positions = np.arange(len(table))
+    interval = {"color": _COLORS[4], "lw": 6, "label": f"{level:.0%} interval"}
+    ax.hlines(positions, table["lower"], table["upper"], **interval)  # type: ignore[arg-type]
+    ax.plot(table[middle], positions, "o", color=_COLORS[0], label="expected")
+    ax.set_yticks(positions, [_literal(name) for name in table.index])
+    ax.set_ylim(len(table) - 0.5, -0.5)
     return ax
 
 

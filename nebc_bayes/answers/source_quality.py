@@ -38,3 +38,15 @@ def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
     counts = {"votes": spoke.sum(axis=0), "checked": (fit.rows.y >= 0) @ spoke}
     table = pd.DataFrame({"accuracy": drawn.mean(axis=0), "lower": lower, "upper": upper})
     return table.join(pd.DataFrame(counts, dtype=int)).set_index(votes.sources)
+
+
+def agreement(fit: Fit) -> tuple[float, float] | None:
+    """Return how often two votes on one row are alike, and Fleiss's κ. None if no row has two."""
+    votes = fit.rows.votes
+    assert votes is not None
+    counts = votes.by_class(np.ones(len(votes.sources) + 1))
+    totals, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
+    if not (pairs := totals @ (totals - 1)):
+        return None
+    alike, chance = (counts * (counts - 1)).sum() / pairs, min(shares @ shares, 1 - 1e-9)
+    return alike, (alike - chance) / (1 - chance)

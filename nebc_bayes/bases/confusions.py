@@ -50,6 +50,9 @@ class Votes(NamedTuple):
         each = sp.eye_array(len(self.sources) + 1)
         return self.said @ sp.kron(each, np.ones((self.num_classes, 1)), "csr")
 
+    def by_class(self, weights: Float[np.ndarray, " A"]) -> Float[np.ndarray, "N K"]:
+        return self.said @ np.kron(weights[:, None], np.eye(self.num_classes))
+
     def tally(self, beliefs: Beliefs) -> Counts:
         counts = (self.said.T @ beliefs).reshape(-1, self.num_classes, self.num_classes)
         silent = np.maximum(beliefs.sum(axis=0) - counts.sum(axis=1), 0)
@@ -169,7 +172,7 @@ def consensus(
     """
     allies, size = find_allies(votes, None if prior is None else prior.argmax(1)), votes.num_classes
     if start is None:
-        start = votes.said @ np.kron(1 / (1 + allies.sum(axis=1))[:, None], np.eye(size))
+        start = votes.by_class(1 / (1 + allies.sum(axis=1)))
         start = (start + 0.25 / size) / (start.sum(axis=1, keepdims=True) + 0.25)
     beliefs, logits = start, np.zeros(start.shape) if prior is None else np.log(prior + 1e-9)
     whole = np.zeros(allies.shape[0], int)

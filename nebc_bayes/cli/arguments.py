@@ -49,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--sample", type=_count(1), metavar="N", help="fit the labelled rows and only N others")
     _add_loop(fit)
     _add_columns(fit)
+    _add_opinions(fit)
     _add_model(fit)
     _add_shared(fit)
 
@@ -61,6 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("model", type=Path, metavar="MODEL", help="a file made by fit --save")
     add("table", type=Path, metavar="TABLE", help=_TABLE)
     add("--out", type=Path, metavar="FILE", help=_OUT)
+    _add_opinions(predict)
     add("--embed", metavar="MODEL", help="where the sentence model is, if moved")
     add(
         "--stream", action=argparse.BooleanOptionalAction, help="read in pieces (default: if large)"
@@ -75,6 +77,10 @@ def _add_loop(parser: argparse.ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--batch", type=_count(1), default=20, metavar="N", help="how many (default: 20)")
     add("--audit", type=_count(1), metavar="N", help="ask for N random rows, not chosen ones")
+    again = "ask again for the rows whose votes disagree, the least sure first"
+    group.add_argument("--disputed", action="store_true", help=again)
+    people = "take each file of --answers, or all given as one NAME=FILE, as one person's votes"
+    group.add_argument("--labellers", action="store_true", help=people)
     group.add_argument(
         "--answers",
         nargs="+",
@@ -110,6 +116,15 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--embed", nargs="?", const=True, metavar="MODEL", help=model)
     scales = "keep the columns' own scales, as suits pixels and embeddings"
     group.add_argument("--no-standardize", dest="standardize", action="store_false", help=scales)
+
+
+def _add_opinions(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what others say of the rows").add_argument
+    for flag, text in (
+        ("--votes", "labels that may be wrong: a column for each person, rule or language model"),
+        ("--prior-proba", "another model's probabilities: a column for each class, named after it"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar="COLUMN", help=text)
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:

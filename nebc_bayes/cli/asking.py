@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.intake import Intake
+from nebc_bayes.cli.intake import Intake, opined
 from nebc_bayes.io.replies import AUDIT, CHOSEN
 from nebc_bayes.io.row_keys import ASKED, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
@@ -19,17 +19,20 @@ if TYPE_CHECKING:
 
 
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:
-    """Return rows of the table, best first. Only an audit asks again for one that was skipped."""
+    """Return rows of the table, best first. Only an audit or a dispute asks for one again."""
     from nebc_bayes.answers.audit import rows_to_audit
     from nebc_bayes.estimators.starter_rows import starter_rows
 
     rows, labelled = data.labels.index, data.labels.notna().to_numpy()
     if args.audit:
         return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
-    skipped = rows.isin(data.replies.skipped)
+    if args.disputed and model is not None:
+        confidence = pd.Series(model.label_distributions_.max(axis=1), rows)
+        return confidence[data.disputed].nsmallest(args.batch).index
+    skipped = rows.isin([*data.replies.skipped, *data.replies.votes["row"]]) & ~labelled
     if (done := labelled | skipped).all():
         return rows[:0]
-    if model is None or data.labels.nunique() < 2:
+    if model is None or (data.labels.nunique() < 2 and data.votes.empty):
         return rows[starter_rows(data.points(), args.batch, done, random_state=args.seed)]
     best = model.rows_to_label(int(min(args.batch + skipped.sum(), (~labelled).sum())))
     return rows[best[~skipped[best]][: args.batch]]
@@ -43,6 +46,7 @@ def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> No
     elif layout.hidden:
         warn(f"The hidden column {listed(layout.hidden)} is left out of {path.name}.")
     shown = {*data.finder.columns, label} - {r.column for r in data.rules if r.kind == "vector"}
+    shown -= {*opined(data.named)}  # they would sway whoever labels
     frame = asked.cells[[name for name in asked.cells if name in shown]].copy()
     added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
     for name, values in added.items():

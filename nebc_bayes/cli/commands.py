@@ -16,6 +16,7 @@ from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, output
 from nebc_bayes.cli.wording import say
 from nebc_bayes.io import overwriting, reader, xlsx
+from nebc_bayes.io.replies import whose
 from nebc_bayes.io.table import MAX_COLUMNS, Table
 from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
@@ -30,15 +31,17 @@ _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
-    if args.audit and not args.next:
-        raise ValueError("--audit needs a file for its rows. Name one with --next.")
-    files = _outputs(args, [args.table, *args.answers], ["out", "report", "save", "next"])
+    for flag in "audit", "disputed":
+        if getattr(args, flag) and not args.next:
+            raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
+    inputs = [args.table, *(whose(path)[1] for path in args.answers)]
+    files = _outputs(args, inputs, ["out", "report", "save", "next"])
     data = intake.for_fitting(args)
     if args.map and (not args.report or data.numbers("map").dropna().iloc[:, 1:].empty):
         raise ValueError(
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
         )
-    classes = {*map(tidy, args.classes), *data.labels.dropna()}
+    classes = {*map(tidy, args.classes), *data.labels.dropna(), *data.votes["label"].unique()}
     protect = partial(_protect, args, files, data.pieces_with_answers, data.finder.label, classes)
     protect()
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
@@ -46,7 +49,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
         return
 
     model = None
-    if len(classes) > 1 and data.labels.notna().any():
+    if len(classes) > 1 and (data.labels.notna().any() or len(data.votes)):
         from nebc_bayes.cli.findings import findings
 
         _show_stage(args, "Fitting…")
@@ -87,12 +90,16 @@ def predict(args: Namespace, warned: list[str]) -> None:
     files = _outputs(args, [args.table, args.model], ["out"])
 
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+    from nebc_bayes.estimators.extras import Extras
     from nebc_bayes.storage.file import read_model
 
     model, stored, _ = read_model(args.model)
     rules, classes = intake.stored_rules(model, stored, args), list(map(str, model.classes_))
     source = intake.open_source(args, names := [rule.column for rule in rules])
-    left_out = intake.unused_columns(source.layout, rules, classes)
+    if model.rows_.votes is not None and not args.votes:
+        args.votes = [name for name in model.rows_.votes.sources if name in source.layout.titles]
+    Extras(None, args.prior_proba or None, args.votes or None).check_against(model.rows_.extras)
+    left_out = intake.unused_columns(source.layout, rules, classes) | intake.opined(vars(args))
     large = source.grid.num_rows > 2 * reader.ROWS or args.table.stat().st_size > _LARGE_TEXT
     if args.table.is_dir() or args.scheduler or (large if args.stream is None else args.stream):
         read = f"Reading {args.table} ({source.layout.description}, streamed)"
@@ -107,7 +114,9 @@ def predict(args: Namespace, warned: list[str]) -> None:
     _show_stage(args, "Predicting…")
     options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
     answer = model.answering(**options)
-    job = output.Job(rules, left_out, answer, answer(pd.DataFrame(0.0, [-1], feature_names(rules))))
+    even = {"prior_proba": [[1 / len(classes)] * len(classes)]} if args.prior_proba else {}
+    probe = answer(pd.DataFrame(0.0, [-1], feature_names(rules)), **even)
+    job = output.Job(rules, left_out, answer, probe, None, partial(intake.opinions, args))
     with replacing(args.out) as draft:
         totals = output.write_answers(draft, job, source, args.scheduler)
         if not totals["rows"]:
@@ -152,6 +161,8 @@ def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     return model.fit(
         data.features,
         data.labels,
+        votes=data.votes if len(data.votes) else None,
+        prior_proba=data.numbers("prior_proba") if args.prior_proba else None,
         audit=audited if audited.any() else None,
         groups=data.texts("groups").iloc[:, 0] if args.groups else None,
         rows_left_out=data.rows_left_out,
@@ -170,7 +181,8 @@ def _write_fit(
         answers = model.results(level=args.level, exact=args.exact)
     if args.out:
         answer = model.answering(level=args.level, exact=args.exact)
-        job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels)
+        opinions = partial(intake.opinions, args)
+        job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels, opinions)
         output.write_answers(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model

@@ -2,21 +2,37 @@
 
 from argparse import Namespace
 
+from nebc_bayes.answers.source_quality import agreement
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
-_MAX_GROUPS = 3
+_MAX_GROUPS, _MAX_SOURCES = 3, 12
 _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
 
 
 def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
+    if len(data.votes):
+        lines += _sources(model, data, args.level)
     if data.labels.isna().any():
         lines += _groups(model, data)
         if args.next or args.answers:
             lines += ["", *_forecast(model, args.batch, args.level)]
+    return lines
+
+
+def _sources(model: DDDClassifier, data: Intake, level: float) -> list[str]:
+    quality = model.source_quality(level).sort_values("votes", ascending=False, kind="stable")
+    lines = ["", f"Accuracy of the votes, with {100 * level:g}% intervals:"]
+    line = "  {}: {accuracy:.0%} ({lower:.0%} to {upper:.0%}) of {votes:,.0f}"
+    lines += [line.format(name, **row) for name, row in quality[:_MAX_SOURCES].iterrows()]
+    lines += [f"  and {len(quality) - _MAX_SOURCES:,} more"] * (len(quality) > _MAX_SOURCES)
+    if agreed := agreement(model.record_):
+        lines.append("Two votes on one row agree {:.0%} of the time (κ = {:.2f}).".format(*agreed))
+    if count := len(data.disputed):
+        lines.append(f"{count:,} rows are in dispute; --next FILE --disputed asks for them again.")
     return lines
 
 

@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 
 # Flags that name columns for a role of their own, which `Intake.named` then holds. Each has the
 # reason why its columns are no features, or None if they may be both.
-_ROLES: dict[str, str | None] = {"map": None, "groups": "groups of rows"}
+_ROLES: dict[str, str | None] = {
+    "map": None,
+    "groups": "groups of rows",
+    "votes": "read as votes",
+    "prior_proba": "read as probabilities",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Intake:
     rows_left_out: int
     standardize: bool
     named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
+    votes: pd.DataFrame  # from --votes and --labellers: a line for each, as `fit` takes them
 
     @property
     def rules(self) -> list[Rule]:
@@ -60,8 +66,13 @@ class Intake:
 
     def numbers(self, flag: str) -> pd.DataFrame:
         """Return the same as numbers, with NaN for any other cell."""
-        columns = self.table.columns(self.named[flag])
-        return pd.DataFrame({name: columns.numbers(name) for name in columns}, self.labels.index)
+        return _numbers(self.table, self.named[flag], self.labels.index)
+
+    @property
+    def disputed(self) -> pd.Index:
+        """The rows with no trusted label whose votes differ."""
+        answers = self.votes.groupby("row")["label"].nunique()
+        return answers.index[answers > 1].difference(self.labels.dropna().index)
 
     @cached_property
     def _scaled(self) -> Encoded:
@@ -83,7 +94,7 @@ class Intake:
         if self.rows_left_out:
             how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
-        if len(replies.labels) or len(replies.skipped):
+        if len(replies.labels) or len(replies.skipped) and replies.votes.empty:
             new = f"; new class {listed(replies.new_classes)}" if replies.new_classes else ""
             audit = f" ({len(replies.audited):,} in an audit)" if len(replies.audited) else ""
             lines.append(
@@ -99,9 +110,23 @@ def open_source(args: Namespace, expected: Sequence[str]) -> Source:
     return open_table(args.table, expected, ReadOptions(**given))
 
 
+def opinions(args: Namespace, table: Table, rows: pd.Index) -> dict[str, pd.DataFrame]:
+    """Return what --votes and --prior-proba hold for these rows, as the estimator's arguments."""
+    found = {"prior_proba": _numbers(table, args.prior_proba, rows)} if args.prior_proba else {}
+    if args.votes:
+        texts = table.texts(map(table.layout.find, args.votes)).loc[rows].astype(object)
+        found["votes"] = texts.mask(texts.isin(["", *map(tidy, vars(args).get("unlabeled", ()))]))
+    return found
+
+
+def _numbers(table: Table, names: list[str], rows: pd.Index) -> pd.DataFrame:
+    columns = table.columns(names)
+    return pd.DataFrame({name: columns.numbers(name) for name in columns}, rows)
+
+
 def for_fitting(args: Namespace) -> Intake:
     source = open_source(args, [args.label])
-    source = source.with_column(args.label) if args.next or args.answers else source
+    source = source.with_column(args.label) if args.next or args.answers or args.votes else source
     layout, markers = source.layout, [tidy(marker) for marker in args.unlabeled]
     label, declared = layout.find(args.label), [tidy(name) for name in args.classes]
     choices = Choices(*({*map(layout.find, getattr(args, flag))} for flag in Choices._fields))
@@ -115,21 +140,31 @@ def for_fitting(args: Namespace) -> Intake:
     left_out = _columns_that_are_no_features(layout, label, earlier, named, choices)
     unseen = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}
     finder = TableRows(source.pieces, [name for name in layout.titles if name not in unseen], label)
-    replies = read_replies(args.answers, finder, known, source.options, markers, declared)
+    replies = read_replies(
+        args.answers, finder, known, source.options, markers, declared, args.labellers
+    )
 
     labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
     size = args.sample or DEFAULT_SAMPLE
-    table, rest = (source.held, 0) if source.held else source.sample(labels.index, size, args.seed)
+    table, rest = (
+        (source.held, 0)
+        if source.held
+        else source.sample(labels.index.union(replies.votes["row"].unique()), size, args.seed)
+    )
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
-    _check_labels(labels, declared, exploring=bool(args.next))
+    _check_labels(labels, declared, exploring=bool(args.next or args.votes or len(replies.votes)))
 
     columns = table.columns(n for n in layout.titles if n != label and n not in left_out)
     embed = None if args.dry_run else args.embed
     rules, unused = choose_rules(columns, choices, embed, labels.dropna())
-    encoded = encode(columns, rules)
+    encoded, votes = encode(columns, rules), replies.votes
+    if (wide := opinions(args, table, encoded.rows).get("votes")) is not None:
+        cells = wide.rename_axis(index="row", columns="source").stack().dropna()
+        votes = pd.concat([cells.reset_index(name="label"), votes], ignore_index=True)
     return Intake(
         *(table, encoded, columns.decimal, source, finder, unused | left_out),
         *(labels.loc[encoded.rows], replies, rest, args.standardize, named),
+        votes[votes["row"].isin(encoded.rows)],
     )
 
 
@@ -143,11 +178,23 @@ def _columns_that_are_no_features(
     """Return the columns besides the label that have another role, each with that role."""
     if label in choices.used:
         raise ValueError(f"The label {label!r} cannot also be a feature. Name it only as --label.")
-    if reused := sorted(n for n in choices.used | {label} if earlier.get(n) == EARLIER_ANSWER):
+    others = opined(named)
+    if reused := sorted(
+        n for n in {*choices.used, label, *others} if earlier.get(n) == EARLIER_ANSWER
+    ):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
+    if label in others:
+        raise ValueError(f"{label!r} cannot hold both labels and votes. Name a new --label.")
     roles = {n: "identifier" for n in layout.titles if n in (KEY, ASKED, *layout.unnamed_index)}
     roles |= {name: why for flag in named for name in named[flag] if (why := _ROLES[flag])}
-    return {n: role for n, role in (roles | earlier).items() if n not in choices.used | {label}}
+    return {
+        n: role for n, role in (roles | earlier | others).items() if n not in choices.used | {label}
+    }
+
+
+def opined(named: dict[str, list[str]]) -> dict[str, str]:
+    """Return the columns that hold others' opinions of the label, each with its role."""
+    return {n: str(_ROLES[flag]) for flag in ("votes", "prior_proba") for n in named.get(flag, ())}
 
 
 def _check_labels(labels: pd.Series, declared: Collection[str], exploring: bool) -> None:

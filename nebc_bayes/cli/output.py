@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -36,6 +36,7 @@ class Job:
     answer: Answer
     known: pd.DataFrame  # answers that are at hand. They set the columns of every piece.
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
+    opinions: Callable[[Table, pd.Index], dict] | None = None  # further arguments of `answer`
 
     def __call__(self, piece: Table) -> tuple[pd.DataFrame, Counter[str], list[str]]:
         """Return the rows, how many have an answer or a flag, and the warnings about them."""
@@ -46,7 +47,8 @@ class Job:
                 columns = piece.take(new).columns(rule.column for rule in self.rules)
                 encoded = encode(columns, self.rules)
             if len(encoded.rows):
-                parts.append(self.answer(encoded.frame()))
+                beside = self.opinions(piece, encoded.rows) if self.opinions else {}
+                parts.append(self.answer(encoded.frame(), **beside))
         answers = _for_writing(pd.concat(parts)).reindex(piece.cells.index)
         counts = Counter({"rows": answers["far"].count(), **answers[["far", "unreached"]].sum()})
         earlier = [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]

@@ -18,14 +18,14 @@ from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
-from nebc_bayes.plots import plot_class_counts, plot_groups
+from nebc_bayes.plots import plot_class_counts, plot_groups, plot_source_quality
 
 _NUM_ROWS = 10
 _NUM_CONTEXT_COLUMNS = 3
 _MAX_PLOTTED_CLASSES = 30
 _LABELS_PER_BIN = 10
 _MAX_BINS = 5
-_SUSPECT = 0.1  # twice the prior chance that a label is wrong
+_SUSPECT = 0.1  # the chance of being wrong from which a label is listed
 
 
 def write_report(
@@ -52,7 +52,10 @@ def write_report(
         cells = data.table.take(numbers[:_NUM_ROWS]).texts(context)
         return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
 
-    count_plot = None
+    count_plot = source_plot = None
+    if (votes := model.rows_.votes) is not None:
+        height = 1 + 0.3 * min(len(votes.sources), 30)
+        source_plot = _image(lambda ax: plot_source_quality(model, level=level, ax=ax), height)
     if len(unlabelled) and len(counts) <= _MAX_PLOTTED_CLASSES:
         height = 1 + 0.3 * len(counts)
         count_plot = _image(lambda ax: plot_class_counts(posterior, level=level, ax=ax), height)
@@ -78,6 +81,7 @@ def write_report(
         reliability=_reliability(model).to_dict("records"),
         experts=weights[weights > 0].to_dict(),
         count_plot=count_plot,
+        source_plot=source_plot,
         counts=counts.to_dict("index"),
         context=context,
         queries=rows(answers["query_rank"].dropna().sort_values().index),

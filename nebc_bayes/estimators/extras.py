@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from nebc_bayes._alignment import align_links, align_probs, align_rows
 from nebc_bayes._checks import check_base_probs, check_nonnegative
-from nebc_bayes._messages import warn
+from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.tables.blocks import marked_blocks
 
@@ -57,12 +57,12 @@ class Extras(NamedTuple):
     def check_against(self, fitted: tuple[str, ...]) -> None:
         """Refuse new rows that bring more than the fitted ones did, or lack what the base needs."""
         for name in set(self.given) - set(fitted):
-            raise ValueError(f"The model was fitted without {name}. Leave it out, or fit with it.")
-        if "prior_proba" in fitted and self.prior_proba is None:
             raise ValueError(
-                "The model was fitted with prior_proba, so new rows need the same model's "
-                "probabilities. Pass prior_proba= here too."
+                Message("The model was fitted without ", Setting(name), ". Leave it out.")
             )
+        if "prior_proba" in fitted and self.prior_proba is None:
+            need = ", so new rows need the same model's probabilities. Give them here too."
+            raise ValueError(Message("The model was fitted with ", Setting("prior_proba"), need))
 
 
 def read_audit(

@@ -14,7 +14,7 @@ from nebc_bayes.io.sampling import deal_sample, kept_rows
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
-Answer = Callable[[pd.DataFrame], pd.DataFrame]
+Answer = Callable[..., pd.DataFrame]
 _REMEDY = 'Take both from one table, as in fit(table.drop(columns="kind"), table["kind"]).'
 _ROWS_AT_ONCE = 20_000  # bounds a task's memory, whatever the partition's size
 

@@ -31,6 +31,7 @@ class Replies(NamedTuple):
     audited: pd.Index  # answered rows that it had drawn at random
     skipped: pd.Index
     new_classes: list[str]  # which the table itself does not have
+    votes: pd.DataFrame  # with `labellers`, the answers come here: a row, a source and a label each
 
 
 class _Line(NamedTuple):
@@ -41,6 +42,13 @@ class _Line(NamedTuple):
     identity: tuple[object, ...]  # the same for lines that are about one row
     named: int | None  # the one among `equals` that its key names
     in_place: bool  # whether that row still has the number that the key gives
+    person: str = ""
+
+
+def whose(answers: Path) -> tuple[str, Path]:
+    """Read NAME=FILE. A file with no name stands for a person of its own."""
+    name, _, file = str(answers).partition("=")
+    return (name, Path(file)) if file and not answers.exists() else (str(answers), answers)
 
 
 def labels_in(text: pd.Series, markers: Collection[str]) -> pd.Series:
@@ -57,21 +65,25 @@ def read_replies(
     options: ReadOptions,
     markers: Collection[str],
     declared: Collection[str],
+    labellers: bool = False,
 ) -> Replies:
     """Match the answers to the table's rows, of which some have `known` labels of their own."""
     classes = {*known, *declared}
     # A spreadsheet saves the class 1.0 as 1, and True as TRUE.
     spellings = {plain(name): name for name in sorted(classes)}
     lines = [
-        line._replace(label=spellings.get(plain(line.label), line.label))
+        line._replace(label=spellings.get(plain(line.label), line.label), person=person)
         if line.label and line.label not in classes
-        else line
-        for path in sorted({*paths})
+        else line._replace(person=person)
+        for person, path in sorted(map(whose, {*paths}))
         for line in _lines_of(path, _read(path, table.label, options), table, markers)
     ]
     rows, places = _assign(lines, known.to_dict()), defaultdict[int, dict[str, str]](dict)
+    said = []
     for row, line in zip(rows, lines, strict=True):
-        if line.label is not None:
+        if line.label is not None and labellers:
+            said.append((row, line.person, line.label))
+        elif line.label is not None:
             if row in known.index:
                 places[row].setdefault(known[row], f"row {row} of the table")
             places[row].setdefault(line.label, line.place)
@@ -83,7 +95,8 @@ def read_replies(
     if conflicts:
         raise ValueError(
             f"The answers conflict on {len(conflicts):,} of the rows, giving one row two labels: "
-            f"{'; '.join(conflicts[:5])}. Correct or empty the wrong one."
+            f"{'; '.join(conflicts[:5])}. Correct or empty the wrong one. If the files are "
+            f"different people's, add --labellers."
         )
     labels = pd.Series(
         [min(views) for views in places.values()], pd.Index(places, int), object, table.label
@@ -92,14 +105,16 @@ def read_replies(
         pd.Index({row for row, line in zip(rows, lines, strict=True) if line.asked == way}, int)
         for way in (AUDIT, CHOSEN)
     )
-    skipped = pd.Index(rows, int).difference(labels.index).difference(known.index)
+    votes = pd.DataFrame(said, columns=["row", "source", "label"]).astype({"row": int})
+    skipped = pd.Index(rows, int).difference([*labels.index, *known.index, *votes["row"]])
     if unaudited := len(audit.intersection(skipped)):
         warn(
             f"{unaudited:,} of the {len(audit):,} rows of the audit have no answer. If they are "
             f"the hard ones, the audit overstates the accuracy. Label them if you can."
         )
     chosen, new = chosen.intersection(labels.index), sorted({*labels} - classes) if classes else []
-    return Replies(labels, chosen.difference(audit), audit.intersection(labels.index), skipped, new)
+    audited = audit.intersection(labels.index)
+    return Replies(labels, chosen.difference(audit), audited, skipped, new, votes)
 
 
 def _read(path: Path, label: str, options: ReadOptions) -> Table:
