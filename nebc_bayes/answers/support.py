@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
 
+from nebc_bayes._reuse import reusable
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.coarsening import membership, nested_groups
 from nebc_bayes.graph.ordering import Ordering, narrow_indices
@@ -60,7 +61,8 @@ def label_support(
 ) -> Support:
     labelled = np.flatnonzero(y >= 0)
     local = affinity if ordering is None else ordering.apply(affinity)
-    weights, node_of_row = _coarsened(local, rule.edge_power, len(labelled))
+    most = max(_MAX_NODES, _NODES_PER_LABEL * len(labelled))
+    weights, node_of_row = _coarsened(local, rule.edge_power, most)
     node_of_row = node_of_row if ordering is None else node_of_row[ordering.new]
     transition, sizes = transition_matrix(weights).astype(np.float32), np.bincount(node_of_row)
     totals = membership(node_of_row, np.ones(len(y))).T @ proba
@@ -87,13 +89,14 @@ def label_support(
     return Support(weights, node_of_row, deficit(labelled), np.concatenate([[], *held_out]))
 
 
+@reusable
 def _coarsened(
-    affinity: sp.csr_array, power: float, num_labels: int
+    affinity: sp.csr_array, power: float, most: int
 ) -> tuple[sp.csr_array, Int[np.ndarray, " N"]]:
     weights = narrow_indices(affinity)
     weights = (weights / (weights.data.max(initial=0) or 1)).astype(np.float32).power(power)
     node_of_row = np.arange(weights.shape[0])
-    while weights.shape[0] > max(_MAX_NODES, _NODES_PER_LABEL * num_labels):
+    while weights.shape[0] > most:
         levels = nested_groups(weights, max_levels=1)
         if not levels:
             break

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -62,8 +63,8 @@ class TableRows:
             rows = piece.rows
             for name, wanted in cells.items():
                 text = as_text(piece.cells[name].loc[rows])
-                forms = set(map(form, wanted))
-                rows = rows[text.isin([cell for cell in text.unique() if form(cell) in forms])]
+                text = text if form is str else text.map(cache(form))
+                rows = rows[text.isin(set(map(form, wanted)))]
             return rows
 
         return self.select(pick)

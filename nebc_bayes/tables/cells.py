@@ -66,7 +66,7 @@ def as_arrow(column: pd.Series) -> pa.ChunkedArray:
 
 def has_bytes(text: pa.ChunkedArray, wanted: bytes) -> bool:
     """Whether any cell may hold one of these bytes. It is many times faster than a pattern."""
-    others = bytes(set(range(256)) - set(wanted))
+    others = bytes(range(256)).translate(None, wanted)
     return any(utf8(chunk).to_pybytes().translate(None, others) for chunk in text.chunks)
 
 

@@ -99,11 +99,11 @@ def case_counts(column: Column) -> bool:
 
 
 def _numeric_kind(column: Column, values: pd.Series, title: str) -> str:
-    distinct = values.nunique()
-    if distinct == 1:  # A tick box has one value, and is otherwise blank.
+    if values.min() == values.max():  # A tick box has one value, and is otherwise blank.
         return "constant" if len(values) == len(column.cells) else "category"
-    if (values % 1 != 0).any() or column.unit:
+    if column.unit or not values.equals(values.round()):
         return "number"
+    distinct = values.nunique()
     is_padded = not column.is_typed and column.text.str.fullmatch(r"0\d+").any()
     if distinct < _ALL_DIFFERENT * len(values):
         if not (is_padded or _POSTCODE_NAME.search(title)):

@@ -51,12 +51,14 @@ def warn_of_label_copies(table: Columns, rules: list[Rule], labels: pd.Series) -
     for rule in rules:
         if rule.kind == "category":
             values = table[rule.column].text.loc[labels.index].str.casefold()
-        elif rule.kind == "number" and table.numbers(rule.column).nunique() <= len(counts):
+        elif rule.kind == "number":
             values = table.numbers(rule.column).loc[labels.index].fillna(float("inf"))
         else:
             continue
         # Many small groups could each be of one class, and still be an honest measurement.
         if not 1 < values.nunique() <= 2 * len(counts) + 1:
+            continue
+        if rule.kind == "number" and table.numbers(rule.column).nunique() > len(counts):
             continue
         pairs = pd.crosstab(values.to_numpy(), pd.factorize(labels)[0]).to_numpy()
         errors = len(labels) - pairs.max(axis=1).sum()
