@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
 
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._reuse import reusable
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.coarsening import membership, nested_groups
@@ -85,7 +86,8 @@ def label_support(
             values += 0.8 * (transition @ values - values)  # lazy, or a bipartite graph oscillates
         return values.astype(float)
 
-    held_out = [deficit(np.setdiff1d(labelled, fold))[node_of_row[fold]] for fold in _folds(y)]
+    folds = progress_bar("Measuring novelty", None, " folds", _folds(y))
+    held_out = [deficit(np.setdiff1d(labelled, fold))[node_of_row[fold]] for fold in folds]
     return Support(weights, node_of_row, deficit(labelled), np.concatenate([[], *held_out]))
 
 

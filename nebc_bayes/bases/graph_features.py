@@ -60,7 +60,7 @@ class PointMap(NamedTuple):
 
 
 class GraphFeatures(NamedTuple):
-    values: Float[np.ndarray, "N D"]  # float32; the last column is the constant
+    values: Float[np.ndarray, "N D"]  # the last column is the constant
     widths: dict[str, int]  # of each block, in column order
     point_map: PointMap | None
 
@@ -84,7 +84,9 @@ def block_columns(widths: dict[str, int]) -> dict[str, slice]:
 
 
 @one_blas_thread()
-def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphFeatures:
+def graph_features(
+    graph: Graph, spectrum: Spectrum, num_classes: int, dtype: type = np.float32
+) -> GraphFeatures:
     size, count = spectrum.vectors.shape
     sample = sample_of(np.arange(size))
     tau = class_gap(spectrum, num_classes)
@@ -102,7 +104,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
         point_map = _fit_point_map(graph, geometry.points, geometry.radius)
         widths |= {"linear": point_map.axes.shape[1], "density": 1}
     widths["constant"] = 1
-    values, columns = aligned_zeros((size, sum(widths.values())), np.float32), block_columns(widths)
+    values, columns = aligned_zeros((size, sum(widths.values())), dtype), block_columns(widths)
 
     def fill(rows: slice) -> None:
         centered = (spectrum.vectors[rows] - center).astype(spectrum.vectors.dtype)
@@ -113,7 +115,7 @@ def graph_features(graph: Graph, spectrum: Spectrum, num_classes: int) -> GraphF
         for name, part in {**parts, "constant": 1}.items():
             values[rows, columns[name]] = part
 
-    thread_map(fill, blocks(size, 2048))
+    thread_map(fill, blocks(size, 2048), "The graph's features")
     return GraphFeatures(values, widths, point_map)
 
 

@@ -33,6 +33,7 @@ def base_moments(base: BaseDraws) -> BaseMoments:
         moments.mean[rows] = mean
         moments.variance[rows] = np.maximum(squares.T / len(numbers) - mean**2, 0)
 
+    spans = blocks(size, int(np.clip(_IN_CACHE // (4 * num_classes), 128, _ROWS)))
     with one_blas_thread():
-        thread_map(fill, blocks(size, int(np.clip(_IN_CACHE // (4 * num_classes), 128, _ROWS))))
+        thread_map(fill, spans, "Averaging the base")
     return moments

@@ -19,7 +19,7 @@ Targets = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, K), such a
 
 _MAX_EVIDENCE_LABELS = 300
 _MAX_INFLUENTIAL = 2_000  # labels whose effect on other rows is worked out exactly
-_MAX_KEPT = 2**25  # numbers; larger features are computed again when they are needed
+_MAX_KEPT = 2**25  # numbers; more are kept to three digits, and four times as many not at all
 _BLOCK = 4_096
 
 
@@ -122,9 +122,10 @@ def block_profiles(widths: Iterable[int]) -> Float[np.ndarray, "H D"]:
 def kept(features: Features, size: int) -> Features:
     """Compute the features of all rows once, if they are small enough to keep."""
     width = features(np.arange(1)).shape[1]
-    if size * width > _MAX_KEPT:
+    if size * width > 4 * _MAX_KEPT:
         return features
-    return _by_blocks(features, size, width).__getitem__
+    values = _by_blocks(features, size, width, "f4" if size * width <= _MAX_KEPT else "f2")
+    return lambda rows: values[rows].astype(np.float32, copy=False)
 
 
 def _product(features: Features, weights: np.ndarray, size: int) -> Float[np.ndarray, "N M"]:
@@ -132,13 +133,13 @@ def _product(features: Features, weights: np.ndarray, size: int) -> Float[np.nda
     return _by_blocks(lambda rows: features(rows) @ single, size, weights.shape[1])
 
 
-def _by_blocks(function: Features, size: int, width: int) -> Float[np.ndarray, "N width"]:
-    values = np.empty((size, width), np.float32)
+def _by_blocks(function: Features, size: int, width: int, dtype: str = "f4") -> np.ndarray:
+    values = np.empty((size, width), dtype)
 
     def fill(span: slice) -> None:
         values[span] = function(np.arange(span.start, span.stop))
 
-    thread_map(fill, blocks(size, _BLOCK))
+    thread_map(fill, blocks(size, _BLOCK), "Fitting the experts")
     return values
 
 

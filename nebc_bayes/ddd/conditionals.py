@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nebc_bayes._checks import check_alpha, check_choice, check_walk
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import blocks, one_blas_thread, require_memory, thread_map
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.gauss_jacobi import gauss_jacobi, nodes_needed
 
@@ -98,10 +99,9 @@ class Conditionals(NamedTuple):
         start = np.where(free, walk @ base_probs, y[:, None] == np.arange(shape[1]))
         residual = (free * (self.rho @ base_probs + copied(start) - start)).astype(dtype).ravel()
         operator = LinearOperator((residual.size,) * 2, system, dtype=dtype)
-        with one_blas_thread():
-            change, failed = cg(
-                operator, residual, rtol=10.0 ** (1 - self.digits), atol=1e-15, maxiter=500
-            )
+        limits = {"rtol": 10.0 ** (1 - self.digits), "atol": 1e-15, "maxiter": 500}
+        with one_blas_thread(), progress_bar("Solving", None, " steps") as bar:
+            change, failed = cg(operator, residual, callback=lambda _: bar.update(), **limits)
         if failed:
             cause = "The marginals of the ρ/λ chain did not converge: nearly every label is a copy."
             remedy = " Raise ", Setting("alpha"), ", or use ", Setting("sampler", "collapsed"), "."

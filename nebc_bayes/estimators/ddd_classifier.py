@@ -11,7 +11,6 @@ import pandas as pd
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._alignment import align_rows, read_positions
 from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gamma, check_level
@@ -39,7 +38,7 @@ from nebc_bayes.calibration import design, priors
 from nebc_bayes.calibration.wrong_labels import check_against_audit
 from nebc_bayes.estimators.extras import Extras, read_audit, read_groups, vector_blocks
 from nebc_bayes.estimators.features import read_features
-from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.estimators.graph_classifier import GraphClassifier, question
 from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.inference.allowance import Picking
 from nebc_bayes.inference.fit import Fit
@@ -182,6 +181,7 @@ class DDDClassifier(GraphClassifier):
         with showing_progress(self.progress):
             return self._fit(X, y, infer, Extras(affinity, prior_proba, votes))
 
+    @question
     def predict_proba(
         self,
         X: MatrixLike,
@@ -210,6 +210,7 @@ class DDDClassifier(GraphClassifier):
         probs = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba, votes=votes)
         return self.classes_[probs.argmax(axis=1)]
 
+    @question
     def results(
         self,
         X: MatrixLike | None = None,
@@ -235,42 +236,41 @@ class DDDClassifier(GraphClassifier):
 
         For a Dask DataFrame the result is one too, and is computed only when asked.
         """
-        check_is_fitted(self)
         if X is None:
             return results_table.of_fitted_rows(self.record_, check_level(level), exact)
         if is_lazy(X):
             _refuse_beside_dask(affinity, prior_proba, votes)
             return lazy_answers(X, self.answering(level=level, exact=exact))
-        with showing_progress(self.progress):
-            new_rows = self._attach(X, Extras(affinity, prior_proba, votes))
-            return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
+        new_rows = self._attach(X, Extras(affinity, prior_proba, votes))
+        return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
 
+    @question
     def suspect_labels(self) -> pd.DataFrame:
         """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
 
         Each is predicted from all the others, which also tell how many are wrong. A
         class's only label cannot be judged and is left out.
         """
-        check_is_fitted(self)
         return suspects.suspect_labels(self.record_)
 
+    @question
     def source_quality(self, level: float = 0.9, *, confusions: bool = False) -> pd.DataFrame:
         """Return each source's `accuracy`, from `lower` to `upper`, with its number of `votes`.
 
         `checked` counts those on rows with a trusted label. With `confusions=True` there is a line
         for each source, true class and vote: the `mean`, `lower` and `upper` chance of that vote.
         """
-        check_is_fitted(self)
         return source_quality(self.record_, check_level(level), confusions)
 
+    @question
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
         """Return positions of the rows to label next, best first, with no two redundant.
 
         Groups with no label are visited. No two rows are equal, so fewer come back if few differ.
         """
-        check_is_fitted(self)
         return results_table.next_rows(self.record_, check_count(count, "count"))
 
+    @question
     def unlabeled_groups(self) -> pd.DataFrame:
         """Return up to ten groups of rows that have no label, the most important first.
 
@@ -278,19 +278,19 @@ class DDDClassifier(GraphClassifier):
         `chance` estimates how probably the group is a class that nobody has labelled; from 0.5
         `summary()` points it out. `novelty` is its mean, and `predicted` its class for now.
         """
-        check_is_fitted(self)
         return unlabeled_groups.unlabeled_groups(self.record_)
 
+    @question
     def forecast(self, batch: int = 20, *, level: float = 0.9) -> pd.Series:
         """Return the `accuracy` to expect, and the `gain` from labelling `rows_to_label(batch)`.
 
         Both are shares of the rows that are unlabelled now. Their intervals are `lower` to `upper`
         and `gain_lower` to `gain_upper`. The gain comes from an empirical learning curve.
         """
-        check_is_fitted(self)
         now = self.posterior_.expected_accuracy(level)
         return forecast(self.posterior_, now, check_count(batch, "batch"), level)
 
+    @question
     def explain(
         self, rows: ArrayLike, *, count: int = 3, X: MatrixLike | None = None
     ) -> pd.DataFrame:
@@ -308,7 +308,6 @@ class DDDClassifier(GraphClassifier):
             rows: one position, several, or a boolean mask.
             X: the fitted table. Only a model that was given its graph needs it, to name columns.
         """
-        check_is_fitted(self)
         rows = read_positions(rows, size := len(self.rows_.y), self.rows_.known_as, "rows")
         X = None if self.graph == "precomputed" else align_rows(X, self.rows_.known_as, "X")
         X = None if X is None else read_features(self, X, reset=False)
@@ -317,39 +316,38 @@ class DDDClassifier(GraphClassifier):
         names, columns = getattr(self, "feature_names_in_", None), None
         if X is not None or self.rows_.graph.geometry is not None:
             columns = Columns(self.rows_, X, self.n_features_in_, names, self.length_scales)
-        with showing_progress(self.progress):
-            return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
+        return explanations.explain(self.record_, rows, check_count(count, "count"), columns)
 
+    @question
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
-        check_is_fitted(self)
         rows, seed = self.posterior_.unlabelled, self.posterior_.seed
         return audits.rows_to_audit(rows, check_count(count, "count"), seed)
 
+    @question
     def audit_size(self, width: float, level: float = 0.9) -> pd.Series:
         """Return about how many random labels in all narrow the intervals to this full width.
 
         There is one number for the widest of the `class_shares`, and one for the `accuracy`. A
         width of 0.1 is ±5 points.
         """
-        check_is_fitted(self)
         if not 0 < width < 1:
             raise ValueError(
                 f"width is a share of the rows, such as 0.1 for ±5 points; got {width}."
             )
         return pd.Series(audits.audit_size(self.record_, width, check_level(level)), name="rows")
 
+    @question
     def design_note(self) -> str:
         """Say how the labels are taken to have been picked, and what follows for the intervals."""
-        check_is_fitted(self)
         return design.note(self.record_.design)
 
+    @question
     def summary(self, verbose: bool = False, *, level: float = 0.9) -> str:
         """Give the answer in words: the expected accuracy, the class counts, and any warning.
 
         `verbose` adds the chains, the base's weights, γ and α, and each approximation.
         """
-        check_is_fitted(self)
         return summary.summary(self.record_, verbose, check_level(level))
 
     def _check_settings(self, size: int) -> None:

@@ -3,8 +3,8 @@
 import copy
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from functools import partial, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from nebc_bayes._alignment import (
 from nebc_bayes._checks import check_proportions
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
+from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.estimators.extras import Extras
@@ -42,6 +43,20 @@ from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.inference.rows import Rows
 from nebc_bayes.io.dask_frames import Answer, is_lazy, lazy_answers
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def question(method: Method) -> Method:
+    """Mark a method that needs a fit, and whose bars follow the estimator's `progress`."""
+
+    @wraps(method)
+    def asking(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        check_is_fitted(self)
+        with showing_progress(getattr(self, "progress", None)):
+            return method(self, *args, **kwargs)
+
+    return cast(Method, asking)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -90,15 +105,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             classes, codes, votes = read_votes(extras.votes, *labels, index)
         what = f"A fit of {X.shape[0]:,} rows and {len(classes):,} classes"
         needed = X.shape[0] * (self._bytes_per_row + self._bytes_per_class * len(classes))
-        require_memory(
-            needed,
-            what,
-            Message(
-                "Fit a sample of the rows: see ",
-                Setting("sample", words="docs/large-tables.md"),
-                ".",
-            ),
-        )
+        sample = Setting("sample", words="docs/large-tables.md")
+        require_memory(needed, what, Message("Fit a sample of the rows: see ", sample, "."))
         if self.graph == "precomputed" and self.length_scales is not None:
             raise ValueError("length_scales has no effect on a precomputed graph. Leave it None.")
         network, size = extras.affinity is not None, X.shape[0]

@@ -15,11 +15,12 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 from threadpoolctl import threadpool_limits
 
 from nebc_bayes._numerics import blocks, num_threads, one_blas_thread, thread_map
+from nebc_bayes._progress import progress_bar
 from nebc_bayes._types import Matrix
 from nebc_bayes.graph.neighbors import exact_indices
 
 CELL_SIZE = 128  # points, on average and at least
-_MAX_TRAINING = 50_000  # points that place the cells, unless that leaves under four for each
+_MAX_TRAINING = 30_000  # points that place the cells, unless that leaves under four for each
 _COMPONENTS = 96  # wide or sparse points are indexed along this many principal axes
 _HALF_RANGE = 3e4  # differences between coordinates within it are finite in float16
 
@@ -53,7 +54,7 @@ class Cells:
             index.cp.niter, index.cp.min_points_per_centroid = 4, 1
         with threadpool_limits(num_threads(), "openmp"):  # faiss has just loaded its own OpenMP
             self._index.train(self._padded(shuffled[: max(_MAX_TRAINING, 4 * count)][: 40 * count]))
-            for rows in blocks(size, 16_384):
+            for rows in progress_bar("Indexing rows", None, " blocks", blocks(size, 16_384)):
                 self._index.add(self._padded(rows))
         listed = [get_invlist(self._index.invlists, cell)[0] for cell in range(count)]
         self.order = pd.unique(np.hstack([*listed, shuffled]))  # with any point that found no cell

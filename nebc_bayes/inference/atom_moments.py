@@ -133,4 +133,4 @@ def beta_uncertainty(g: AtomMoments, chosen: Int[np.ndarray, " R"], level: float
         return np.array([*bounds, evidence, np.maximum(overlap, 0)])
 
     spans = blocks(len(chosen), 2**16 // g.mean.shape[1])
-    return RowUncertainty(*np.hstack(thread_map(summarize, spans)))
+    return RowUncertainty(*np.hstack(thread_map(summarize, spans, "Bounding the rows")))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -42,23 +43,14 @@ def label_iteration(
            [0.333, 0.667]])
     """
     gamma, solve = check_gamma(gamma), make_solver("solve", max_iter, tol)
+    affinity = read_affinity(W)
+    start = _start(y, affinity.shape[0], num_classes, class_proportions)
     if steps is not None:
         steps = check_count(steps, "steps", minimum=0)
-        iterates = label_iterates(
-            W,
-            y,
-            gamma,
-            steps=steps + 1,
-            class_proportions=class_proportions,
-            num_classes=num_classes,
-        )
-        last, following = islice(iterates, steps, None)
+        last, following = islice(_iterates(affinity, start, gamma), steps, steps + 2)
         # By (6) the later changes shrink by γ a step, which bounds their sum.
         distance = np.abs(following - last).max() / (1 - gamma)
         return Propagation(last, bool(distance <= tol), steps)
-
-    affinity = read_affinity(W)
-    start = _start(y, affinity.shape[0], num_classes, class_proportions)
     degree = affinity.sum(axis=1)
     leak = np.where(degree > 0, (1 - gamma) * degree, 1)
     values, converged, n_iter = solve(gamma * affinity, leak, leak[:, None] * start)
@@ -83,18 +75,16 @@ def label_iterates(
     [0.5, 0.75, 0.625]
     """
     gamma, steps = check_gamma(gamma), check_count(steps, "steps", minimum=0)
-    transition = transition_matrix(read_affinity(W))
-    start = _start(y, transition.shape[0], num_classes, class_proportions)
+    affinity = read_affinity(W)
+    start = _start(y, affinity.shape[0], num_classes, class_proportions)
+    return islice(_iterates(affinity, start, gamma), steps + 1)
 
-    # An inner generator, so that bad arguments are refused at the call and not at the first frame.
-    def frames() -> Iterator[np.ndarray]:
-        G = start
+
+def _iterates(affinity: sp.csr_array, start: np.ndarray, gamma: float) -> Iterator[np.ndarray]:
+    G, transition = start, transition_matrix(affinity)
+    while True:
         yield G.copy()
-        for _ in range(steps):
-            G = np.minimum((1 - gamma) * start + gamma * (transition @ G), 1)
-            yield G.copy()
-
-    return frames()
+        G = np.minimum((1 - gamma) * start + gamma * (transition @ G), 1)
 
 
 def _start(

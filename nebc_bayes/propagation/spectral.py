@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
-from scipy.linalg import eigh, expm
+from scipy.linalg import expm
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -16,7 +16,6 @@ from nebc_bayes.graph.affinity import is_symmetric, reaches
 from nebc_bayes.graph.solver import eliminate, factorize, is_narrow
 from nebc_bayes.propagation.inputs import check_positive, read_affinity, read_one_hot
 
-_DENSE_EIGENVECTORS = 500  # nodes
 _SHIFT = 1e-10  # makes the normalised Laplacian invertible
 
 
@@ -143,24 +142,18 @@ def _second_eigenpair(affinity: sp.csr_array, degree: np.ndarray) -> tuple[float
     normalized = sp.csr_array(identity - scaling @ affinity @ scaling)
     # The first eigenvector is known. Removing it keeps it apart from a second one that is near 0.
     first = root / np.linalg.norm(root)
-    if size <= _DENSE_EIGENVECTORS:
-        vectors = eigh(normalized.toarray() + 3 * np.outer(first, first), subset_by_index=[0, 0])[1]
+    # Long, thin graphs have eigenvalues too close for Lanczos, but factorise cheaply.
+    if is_narrow(normalized):
+        reverse = factorize(normalized + _SHIFT * identity).solve
     else:
-        # Long, thin graphs have eigenvalues too close for Lanczos, but factorise cheaply.
-        if is_narrow(normalized):
-            reverse = factorize(normalized + _SHIFT * identity).solve
-        else:
-            reverse = (3 * identity - normalized).dot
+        reverse = (3 * identity - normalized).dot
 
-        def without_first(vector: np.ndarray) -> np.ndarray:
-            return vector - first * (first @ vector)
+    def without_first(vector: np.ndarray) -> np.ndarray:
+        return vector - first * (first @ vector)
 
-        operator = LinearOperator(
-            (size, size), lambda v: without_first(reverse(without_first(v))), dtype=float
-        )
-        start = np.random.default_rng(0).normal(size=size)
-        vectors = eigsh(operator, 1, which="LA", v0=start, tol=1e-10)[1]
-    second = vectors[:, 0]
+    shape, start = (size, size), np.random.default_rng(0).normal(size=size)
+    system = LinearOperator(shape, lambda v: without_first(reverse(without_first(v))), dtype=float)
+    second = eigsh(system, 1, which="LA", v0=start, tol=1e-10)[1][:, 0]
     return max(float(second @ (normalized @ second)), 0.0), second / root
 
 

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from jaxtyping import Float
 from sklearn.feature_extraction.text import CountVectorizer
 
+from nebc_bayes._progress import progress_bar
+
 MAX_TERMS = 10_000
 STEM_LENGTH = 4  # letters; a word's start stands in for a stemmer of its language
 # scikit-learn's list also has words such as "bill", "fire" and "not", which decide classes.
@@ -40,7 +42,7 @@ def weigh(
         return found + [_stem(word, stem_length) for word in found]
 
     counter = CountVectorizer(analyzer=terms_in, vocabulary=terms, dtype=float)
-    counts = sp.csr_array(counter.transform(texts))
+    counts = sp.csr_array(counter.transform(progress_bar("Weighing words", None, " texts", texts)))
     counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
     return counts
 
@@ -65,7 +67,7 @@ def learn_vocabulary(texts: Iterable[str]) -> tuple[tuple[str, ...], Float[np.nd
     word_rows: Counter[str] = Counter()
     stem_rows: Counter[str] = Counter()
     distinct, stop = set(texts), set(STOP_WORDS)
-    for text in distinct:
+    for text in progress_bar("Counting words", None, " texts", distinct):
         found = set(words(text)) - stop
         word_rows.update(found)
         stem_rows.update({_stem(word, STEM_LENGTH) for word in found})

@@ -14,6 +14,7 @@ from nebc_bayes.bases.regression import Design, Regression, block_profiles, with
 from nebc_bayes.graph.spectrum import Spectrum, small_components
 
 _MAX_COMPONENTS = 512  # small ones with a feature of their own
+_VERY_LARGE = 250_000  # rows, above which the features keep three digits, in half the memory
 
 
 class GraphExtension(NamedTuple):
@@ -42,13 +43,14 @@ def graph_spectrum(data: Data) -> Spectrum:
 def graph_expert(task: Task) -> tuple[Expert, Expert]:
     """Return the expert, and the same on only those features that make no use of the graph."""
     spectrum, constants = graph_spectrum(task.data), task.constants
-    values, widths, point_map = graph_features(task.data.graph, spectrum, task.num_classes)
+    dtype = np.float16 if len(task.y) > _VERY_LARGE else np.float32
+    values, widths, point_map = graph_features(task.data.graph, spectrum, task.num_classes, dtype)
     component = _labelled_components(task)
     extra = component.max() + 1
 
     def features(rows: np.ndarray) -> np.ndarray:
         # A small component has no modes. It is a cluster by itself, and follows its labels.
-        return np.hstack([component[rows, None] == np.arange(extra), values[rows]])
+        return np.hstack([component[rows, None] == np.arange(extra), values[rows]], dtype="f4")
 
     profiles = block_profiles((widths | {"clusters": extra + widths["clusters"]}).values())
     medians = [*task.medians(1, len(widths) - 1)[:-1], constants.graph_noise]
