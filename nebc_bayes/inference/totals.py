@@ -45,15 +45,15 @@ def _shares(
 ) -> Float[np.ndarray, "draws T"]:
     """`counted` is c, and `classes_in` says which classes each total adds up."""
     problem, rng = sample.problem, np.random.default_rng([sample.seed, 5])
-    walk, size = problem.walk[sample.unlabelled], len(counted)
-    reach, squares = walk.T @ counted, walk.power(2).T @ counted
+    size = len(counted)
     pull = size * sources(problem.base, problem.walk, problem.y, sample.alpha).weights
-    kept = (pull / np.maximum(walk.sum(axis=0), 1e-30))[:, None]
 
     # An atom that many rows end at is sure to be looked at. The others stand for those left out.
     chance = np.minimum(pull / max(pull.sum(), 1e-30) * _ATOMS, 1)
     atoms = np.flatnonzero(np.diff(np.floor(np.append(0, chance.cumsum()) + rng.random())))
-    reach, squares, kept = reach[atoms], squares[atoms], kept[atoms]
+    walk = problem.walk[:, atoms][sample.unlabelled]
+    reach, squares = walk.T @ counted, walk.power(2).T @ counted
+    kept = (pull[atoms] / np.maximum(walk.sum(axis=0), 1e-30))[:, None]
     weight = kept / chance[atoms, None]
     means, first, second = _over_draws(sample, atoms, weight * reach, classes_in)
 
