@@ -42,7 +42,10 @@ def is_likely_marker(label: Hashable) -> bool:
 
 
 def check_classes(
-    labels: pd.Series, declared: Collection[Hashable] = (), meant: Collection[Hashable] = ()
+    labels: pd.Series,
+    declared: Collection[Hashable] = (),
+    meant: Collection[Hashable] = (),
+    listed_in: str = "classes",
 ) -> None:
     """Refuse labels that cannot be classes, and warn of classes that look like slips.
 
@@ -50,10 +53,11 @@ def check_classes(
         labels: every row's label, or None. Messages call them by the Series' name.
         declared: all classes, if the user listed them. They are then taken as they are.
         meant: classes that the user has said to be no marker of an unlabelled row.
+        listed_in: the setting that declared the classes.
     """
     counts = labels.value_counts(sort=False)
     subject = "y" if labels.name is None else f"Column {labels.name!r}"
-    classes, unlabeled = Setting("classes"), Setting("unlabeled")
+    classes, unlabeled = Setting(listed_in), Setting("unlabeled")
     if not len(declared):
         _refuse_measurements(counts, len(labels), subject)
     elif unknown := [name for name in counts.index.tolist() if name not in declared]:

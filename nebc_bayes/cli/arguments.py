@@ -110,6 +110,9 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         ("--text", "COLUMN", "use these as text, even if they look like names or codes"),
     ):
         group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--order", nargs="+", default=[], metavar="CLASS", help="all classes, from the lowest")
+    add("--tags", metavar="SEPARATOR", help="a label holds several tags, or the word none")
     rows = "what rows of one subject share; such rows cannot vouch for each other"
     group.add_argument("--groups", metavar="COLUMN", help=rows)
     model = "read text with a sentence model, by name or folder (default: a small English one)"

@@ -35,7 +35,7 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     if model is None or (data.labels.nunique() < 2 and data.votes.empty):
         return rows[starter_rows(data.points(), args.batch, done, random_state=args.seed)]
     best = model.rows_to_label(int(min(args.batch + skipped.sum(), (~labelled).sum())))
-    return rows[best[~skipped[best]][: args.batch]]
+    return rows[best[~done[best]][: args.batch]]
 
 
 def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> None:

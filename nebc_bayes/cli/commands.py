@@ -14,6 +14,7 @@ import pandas as pd
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, output
+from nebc_bayes.cli.arguments import build_parser
 from nebc_bayes.cli.wording import say
 from nebc_bayes.io import overwriting, reader, xlsx
 from nebc_bayes.io.replies import whose
@@ -28,12 +29,18 @@ if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
+_NOT_WITH_TAGS = """accept anchors base class_proportions disputed exact labellers map num_chains
+num_warmup prior_proba sampler votes"""
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
     for flag in "audit", "disputed":
         if getattr(args, flag) and not args.next:
             raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
+    usual = vars(build_parser().parse_args(["fit", "", "--label", ""]))
+    for flag in _NOT_WITH_TAGS.split():
+        if args.tags and vars(args).get(flag) != usual.get(flag):
+            raise ValueError(f"--{flag.replace('_', '-')} does not combine with --tags. Drop it.")
     inputs = [args.table, *(whose(path)[1] for path in args.answers)]
     files = _outputs(args, inputs, ["out", "report", "save", "next"])
     data = intake.for_fitting(args)
@@ -41,10 +48,10 @@ def fit(args: Namespace, warned: list[str]) -> None:
         raise ValueError(
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
         )
-    classes = {*map(tidy, args.classes), *data.labels.dropna(), *data.votes["label"].unique()}
+    classes = {*map(tidy, args.order + args.classes), *data.labels.dropna(), *data.votes["label"]}
     protect = partial(_protect, args, files, data.pieces_with_answers, data.finder.label, classes)
     protect()
-    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
+    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20, args.tags), *_remarks(args, data))
     if args.dry_run:
         return
 
@@ -79,10 +86,11 @@ def fit(args: Namespace, warned: list[str]) -> None:
     _say(args, "", *(f"Wrote {path}" for flag, path in files.items() if flag != "next"))
     if len(rows):
         answers = " ".join(shlex.quote(str(path)) for path in (*args.answers, args.next))
+        none = " (none, for a row with no tag)" if args.tags else ""
         _say(
             args,
             f"Wrote {args.next}, with {len(rows):,} {'random ' * bool(args.audit)}rows to label. "
-            f"Fill in {data.labels.name!r} there, and run again with: --answers {answers}",
+            f"Fill in {data.labels.name!r} there{none}, and run again with: --answers {answers}",
         )
 
 
@@ -94,7 +102,8 @@ def predict(args: Namespace, warned: list[str]) -> None:
     from nebc_bayes.storage.file import read_model
 
     model, stored, _ = read_model(args.model)
-    rules, classes = intake.stored_rules(model, stored, args), list(map(str, model.classes_))
+    rules = intake.stored_rules(model, stored, args)
+    classes = list(map(str, getattr(model, "tags_", model.classes_)))
     source = intake.open_source(args, names := [rule.column for rule in rules])
     if model.rows_.votes is not None and not args.votes:
         args.votes = [name for name in model.rows_.votes.sources if name in source.layout.titles]
@@ -138,31 +147,33 @@ def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
 
 def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+    from nebc_bayes.estimators.multi_label import MultiLabelDDD
 
     # The files say how their rows were picked. Of the table's own labels nothing is known.
     audited, shares = data.labels.index.isin(data.replies.audited), args.class_proportions
     design = "random" if audited.sum() == data.labels.count() else "auto"
     design = "chosen" if len(data.replies.chosen) else design
-    model = DDDClassifier()
-    # A flag that has a parameter's name sets that parameter, unless it is set again below.
-    model.set_params(**{name: vars(args)[name] for name in model.get_params().keys() & vars(args)})
-    model.set_params(
-        label_design=design if args.label_design == "auto" else args.label_design,
-        class_proportions=shares and {tidy(name): share for name, share in shares},
-        num_samples=args.num_samples or "auto",
+    model = MultiLabelDDD(separator=args.tags) if args.tags else DDDClassifier()
+    # A flag that has a parameter's name sets that parameter, unless it is set again here.
+    settings = vars(args) | {
+        "label_design": design if args.label_design == "auto" else args.label_design,
+        "class_proportions": shares and {tidy(name): share for name, share in shares},
+        "num_samples": args.num_samples or "auto",
         # The model holds them, so that after `load` it takes the table's numbers as they are.
-        length_scales=data.length_scales(),
-        vector_columns=vector_columns(data.rules),
-        unlabeled=None,
-        classes=[tidy(name) for name in args.classes] or None,
-        progress=not args.quiet and sys.stderr.isatty(),
-        random_state=args.seed,
-    )
+        "length_scales": data.length_scales(),
+        "vector_columns": vector_columns(data.rules),
+        "unlabeled": None,
+        "classes": [tidy(name) for name in args.classes] or None,
+        "progress": not args.quiet and sys.stderr.isatty(),
+        "random_state": args.seed,
+    }
+    model.set_params(**{name: settings[name] for name in model.get_params().keys() & settings})
+    grades = pd.CategoricalDtype([tidy(name) for name in args.order], ordered=True)
     return model.fit(
         data.features,
-        data.labels,
-        votes=data.votes if len(data.votes) else None,
-        prior_proba=data.numbers("prior_proba") if args.prior_proba else None,
+        data.labels.astype(grades) if args.order else data.labels,
+        **({"votes": data.votes} if len(data.votes) else {}),
+        **({"prior_proba": data.numbers("prior_proba")} if args.prior_proba else {}),
         audit=audited if audited.any() else None,
         groups=data.texts("groups").iloc[:, 0] if args.groups else None,
         rows_left_out=data.rows_left_out,
@@ -176,11 +187,11 @@ def _write_fit(
     warned: list[str],
     draft: Callable[[str], Path],
 ) -> None:
+    answer = model.answering(level=args.level, exact=args.exact)
     if args.out or args.report:
         _show_stage(args, "Working out each row's answers…")
-        answers = model.results(level=args.level, exact=args.exact)
+        answers = answer()
     if args.out:
-        answer = model.answering(level=args.level, exact=args.exact)
         opinions = partial(intake.opinions, args)
         job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels, opinions)
         output.write_answers(draft("out"), job, data.source, args.scheduler)

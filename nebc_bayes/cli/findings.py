@@ -16,7 +16,7 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
     if len(data.votes):
         lines += _sources(model, data, args.level)
-    if data.labels.isna().any():
+    if data.labels.isna().any() and not args.tags:
         lines += _groups(model, data)
         if args.next or args.answers:
             lines += ["", *_forecast(model, args.batch, args.level)]

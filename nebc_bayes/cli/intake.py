@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -88,7 +88,7 @@ class Intake:
     def pieces_with_answers(self) -> Iterator[Table]:
         return (piece.with_labels(self.replies.labels) for piece in self.source.pieces())
 
-    def account(self, limit: int = 8) -> list[str]:
+    def account(self, limit: int = 8, separator: str | None = None) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
         how = self.table.layout.description + ", decimal comma" * (self.decimal == ",")
         if self.rows_left_out:
@@ -99,9 +99,9 @@ class Intake:
             audit = f" ({len(replies.audited):,} in an audit)" if len(replies.audited) else ""
             lines.append(
                 f"Answers: {len(replies.labels):,} rows labelled{audit}, "
-                f"{len(replies.skipped):,} skipped{new}"
+                f"{len(replies.skipped):,} skipped{'' if separator else new}"
             )
-        lines.append(f"Label {self.labels.name!r}: {_label_counts(self.labels, limit)}")
+        lines.append(f"Label {self.labels.name!r}: {_label_counts(self.labels, limit, separator)}")
         return lines + account(self.rules, self.left_out, limit)
 
 
@@ -128,20 +128,21 @@ def for_fitting(args: Namespace) -> Intake:
     source = open_source(args, [args.label])
     source = source.with_column(args.label) if args.next or args.answers or args.votes else source
     layout, markers = source.layout, [tidy(marker) for marker in args.unlabeled]
-    label, declared = layout.find(args.label), [tidy(name) for name in args.classes]
+    label, declared = layout.find(args.label), [tidy(name) for name in args.order or args.classes]
+    read = partial(labels_in, markers=markers, separator=args.tags)
     choices = Choices(*({*map(layout.find, getattr(args, flag))} for flag in Choices._fields))
     given = {flag: np.ravel(names).tolist() for flag in _ROLES if (names := getattr(args, flag))}
     named = {flag: list(map(layout.find, names)) for flag, names in given.items()}
 
     if not (args.sample or args.scheduler or args.table.is_dir()):
         source = source.in_memory()
-    known = pd.concat(labels_in(piece.text(label), markers) for piece in source.pieces())
+    known = pd.concat(read(piece.text(label)) for piece in source.pieces())
     earlier = earlier_answers(layout.titles, {*known, *declared})
     left_out = _columns_that_are_no_features(layout, label, earlier, named, choices)
     unseen = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}
     finder = TableRows(source.pieces, [name for name in layout.titles if name not in unseen], label)
     replies = read_replies(
-        args.answers, finder, known, source.options, markers, declared, args.labellers
+        args.answers, finder, known, source.options, read, declared, args.labellers
     )
 
     labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
@@ -152,7 +153,7 @@ def for_fitting(args: Namespace) -> Intake:
         else source.sample(labels.index.union(replies.votes["row"].unique()), size, args.seed)
     )
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
-    _check_labels(labels, declared, exploring=bool(args.next or args.votes or len(replies.votes)))
+    _check_labels(labels, declared, args, bool(args.next or args.votes or len(replies.votes)))
 
     columns = table.columns(n for n in layout.titles if n != label and n not in left_out)
     embed = None if args.dry_run else args.embed
@@ -197,7 +198,7 @@ def opined(named: dict[str, list[str]]) -> dict[str, str]:
     return {n: str(_ROLES[flag]) for flag in ("votes", "prior_proba") for n in named.get(flag, ())}
 
 
-def _check_labels(labels: pd.Series, declared: Collection[str], exploring: bool) -> None:
+def _check_labels(labels: pd.Series, declared: list[str], args: Namespace, exploring: bool) -> None:
     """While `exploring`, there need not be two classes yet."""
     classes = labels.dropna().unique()
     if not len(classes) and not exploring:
@@ -205,7 +206,8 @@ def _check_labels(labels: pd.Series, declared: Collection[str], exploring: bool)
             f"Column {labels.name!r} has no labels. Label at least one row of each class; "
             f"--next FILE writes the rows to start with."
         )
-    check_classes(labels, declared)
+    if not args.tags:  # The model checks tags one by one.
+        check_classes(labels, declared, listed_in="order" if args.order else "classes")
     if len({*declared, *classes}) < 2 and not exploring:
         raise ValueError(
             f"Column {labels.name!r} has only one class, {classes[0]!r}. Label a row of another "
@@ -240,10 +242,12 @@ def unused_columns(layout: Layout, rules: list[Rule], classes: Collection[str]) 
     return others | earlier_answers(others, classes)
 
 
-def _label_counts(labels: pd.Series, limit: int) -> str:
-    counts = labels.value_counts().sort_index()
+def _label_counts(labels: pd.Series, limit: int, separator: str | None) -> str:
+    each = labels.str.split(separator, regex=False).explode() if separator else labels
+    counts = each.value_counts().sort_index()
     if counts.empty:
         return "no row is labelled yet"
     shown = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:limit].items())
     classes = "1 class" if len(counts) == 1 else f"{len(counts):,} classes"
-    return f"{counts.sum():,} rows labelled, in {classes}: {shown}" + ", …" * (len(counts) > limit)
+    kinds = "with the tags" if separator else f"in {classes}"
+    return f"{labels.count():,} rows labelled, {kinds}: {shown}" + ", …" * (len(counts) > limit)

@@ -87,7 +87,9 @@ def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -
 def _for_writing(answers: pd.DataFrame) -> pd.DataFrame:
     """Return the answers in types that are the same in every piece, and can have gaps."""
     answers = answers.drop(columns="given", errors="ignore")
-    answers["predicted"] = pd.array(answers["predicted"].to_numpy(object))
+    for name in ["predicted", *answers.select_dtypes("category")]:
+        cells = [" | ".join(map(str, c)) if isinstance(c, tuple) else c for c in answers[name]]
+        answers[name] = pd.array(cells)
     if "prediction_set" in answers:
         sets = [" | ".join(map(str, classes)) for classes in answers["prediction_set"]]
         answers["prediction_set"] = pd.array(sets, TEXT)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -18,6 +19,7 @@ from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+from nebc_bayes.estimators.multi_label import MultiLabelDDD
 from nebc_bayes.plots import plot_class_counts, plot_groups, plot_source_quality
 
 _NUM_ROWS = 10
@@ -32,33 +34,28 @@ def write_report(
     path: Path,
     title: str,
     data: Intake,
-    model: DDDClassifier,
+    model: DDDClassifier | MultiLabelDDD,
     answers: pd.DataFrame,
     level: float,
     warned: list[str],
 ) -> None:
-    posterior, unlabelled = model.posterior_, answers[answers["given"].isna()]
-    counts = posterior.class_count_intervals(level)
-    counts["labelled"] = answers["given"].value_counts()
+    answers, unlabelled = answers.assign(given=data.labels), answers[data.labels.isna()]
     chances = answers["label_doubt"].dropna().sort_values(ascending=False, kind="stable")
     suspects = chances[chances > _SUSPECT]
     columns = [rule.column for rule in sorted(data.rules, key=lambda rule: not rule.is_direction)]
     hidden = data.table.layout.hidden or ()
     context = [name for name in columns if name not in hidden][:_NUM_CONTEXT_COLUMNS]
-    groups, plane = notable_groups(model.record_), _own_plane(data, model)
-    weights = model.base_weights_.sort_values(ascending=False)
+    parts, tagged = getattr(model, "estimators_", [model]), isinstance(model, MultiLabelDDD)
+    weights = pd.DataFrame(part.base_weights_ for part in parts).fillna(0).mean()
 
     def rows(numbers: pd.Index) -> list[dict[str, object]]:
         cells = data.table.take(numbers[:_NUM_ROWS]).texts(context)
         return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
 
-    count_plot = source_plot = None
-    if (votes := model.rows_.votes) is not None:
-        height = 1 + 0.3 * min(len(votes.sources), 30)
-        source_plot = _image(lambda ax: plot_source_quality(model, level=level, ax=ax), height)
-    if len(unlabelled) and len(counts) <= _MAX_PLOTTED_CLASSES:
-        height = 1 + 0.3 * len(counts)
-        count_plot = _image(lambda ax: plot_class_counts(posterior, level=level, ax=ax), height)
+    if isinstance(model, MultiLabelDDD):
+        own = {"shares": model.tag_shares(level).to_dict("index")}
+    else:
+        own = _of_classes(data, model, level, rows)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"percent": _percent, "count": "{:,.0f}".format}
     template = files("nebc_bayes.cli").joinpath("report.html").read_text(encoding="utf-8")
@@ -70,30 +67,46 @@ def write_report(
         num_sure=(unlabelled["confidence"] >= level).sum(),
         num_far=answers["far"].sum(),
         num_unreached=answers["unreached"].sum(),
-        accuracy=dict(posterior.expected_accuracy(level)) if len(unlabelled) else None,
-        map=_image(lambda ax: plot_groups(model, plane, ax=ax), 5),
-        laid_out=plane is None,
-        drawn_in=plane is not None and "map" not in data.named,
-        groups=list(
-            zip(groups.to_dict("records"), rows(answers.index[groups["row"]]), strict=True)
-        ),
-        design=as_flags(model.design_note()),
-        reliability=_reliability(model).to_dict("records"),
-        experts=weights[weights > 0].to_dict(),
-        count_plot=count_plot,
-        source_plot=source_plot,
-        counts=counts.to_dict("index"),
+        reliability=_reliability(parts).to_dict("records"),
+        experts=weights[weights > 0].sort_values(ascending=False).to_dict(),
         context=context,
         queries=rows(answers["query_rank"].dropna().sort_values().index),
         suspects=rows(suspects.index),
         num_suspects=len(suspects),
         num_checked=len(chances),
-        chains_agree=not posterior.trouble,
-        summary=as_flags(model.summary(verbose=True, level=level)).splitlines(),
-        account=data.account(limit=50),
+        chains_agree=not any(part.posterior_.trouble for part in parts),
+        summary=as_flags(model.summary(not tagged, level=level)).splitlines(),
+        account=data.account(50, getattr(model, "separator", None)),
         warned=warned,
+        **own,
     )
     path.write_text(printable(page), encoding="utf-8")
+
+
+def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable) -> dict[str, Any]:
+    posterior, unlabelled = model.posterior_, model.posterior_.unlabelled
+    counts, y = posterior.class_count_intervals(level), model.rows_.y
+    counts["labelled"] = np.bincount(y[y >= 0], minlength=len(counts))
+    groups, plane = notable_groups(model.record_), _own_plane(data, model)
+    typical = rows(data.labels.index[groups["row"]])
+    count_plot = source_plot = None
+    if (votes := model.rows_.votes) is not None:
+        height = 1 + 0.3 * min(len(votes.sources), 30)
+        source_plot = _image(lambda ax: plot_source_quality(model, level=level, ax=ax), height)
+    if len(unlabelled) and len(counts) <= _MAX_PLOTTED_CLASSES:
+        height = 1 + 0.3 * len(counts)
+        count_plot = _image(lambda ax: plot_class_counts(posterior, level=level, ax=ax), height)
+    return {
+        "accuracy": dict(posterior.expected_accuracy(level)) if len(unlabelled) else None,
+        "map": _image(lambda ax: plot_groups(model, plane, ax=ax), 5),
+        "laid_out": plane is None,
+        "drawn_in": plane is not None and "map" not in data.named,
+        "groups": list(zip(groups.to_dict("records"), typical, strict=True)),
+        "design": as_flags(model.design_note()),
+        "count_plot": count_plot,
+        "source_plot": source_plot,
+        "counts": counts.to_dict("index"),
+    }
 
 
 def _own_plane(data: Intake, model: DDDClassifier) -> pd.DataFrame | None:
@@ -106,12 +119,14 @@ def _own_plane(data: Intake, model: DDDClassifier) -> pd.DataFrame | None:
     return data.features.clip(usual.min(), usual.max(), axis=1)
 
 
-def _reliability(model: DDDClassifier) -> pd.DataFrame:
+def _reliability(models: list[DDDClassifier]) -> pd.DataFrame:
     """Set held-out labels' confidence beside their hits, in groups of equally many."""
-    check, y = model.record_.label_check, model.rows_.y
-    if check.probs is None or len(check.rows) < _LABELS_PER_BIN:
+    checks = [(m.record_.label_check, m.rows_.y) for m in models]
+    checked = [(check.probs, y[check.rows]) for check, y in checks if check.probs is not None]
+    if sum(len(given) for _, given in checked) < _LABELS_PER_BIN:
         return pd.DataFrame()
-    confidence, hits = check.probs.max(axis=1), check.probs.argmax(axis=1) == y[check.rows]
+    probs, given = map(np.concatenate, zip(*checked, strict=True))
+    confidence, hits = probs.max(axis=1), probs.argmax(axis=1) == given
     count = min(len(hits) // _LABELS_PER_BIN, _MAX_BINS)
     bins = np.array_split(np.argsort(confidence, kind="stable"), count)
     lines = [(len(b), hits[b].sum(), confidence[b].mean()) for b in bins]

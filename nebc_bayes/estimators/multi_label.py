@@ -101,7 +101,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         self.tags_, self.classes_ = tags, [model.classes_ for model in estimators]
         self.label_distributions_ = np.array([m.label_distributions_[:, 1] for m in estimators]).T
         self.transduction_ = (self.label_distributions_ > 0.5).astype(int)
-        for name in {"n_features_in_", "feature_names_in_"} & vars(estimators[0]).keys():
+        for name in {"n_features_in_", "feature_names_in_", "rows_"} & vars(estimators[0]).keys():
             setattr(self, name, getattr(estimators[0], name))
         self.estimators_ = estimators
         return self
@@ -140,7 +140,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         if X is not None:
             new_rows = first._attach(X, Extras(affinity))  # noqa: SLF001
             probs = np.array([new_proba(m.record_, new_rows)[:, 1] for m in self.estimators_]).T
-        table = first.rows_._replace(classes=self.tags_).table(probs, new_rows)
+        table = self.rows_._replace(classes=self.tags_).table(probs, new_rows)
         likely = [tuple(self.tags_[row].tolist()) for row in probs > 0.5]
         joined = self.separator and [self.separator.join(tags) or NO_TAG for tags in likely]
         table["predicted"] = joined or likely
@@ -166,8 +166,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         labels = np.array([posterior.problem.y for posterior in (lead, *others)])
         y = labels.max(axis=0) if (labels < 0).all(axis=0).any() else labels.min(axis=0)
         lead = replace(lead, problem=lead.problem._replace(y=y))
-        graph = self.estimators_[0].rows_.graph
-        return rows_to_label(lead, check_count(count, "count"), graph, others=others)
+        return rows_to_label(lead, check_count(count, "count"), self.rows_.graph, others=others)
 
     def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
         """Return positions of random rows that lack a label. Label all, and fit with `audit`."""

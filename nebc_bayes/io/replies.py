@@ -4,7 +4,7 @@ An answer goes to the row that its key names, and only if the cells that came wi
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -51,10 +51,10 @@ def whose(answers: Path) -> tuple[str, Path]:
     return (name, Path(file)) if file and not answers.exists() else (str(answers), answers)
 
 
-def labels_in(text: pd.Series, markers: Collection[str]) -> pd.Series:
+def labels_in(text: pd.Series, markers: Collection[str], separator: str | None) -> pd.Series:
     """Return the labels that a column holds. The `markers` mean that a label is unknown."""
     text = text[text != ""]
-    labels = pd.Series(read_cells(text), text.index, object, text.name).dropna()
+    labels = pd.Series(read_cells(text, separator), text.index, object, text.name).dropna()
     return labels[~labels.isin(markers)]
 
 
@@ -63,7 +63,7 @@ def read_replies(
     table: TableRows,
     known: pd.Series,
     options: ReadOptions,
-    markers: Collection[str],
+    read: Callable[[pd.Series], pd.Series],
     declared: Collection[str],
     labellers: bool = False,
 ) -> Replies:
@@ -76,7 +76,7 @@ def read_replies(
         if line.label and line.label not in classes
         else line._replace(person=person)
         for person, path in sorted(map(whose, {*paths}))
-        for line in _lines_of(path, _read(path, table.label, options), table, markers)
+        for line in _lines_of(path, _read(path, table.label, options), table, read)
     ]
     rows, places = _assign(lines, known.to_dict()), defaultdict[int, dict[str, str]](dict)
     said = []
@@ -133,13 +133,13 @@ def _read(path: Path, label: str, options: ReadOptions) -> Table:
 
 
 def _lines_of(
-    path: Path, file: Table, table: TableRows, markers: Collection[str]
+    path: Path, file: Table, table: TableRows, read: Callable[[pd.Series], pd.Series]
 ) -> Iterator[_Line]:
     def column(name: str) -> pd.Series:
         found = file.layout.matches(name)
         return file.text(found[0]) if found else pd.Series("", file.rows, object)
 
-    labels, asked = labels_in(column(table.label), markers), column(ASKED).str.lower()
+    labels, asked = read(column(table.label)), column(ASKED).str.lower()
     keys = column(KEY).astype(object).str.lower().str.extract(KEY_PARTS).dropna(subset="digest")
     keys["digest"] = [int(digest, 16) for digest in keys["digest"]]
     keys = keys.where(keys.notna(), 0).astype("int64")

@@ -9,8 +9,8 @@ PREFIX = "nebc_"  # for an answer whose name the input already uses
 EARLIER_ANSWER = "earlier answers, which are replaced"
 LIKE_AN_ANSWER = "named like an earlier run's answers"
 _OURS_ALONE = ("entropy_evidence", "entropy_overlap", "label_doubt")
-_RARE = ("prediction_set", "query_rank", "unreached")
-_COMMON = ("predicted", "confidence", "far", "lower", "upper", "novelty")
+_RARE = ("prediction_set", "query_rank", "unreached", "median_lower", "median_upper")
+_COMMON = ("predicted", "confidence", "far", "lower", "upper", "novelty", "median")
 ANSWERS = (*_OURS_ALONE, *_RARE, *_COMMON)  # all but the classes' probabilities
 
 
@@ -25,6 +25,8 @@ def earlier_answers(names: Iterable[str], classes: Collection[str] = ()) -> dict
     # Of `far` and `nebc_far`, the first is the user's.
     bare = {name: name_key(re.sub(f"^({PREFIX})+", "", name)) for name in sorted(names, key=len)}
     found = {known[key]: name for name, key in bare.items() if key in known}
+    if "median_lower" not in found:  # Only ordered classes have a median.
+        found.pop("median", None)
     if "confidence" in found and "unreached" in found:  # A class may have been renamed since.
         between = names[names.index(found["confidence"]) + 1 : names.index(found["unreached"])]
         if all(name.removeprefix(PREFIX).startswith("p_") for name in between):

@@ -35,7 +35,7 @@ def test_grades_keep_their_order_in_every_output(run):
     answer("audit.csv", GRADE)
     done = run(*fit, "--answers", "audit.csv", *ALL, "--next", "ask.csv")
     assert done.code == 0
-    assert "'low' (" in done.out.split("'middle' (")[0]
+    assert sorted(GRADES, key=lambda name: done.out.index(f"  {name!r}: ")) == GRADES
     assert run("predict", "model.nc", "out.csv", "--out", "new.xlsx").code == 0
     for table in pd.read_csv("out.csv"), pd.read_excel("new.xlsx"):
         assert list(table.filter(regex="p_")) == [f"p_{name}" for name in GRADES]
@@ -49,7 +49,7 @@ def test_grades_keep_their_order_in_every_output(run):
 def test_tags_go_through_the_loop_the_audit_and_a_stored_model(run):
     write(CELLS)
     fit = [*FIT, "--tags", ";"]
-    assert "in 2 tags: '<up>'" in run(*fit, "--next", "ask.csv", "--batch", 5).out
+    assert "with the tags: '<up>'" in run(*fit, "--next", "ask.csv", "--batch", 5).out
     answer("ask.csv", CELLS)
     assert run(*fit, "--answers", "ask.csv", "--next", "audit.csv", "--audit", 10).code == 0
     answer("audit.csv", CELLS)
