@@ -86,7 +86,7 @@ def _clumps(y: np.ndarray, counted: np.ndarray, graph: Graph) -> Int[np.ndarray,
     component = connected_components(links, directed=False)[1]
     sizes = np.bincount(component)
     joined = np.sum(sizes[component] > 1)
-    if joined < len(rows) / 3 or sizes.max() > len(rows) / _FEWEST_GROUPS:
+    if joined < len(rows) / 3 or len(sizes) < _FEWEST_GROUPS or sizes.max() > len(rows) / 2:
         return None
     if not _exceeds(joined / 2, (1 - _NEAR) * len(rows) / 2):
         return None

@@ -68,7 +68,8 @@ class Predictors(NamedTuple):
         for k in range(size):
             blocks[:, k, :, k] = (self.columns.T * weights[k]) @ self.columns
         squares = np.pad(blocks.reshape(width * size, -1), (experts, 0))
-        squares[:experts] = [self.by_row(weights * score).sum(axis=0) for score in self.scores]
+        for expert, score in enumerate(self.scores):
+            squares[expert] = self.by_row(weights * score).sum(axis=0)
         squares[:, :experts] = squares[:experts].T
         means = self.by_row(probs)
         crossed = means.T @ (self.by_row(weights) - weights.sum(axis=0)[:, None] * means / 2)
@@ -87,7 +88,8 @@ class LabelModel(NamedTuple):
     @property
     def class_powers(self) -> Float[np.ndarray, " K"]:
         """The power of each 1 / π_k in the likelihood."""
-        return self.per_class * np.bincount(self.classes, self.powers, len(self.labelled.scores[0]))
+        size = self.labelled.scores.shape[1]
+        return self.per_class * np.bincount(self.classes, self.powers, size)
 
     def log_shares(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K"]:
         return np.log(self.population.probabilities(thetas).mean(axis=2) + LEAST_SHARE)

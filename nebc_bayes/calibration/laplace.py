@@ -104,7 +104,8 @@ def posterior_draws(
     A model too large for that keeps the normal draws. It has many labels, which make it nearly
     normal, or many classes, among which the proposals would find nothing better.
     """
-    width, cost = len(normal.mean), model.labelled.scores[0].size + model.population.scores[0].size
+    width, rows = len(normal.mean), len(model.classes) + len(model.population.columns)
+    cost = rows * model.labelled.scores.shape[1]
     root = la.inv(la.cholesky(normal.precision))
     size = min(_BUDGET // cost, _MAX_PROPOSALS * count)
     if size < count:

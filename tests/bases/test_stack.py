@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 from scipy.linalg import orth
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logit
 from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
 
@@ -153,8 +153,8 @@ def test_the_draws_spread_most_where_no_label_is_near():
     y = np.where((np.arange(FITTED) < 30) & (group < 2), group, -1)
     fitted = Stack().fit(data_of(X), y, num_classes=2, num_draws=400, seed=0)
     first = fitted.draws.at(np.arange(400))[:, 0]
-    shares = np.array([first[:, group == g].mean(axis=1) for g in range(3)])
-    assert shares[2].std() > 3 * shares[:2].std(axis=1).max()
+    odds = np.array([logit(first[:, group == g]).mean(axis=1) for g in range(3)])
+    assert odds[2].std() > 3 * odds[:2].std(axis=1).max()
     assert 0.2 < mean_probs(fitted.draws)[group == 2, 0].mean() < 0.8
 
 
@@ -254,7 +254,7 @@ def test_more_labels_than_landmarks_are_all_used_and_reported(monkeypatch):
     truth = (np.abs(X[:, 0]) < 0.5).astype(int)
     model = nb.DDDClassifier().fit(X[:FITTED], hide(truth, 200))
     assert min(accuracies(model, truth, 200, X)) > 0.88
-    assert "rests on 64 of the 200 labels" in model.summary()
+    assert "rests on 64 of the 200 labels" in model.summary(verbose=True)
 
 
 def test_identical_features_leave_a_network_to_its_links():

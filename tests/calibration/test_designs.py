@@ -39,11 +39,11 @@ def pick(how, X, truth, rng):
     return np.union1d(first, rng.choice(SIZE, 34, replace=False, p=nearness / nearness.sum()))
 
 
-def fit(X, truth, rows, audit=None, **options):
-    y = np.where(np.isin(np.arange(SIZE), rows), truth, -1)
+def fit(X, truth, rows, audit=None, groups=None, **options):
+    y = np.where(np.isin(np.arange(len(X)), rows), truth, -1)
     model = nb.DDDClassifier(num_samples=200, num_chains=1, **options)
     model._workspace = WORKSPACES[X[0, 0]]  # one graph and spectrum for each table
-    return model.fit(X, y, audit=audit)
+    return model.fit(X, y, audit=audit, groups=groups)
 
 
 @functools.cache
@@ -84,6 +84,48 @@ def test_an_audit_keeps_intervals_valid_and_narrows_them():
     *held, width = trials("chosen", "chosen", audited=80)
     assert min(held) >= FEWEST
     assert width < 0.75 * trials("chosen", "chosen")[2]
+
+
+def awkward(kind, seed):
+    """Return a table, its classes, and how many of its first rows are labelled."""
+    rng = np.random.default_rng([seed, len(kind)])
+    if kind == "drift":
+        truth = (rng.random(400) < np.repeat([0.3, 0.7], [100, 300])).astype(int)
+        return rng.normal(size=(400, 4)) + np.outer(truth, [2, 0, 0, 0]), truth, 100
+    unit = np.r_[np.tile(np.arange(40), 3), 40:320] if kind == "copies" else np.arange(400) // 8
+    truth = (rng.random(320) < 0.4).astype(int)
+    X = (rng.normal(size=(320, 6)) + np.outer(truth, [1.5, 0, 0, 0, 0, 0]))[unit]
+    return X + (kind != "copies") * 0.25 * rng.normal(size=X.shape), truth[unit], 120
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("drift", "other shares"),
+        ("copies", "80 labelled rows are copies"),
+        ("subjects", "seem to come in"),
+        ("named subjects", "lie in 15 groups"),
+    ],
+)
+def test_intervals_hold_under_drift_and_where_labels_vouch_for_one_another(kind, said):
+    found, groups = [], np.arange(400) // 8 if kind.startswith("named") else None
+    for seed in range(10):
+        X, truth, count = awkward(kind, seed)
+        model = fit(X, truth, np.arange(count), groups=groups)
+        counts = model.posterior_.class_count_intervals().loc[1]
+        accuracy = model.posterior_.expected_accuracy()
+        right = np.mean(model.transduction_[count:] == truth[count:])
+        pairs = (counts, truth[count:].sum()), (accuracy, right)
+        found.append([*(i["lower"] <= t <= i["upper"] for i, t in pairs), said in model.summary()])
+    assert np.sum(found, axis=0).min() >= binom.ppf(0.002, 10, 0.9)
+
+
+def test_a_row_far_from_every_label_has_wider_bounds_than_one_beside_them():
+    rng, cluster = np.random.default_rng(0), np.arange(300) % 3
+    X = rng.standard_normal((300, 3)) + 10 * np.eye(3)[cluster]
+    table = fit(X, cluster, np.flatnonzero(cluster < 2)[:40]).results()[60:]
+    widths = (table["upper"] - table["lower"]).groupby(cluster[60:]).median()
+    assert widths[2] > 2 * widths[:2].max()
 
 
 @functools.cache

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy import stats
-from scipy.special import entr, gammaln
+from scipy.special import entr, gammaln, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
-from nebc_bayes.bases.draws import OffsetBase, TabulatedBase, draw_of
+from nebc_bayes.bases.draws import TabulatedBase, Tilt, draw_of, tilted
 from nebc_bayes.bases.moments import base_moments
-from nebc_bayes.bases.pooled import in_draw_order, linear_base, pooled_base
+from nebc_bayes.bases.pooled import pooled_base
 from nebc_bayes.inference.atom_moments import (
     AtomMoments,
     atom_moments,
@@ -107,29 +107,18 @@ def test_a_certain_probability_has_an_interval_of_no_width():
 
 
 def test_pooled_draws_have_the_law_of_independent_ones():
-    rng, pairs = np.random.default_rng(0), 4000
-    features, means = rng.standard_normal((6, 2)), rng.standard_normal((2, 2, 3))
-    roots = rng.standard_normal((2, 2, 2))
-    offsets = np.zeros((pairs, 3))
+    rng, count = np.random.default_rng(0), 8000
+    scores, weights = rng.standard_normal((2, 3, 2)), np.tile([0.7, 0.2], (count, 1))
+    base = pooled_base(scores, np.eye(2), weights, rng)
+    deviations = (base.deal.factor[:, :, None] * base.pool[base.deal.member]).reshape(count, 6)
+    np.testing.assert_allclose(deviations.mean(axis=0), 0, atol=1e-5)  # each has its mirror
+    assert np.abs(np.cov(deviations.T) - np.eye(6)).max() < 4.5 * np.sqrt(2 / (count / 2))
 
-    def deviations(setting, count):
-        return roots[setting] @ rng.standard_normal((2, count))
-
-    base = pooled_base(features, means, deviations, np.ones(pairs), offsets, 2 * pairs, rng)
-    weights = base.weights_of(np.arange(2 * pairs))
-    places = np.argsort(in_draw_order(np.arange(2 * pairs).reshape(2, pairs), 2 * pairs))
-    one_side, mirror = weights[places.reshape(2, pairs)]
-    centres = (one_side + mirror) / 2
-    first = np.isclose(centres, means[0], atol=1e-5).all(axis=(1, 2))
-    assert first.sum() == pairs / 2
-    np.testing.assert_allclose(centres[~first] - means[1], 0, atol=1e-5)
-    white = np.linalg.solve(roots[0], (one_side - centres)[first]).reshape(-1, 6)
-    assert np.abs(np.cov(white.T) - np.eye(6)).max() < 4.5 * np.sqrt(2 / len(white))
-
-    plain, numbers = linear_base(features, weights), np.array([0, 5, 2 * pairs + 5])
-    np.testing.assert_allclose(base.at(numbers), plain.at(numbers), atol=1e-5)
+    numbers = np.array([0, 5, count + 5])
+    logits = np.tensordot(weights[0], scores, 1) + deviations[numbers % count].reshape(3, 3, 2)
+    np.testing.assert_allclose(base.at(numbers), softmax(logits, axis=1), atol=1e-5)
     for form in base, base.on_rows(slice(None)):
-        np.testing.assert_allclose(draw_of(form, 5), plain.at(numbers)[1].T, atol=1e-5)
+        np.testing.assert_allclose(draw_of(form, 5), softmax(logits[1], axis=0).T, atol=1e-5)
 
 
 TRUTH = np.arange(66) % 3
@@ -160,20 +149,20 @@ def test_sweeps_wait_for_a_joint_question_and_then_warn():
     early, late = (nb.DDDClassifier(num_samples=8, max_atoms=8).fit(X[:60], Y) for _ in range(2))
     with pytest.warns(ConvergenceWarning, match="num_samples"):
         labels = early.posterior_.labels
-    late.results(), late.results(X[56:]), late.rows_to_label()
+    late.results(), late.results(X[56:]), late.rows_to_label(), late.summary(), late.forecast()
     with pytest.warns(ConvergenceWarning, match="num_samples"):
-        late.posterior_.class_count_intervals()
+        late.posterior_.class_counts()
     np.testing.assert_array_equal(late.posterior_.labels, labels)
 
 
-def test_offsets_folded_into_a_pool_are_the_same_offsets():
-    rng = np.random.default_rng(0)
-    features, means, offsets = (rng.standard_normal(s) for s in [(6, 2), (1, 2, 3), (10, 3)])
-    pool = pooled_base(
-        features, means, lambda _, n: rng.standard_normal((2, n)), np.ones(5), offsets[:5], 10, rng
-    )
-    base, numbers = OffsetBase(pool, offsets), np.arange(12)
-    np.testing.assert_allclose(base.on_rows(slice(None)).at(numbers), base.at(numbers), atol=1e-6)
+def test_a_tilt_is_the_same_on_a_pool_and_on_its_probabilities():
+    rng, numbers = np.random.default_rng(0), np.arange(12)
+    pool = pooled_base(rng.standard_normal((1, 3, 6)), np.zeros((6, 2)), np.ones((10, 1)), rng)
+    tilt = Tilt(rng.uniform(0.5, 2, (10, 1)), rng.standard_normal((10, 3)))
+    written_out = tilted(TabulatedBase(pool.at(numbers[:1]).swapaxes(1, 2)), tilt)
+    expected = tilted(pool, tilt).at(numbers)
+    np.testing.assert_allclose(written_out.on_rows(slice(None)).at(numbers), expected, atol=1e-6)
+    np.testing.assert_allclose(draw_of(written_out, 11), expected[11].T, atol=1e-6)
 
 
 def test_a_default_job_imports_no_jax():
@@ -182,7 +171,7 @@ def test_a_default_job_imports_no_jax():
         "X = numpy.random.default_rng(0).random((600, 2))\n"
         "y = numpy.where(numpy.arange(600) < 20, X[:, 0] > 0.5, -1)\n"
         "model = nebc_bayes.DDDClassifier().fit(X, y)\n"
-        "model.results(), model.results(X[:3] + 0.01)\n"
+        "model.results(), model.results(X[:3] + 0.01), model.summary(), model.forecast()\n"
         "assert not {'jax', 'numpyro', 'arviz', 'faiss', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", job], check=True, cwd=Path(nb.__file__).parents[1])

@@ -1,0 +1,39 @@
+"""The offsets that give known shares, against closed forms and another solver."""
+
+import numpy as np
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize
+from scipy.special import logsumexp, softmax
+
+from nebc_bayes.bases.draws import TabulatedBase, shifted
+from nebc_bayes.bases.pooled import linear_base
+from nebc_bayes.calibration.matching import matching_offsets
+from nebc_bayes.calibration.sources import sources
+from tests.oracles import SIGMA, B, exact_marginals
+
+
+@given(st.integers(0, 99), st.integers(2, 6), st.sampled_from([0.3, 2.0, 5.0]))
+def test_every_draw_has_its_shares_after_matching(seed, size, sharpness):
+    rng = np.random.default_rng(seed)
+    base = linear_base(rng.normal(size=(60, 3)), sharpness * rng.normal(size=(3, 3, size)))
+    weights, shares = rng.dirichlet(np.ones(60)), rng.dirichlet(np.full(size, 4), 3)
+    matched = shifted(base.at(np.arange(3)), matching_offsets(base, weights, shares))
+    assert_allclose(matched @ weights, shares, atol=2e-3)
+
+
+def test_matching_minimises_the_dual_of_the_divergence():
+    logits, shares = np.random.default_rng(0).normal(size=(40, 3)), np.array([0.7, 0.2, 0.1])
+    best = optimize.minimize(lambda t: logsumexp(logits + t, axis=1).mean() - shares @ t, shares).x
+    base = TabulatedBase(softmax(logits, axis=1)[None])
+    found = matching_offsets(base, np.ones(40), shares[None], tolerance=1e-6)[0]
+    assert_allclose(found - found.mean(), best - best.mean(), atol=1e-3)
+
+
+def test_sources_give_the_exact_shares_for_one_label_under_a_flat_base():
+    sigma, y = np.full_like(SIGMA, 0.5), np.array([0, -1, -1, -1, -1])
+    pull = sources(TabulatedBase(sigma[None]), sp.csr_array(B), y, 0.3)
+    expected = exact_marginals(B, sigma, y, 0.3)[1:].mean(axis=0)
+    assert_allclose(pull.weights @ sigma + pull.copied, expected)
