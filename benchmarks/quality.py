@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality [PART ...] [--write] [--folder FOLDER] [--cache DIR]
 
-Each data set is scored under the prior and the class offsets that were fitted without it.
+Each data set is scored under the priors that were fitted without it.
 """
 
 import argparse
@@ -19,14 +19,14 @@ from tqdm import tqdm
 import nebc_bayes as nb
 from benchmarks import data, problems
 from benchmarks.data import keep_labels, label_sets, load
-from benchmarks.intervals.tune import constants_without as offsets_without
+from benchmarks.intervals.tune import priors_without
 from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
 from benchmarks.report import machine, publish
 from benchmarks.tuning import constants_without
 from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.calibration import offset_constants
+from nebc_bayes.calibration import priors
 
 OURS = "DDDClassifier"
 TABLE_PEERS = list(PEERS)[:4]
@@ -52,7 +52,7 @@ def our_scores(problem):
     X, links = (problem.affinity, None) if alone else (problem.X, problem.affinity)
     for _, labelled, scored in problem.splits:
         given = keep_labels(problem.y, labelled)
-        with mock.patch.object(offset_constants, "CONSTANTS", offsets_without(problem.source)):
+        with mock.patch.object(priors, "PRIORS", priors_without(problem.source)):
             model.fit(X, given, affinity=links, prior_proba=problem.prior_proba)
         yield scores_of(model, problem.y, scored)
 

@@ -12,16 +12,20 @@ from benchmarks import tuning
 from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
 from benchmarks.intervals.cases import choose_labels
 from benchmarks.intervals.scores import binomial_width, interval_scores
-from benchmarks.intervals.tune import constants_without
+from benchmarks.intervals.tune import priors_without
 from benchmarks.metrics import scores
 from benchmarks.report import PAGE, publish
-from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.calibration import offset_constants as constants
+from nebc_bayes.calibration import priors
 
 QUOTA = 40
-MAIN = {"5pc": 3, "100r": 3, "400r": 3}
-OTHER = {"1pc": 1, "30pc": 1, "quota": 2, "chosen": 2}
+FIRST_SEED, TRIALS = 200, 5  # No prior was fitted on these seeds.
+CELLS = {
+    "main": ["5pc", "100r", "400r"],
+    "other": ["1pc", "30pc", "quota", "chosen"],
+    "further": ["5pc", "100r", "400r"],
+    "pbmc": ["3pc"],
+}
 
 
 def measure(model, truth, sample):
@@ -37,11 +41,7 @@ def measure(model, truth, sample):
     row |= interval_scores("hit", accuracy["lower"], accuracy["upper"], row["accuracy"] / 100)
     row["binomial"] = binomial_width(truth[sample], size, len(true) + len(sample))
     row["design"] = model.label_design_
-    row["even"] = np.bincount(truth).max() < 1.5 * np.bincount(truth).min()
 
-    for name, base in ("with", posterior.problem.base), ("without", model.record_.base.draws):
-        walked = (posterior.problem.walk @ mean_probs(base))[hidden]
-        row |= {f"{score} {name}": value for score, value in scores(walked, true).items()}
     rarest = true == np.where(shares > 0, shares, 1).argmin()
     kinds = {"ordinary": {}, "per class": {"per_class": True}}
     if posterior.held_out.design != "chosen" and len(posterior.held_out.classes) >= 9:
@@ -68,15 +68,17 @@ def labels_of(truth, cell, trial):
 
 def trial_rows(X, truth, cells, base_constants):
     model = nb.DDDClassifier(base=Stack(base_constants))
-    for cell, trials in cells.items():
-        for trial in range(trials):
+    for cell in cells:
+        for trial in range(FIRST_SEED, FIRST_SEED + TRIALS):
             model.set_params(random_state=trial, label_design="auto")
             if cell == "chosen":
                 yield from chosen_and_audited(model, X, truth, trial)
                 continue
             kept = np.arange(len(truth))
             if cell == "quota":  # one class keeps a quarter of the quota's rows
-                kept = np.delete(kept, np.flatnonzero(truth == trial)[QUOTA // 4 :])
+                kept = np.delete(
+                    kept, np.flatnonzero(truth == trial % (truth.max() + 1))[QUOTA // 4 :]
+                )
             if (rows := labels_of(truth[kept], cell, trial)) is not None:
                 model.fit(X[kept], keep_labels(truth[kept], rows))
                 yield {"cell": cell, **measure(model, truth[kept], rows)}
@@ -96,9 +98,8 @@ def chosen_and_audited(model, X, truth, trial):
 def run(tables, cells):
     found = []
     for name, (X, truth) in tables:
-        own = constants_without(name)
         with (
-            mock.patch.object(constants, "CONSTANTS", own),
+            mock.patch.object(priors, "PRIORS", priors_without(name)),
             warnings.catch_warnings(action="ignore"),
         ):
             found += [
@@ -111,33 +112,20 @@ def run(tables, cells):
 def intervals_table(found):
     def line(rows):
         mean = rows.mean(numeric_only=True)
+        error = rows.groupby("table")[["count coverage", "hit coverage"]].mean().sem().fillna(0)
         designs = rows["design"].value_counts(normalize=True)
         return {
             "Fits": len(rows),
             "Design taken": f"{designs.index[0]} {designs.iloc[0]:.0%}",
-            "Counts: coverage %": f"{mean['count coverage']:.1f}",
+            "Counts: coverage %": f"{mean['count coverage']:.1f} ± {error.iloc[0]:.1f}",
             "score": f"{mean['count score']:.3f}",
             "width / binomial": f"{mean['count width'] / mean['binomial']:.2f}",
-            "Accuracy: coverage %": f"{mean['hit coverage']:.1f}",
+            "Accuracy: coverage %": f"{mean['hit coverage']:.1f} ± {error.iloc[1]:.1f}",
             "score ": f"{mean['hit score']:.3f}",
         }
 
     lines = {f"`{cell}`": line(rows) for cell, rows in found.groupby("cell", sort=False)}
     return pd.DataFrame(lines).T.to_markdown(disable_numparse=True)
-
-
-def cost_table(found):
-    groups = found.assign(even=found["even"].map({True: "even", False: "uneven"}))
-    mean = groups.groupby(["cell", "even"], sort=False).mean(numeric_only=True).sort_index()
-    pairs = {
-        title: [
-            f"{r[f'accuracy {name}']:.1f} / {r[f'log loss {name}']:.3f}" for _, r in mean.iterrows()
-        ]
-        for title, name in [("Without offsets", "without"), ("With them", "with")]
-    }
-    return pd.DataFrame(
-        pairs, [f"`{cell}`, {even} classes" for cell, even in mean.index]
-    ).to_markdown()
 
 
 def sets_table(found):
@@ -154,20 +142,19 @@ def sets_table(found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["main", "other", "further", "pbmc"], nargs="+")
+    parser.add_argument("part", choices=list(CELLS), nargs="+")
     parser.add_argument("--data", help="the folder that holds pbmc.npz")
     parser.add_argument("--write", action="store_true", help="update docs/intervals.md")
     arguments = parser.parse_args()
     for part in arguments.part:
         if part == "pbmc":
-            found = run([("pbmc", load_pbmc(arguments.data))], {"3pc": 10})
+            found = run([("pbmc", load_pbmc(arguments.data))], CELLS[part])
         else:
             names = FURTHER if part == "further" else PRACTICE
-            cells = {"main": MAIN, "other": OTHER, "further": {"5pc": 3, "100r": 3}}[part]
-            found = run(((name, load(name)) for name in names), cells)
+            found = run(((name, load(name)) for name in names), CELLS[part])
         tables = {part: intervals_table(found)}
         if part == "main":
-            tables |= {"cost": cost_table(found), "sets": sets_table(found)}
+            tables["sets"] = sets_table(found)
         for name, text in tables.items():
             publish(name, text, arguments.write, PAGE.with_name("intervals.md"))
 

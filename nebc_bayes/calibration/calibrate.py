@@ -60,7 +60,8 @@ def label_model_of(
         design == "per_class",
         Predictors.of_scores(others),
         prior,
-        priors.share_scale,
+        priors.offset_sd,
+        priors.carry_over,
     )
 
 

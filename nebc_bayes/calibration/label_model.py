@@ -84,6 +84,7 @@ class LabelModel(NamedTuple):
     population: Predictors  # a sample of the rows whose shares are π
     prior: Normal
     share_scale: float  # inf leaves the Cauchy factor out
+    carry_over: float = 1.0  # as in `Priors`
 
     @property
     def class_powers(self) -> Float[np.ndarray, " K"]:

@@ -35,16 +35,16 @@ def draw_parameters(
     """Draw the θ that apply to unlabelled rows.
 
     The labels tell which θ suit the held-out scores, but the unlabelled rows are scored by the
-    experts that saw every label. So each draw is multiplied by a log-normal factor λ, which is as
-    uncertain as the scale of θ itself.
+    experts that saw every label. So each draw is multiplied by a log-normal factor λ, whose
+    uncertainty is in proportion to that of θ's own scale.
     """
     normal = laplace(model)
-    factors = np.exp(carry_over_sd(normal) * normal_quantiles(count, rng))
+    factors = np.exp(model.carry_over * carry_over_sd(normal) * normal_quantiles(count, rng))
     return factors[:, None] * posterior_draws(model, normal, count, rng)
 
 
 def carry_over_sd(normal: Normal) -> float:
-    """Return the standard deviation of log λ: that of a common factor on θ, and at most 1/2."""
+    """Return the standard deviation of a common factor on θ. From 1/2 on, θ may as well be 0."""
     return float(max(normal.mean @ normal.precision @ normal.mean, 4) ** -0.5)
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 from scipy.linalg import orth
-from scipy.special import log_softmax, logit
+from scipy.special import log_softmax
 from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
 
@@ -152,9 +152,11 @@ def test_the_draws_spread_most_where_no_label_is_near():
     X = rng.standard_normal((FITTED, 3)) + 12 * np.eye(3)[group]
     y = np.where((np.arange(FITTED) < 30) & (group < 2), group, -1)
     fitted = Stack().fit(data_of(X), y, num_classes=2, num_draws=400, seed=0)
-    first = fitted.draws.at(np.arange(400))[:, 0]
-    odds = np.array([logit(first[:, group == g]).mean(axis=1) for g in range(3)])
-    assert odds[2].std() > 3 * odds[:2].std(axis=1).max()
+    deal = fitted.draws.deal  # With the weights held at their mean, only the experts move.
+    deal = deal._replace(weights=np.tile(deal.weights.mean(axis=0), (400, 1)))
+    first = fitted.draws._replace(deal=deal).at(np.arange(400))[:, 0]
+    shares = np.array([first[:, group == g].mean(axis=1) for g in range(3)])
+    assert shares[2].std() > 3 * shares[:2].std(axis=1).max()
     assert 0.2 < mean_probs(fitted.draws)[group == 2, 0].mean() < 0.8
 
 

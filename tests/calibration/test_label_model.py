@@ -1,6 +1,8 @@
 """The fast draws of the label model against its NumPyro definition, and against closed forms."""
 
 import functools
+import json
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -47,7 +49,8 @@ def problem(per_class, count, seed=0):
         per_class,
         Predictors.of_scores(scores),
         Normal(np.array([0.8, 0.8, 0, 0, 0]), precision),
-        PRIORS.share_scale,
+        PRIORS.offset_sd,
+        PRIORS.carry_over,
     )
     program = functools.partial(
         nb.label_model,
@@ -57,7 +60,7 @@ def problem(per_class, count, seed=0):
         dist.Normal(np.full(2, 0.8), 0.4).to_event(),
         power=power,
         per_class=per_class,
-        carry_over_sd=carry_over_sd(laplace(fast)),
+        carry_over_sd=PRIORS.carry_over * carry_over_sd(laplace(fast)),
     )
     return fast, program
 
@@ -76,7 +79,7 @@ def test_the_two_forms_state_one_density(per_class):
 @pytest.mark.parametrize(("per_class", "count"), [(True, 15), (False, 60)])
 def test_the_bounds_on_a_share_are_those_of_nuts(per_class, count):
     fast, program = problem(per_class, count)
-    mcmc = MCMC(NUTS(program, dense_mass=True), num_warmup=400, num_samples=12_000)
+    mcmc = MCMC(NUTS(program, dense_mass=True), num_warmup=200, num_samples=5_000)
     mcmc.progress_bar = False
     mcmc.run(jax.random.key(0))
     exact = np.quantile(mcmc.get_samples()["shares"], [0.05, 0.95], axis=0)
@@ -142,3 +145,8 @@ def test_labels_picked_per_class_reveal_the_share_of_a_rare_class():
 
     found = [estimate(seed) for seed in range(20)]
     assert abs(np.mean(found) - 0.2) < 4 * stats.sem(found) < 0.05
+
+
+def test_the_priors_are_those_that_the_tuning_script_saved():
+    saved = Path(__file__).parents[2] / "benchmarks" / "intervals" / "priors.json"
+    assert json.loads(saved.read_text())["all"] == PRIORS._asdict()

@@ -36,7 +36,9 @@ def test_the_variances_are_those_of_the_pairs_of_rows(alpha):
     walk = np.zeros((size + 1, size + 1))
     walk[:size, :6], walk[size, size] = rng.dirichlet(np.full(6, 0.3), size), 1
     sigma, y = rng.dirichlet(np.full(3, 2), size + 1), np.append(np.full(size, -1), 0)
-    problem = Problem(sp.csr_array(walk), np.zeros(size + 1), TabulatedBase(sigma[None]), y, [0, 1, 2])
+    problem = Problem(
+        sp.csr_array(walk), np.zeros(size + 1), TabulatedBase(sigma[None]), y, [0, 1, 2]
+    )
     posterior = Sample("rho_lambda", alpha, walk @ sigma, 0 * sigma, Schedule(1, 1, 0, 0), problem)
     best = np.eye(3)[posterior.proba[:size].argmax(axis=1)]
     for draws, counted in [
