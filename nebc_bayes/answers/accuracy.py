@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.probability_draws import equal_tails
 from nebc_bayes.inference.sample import Sample
 from nebc_bayes.inference.totals import right_totals
@@ -13,7 +14,8 @@ def expected_accuracy(sample: Sample, level: float) -> pd.Series:
     if not rows.size:
         raise ValueError("Every row is labelled, so there is no prediction to be right about.")
     probs = sample.proba[rows]
-    predicted, mean = probs.argmax(axis=1), probs.max(axis=1).mean()
+    predicted = decide(probs, sample.costs)
+    mean = probs[np.arange(len(rows)), predicted].mean()
     if sample.totals_by_moments:
         draws = right_totals(sample)
     else:

@@ -15,6 +15,7 @@ from nebc_bayes._progress import progress_bar
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.new_rows import own_atom_and_steps
 from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.fit import Fit, once_per_fit
 from nebc_bayes.inference.sample import spread_evenly
 
@@ -33,7 +34,7 @@ def explain(
     fit: Fit, rows: Int[np.ndarray, " R"], count: int, columns: Columns | None
 ) -> pd.DataFrame:
     y, classes, probs = fit.rows.y, fit.rows.classes, fit.proba
-    labelled, predicted = np.flatnonzero(y >= 0), probs[rows].argmax(axis=1)
+    labelled, predicted = np.flatnonzero(y >= 0), decide(probs[rows], fit.rows.costs)
     spans = blocks(len(rows), min(256, 2**25 // (len(labelled) + 1)))
     shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
     profile = None if columns is None else _Profile.of(columns, probs)

@@ -21,6 +21,7 @@ from nebc_bayes.answers import (
     prediction_sets,
 )
 from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_counts
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
 from nebc_bayes.inference.sample import Sample
 from nebc_bayes.labelling import next_rows
@@ -37,7 +38,8 @@ class Posterior(Sample):
         alpha: α, or its (chains, draws) if it was learned.
         proba: (N, K) P(y_n = k | y_L), Rao-Blackwellised. A labelled row is its labels' shares.
         proba_mcse: (N, K) the Monte Carlo standard error of `proba`.
-        labels: (chains, draws, N) joint draws of all labels, as class numbers.
+        labels: (chains, draws, N) joint draws of all labels, as class numbers. They know only X:
+            to relate labels to any column, use `DDDClassifier.imputations`.
         parameters: draws of the base's parameters, if they were sampled jointly.
         index: the fitted rows' pandas index, if they had one. Arguments are aligned to it.
     """
@@ -74,6 +76,7 @@ class Posterior(Sample):
 
         Args:
             by: each fitted row's group, such as its batch, to get the shares within each group.
+                They come from `DDDClassifier.imputations`, and small groups borrow from the rest.
             versus: one of the groups, to get the others' shares less its own, and the chance
                 `p_greater` that a class is more common in them.
         """
@@ -152,7 +155,7 @@ class Posterior(Sample):
         nats, is split into `entropy_evidence`, which more labels could remove, and
         `entropy_overlap`, which would remain. `exact` is that of `DDDClassifier.results`.
         """
-        answers = self.row_uncertainty(self.proba.argmax(axis=1), check_level(level), exact)
+        answers = self.row_uncertainty(decide(self.proba, self.costs), check_level(level), exact)
         return pd.DataFrame(answers._asdict())
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:

@@ -14,6 +14,7 @@ from nebc_bayes.answers.suspects import probability_wrong
 from nebc_bayes.answers.unlabeled_groups import unlabeled_groups
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.inference.atom_moments import beta_uncertainty
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
 from nebc_bayes.labelling.next_rows import rows_to_label
@@ -30,7 +31,8 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     given = pd.Categorical.from_codes(fit.rows.y, pd.Index(classes), fit.posterior.ordered)
     table.insert(0, "given", given)
     _add_sets(table, fit, probs, level)
-    table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(probs.argmax(1), level, exact))
+    predicted = decide(probs, fit.rows.costs)
+    table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(predicted, level, exact))
     add_advice(table, probability_wrong(fit), next_rows(fit, _NUM_QUERIES))
     table["novelty"] = novelty.of_fitted_rows(fit)
     return table
@@ -61,7 +63,7 @@ def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -
 def _by_moments(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np.ndarray]:
     def summarize(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         probs, g = new_moments(fit, some(new_rows, rows))
-        return probs, np.transpose(beta_uncertainty(g, probs.argmax(1), level))
+        return probs, np.transpose(beta_uncertainty(g, decide(probs, fit.rows.costs), level))
 
     spans = blocks(new_rows.X.shape[0], _ROWS_AT_ONCE)
     parts = map(summarize, progress_bar("Predicting", len(spans), " blocks", spans))
@@ -75,7 +77,8 @@ def _by_draws(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np
     def summarize(rows: slice) -> np.ndarray:
         own, stay, steps = own_atom_and_steps(fit, some(new_rows, rows))
         draws = atoms.of_new_rows(steps @ fit.posterior.problem.walk, stay, own)
-        return np.transpose(row_uncertainty(draws, len(atoms.z), probs[rows].argmax(1), level))
+        predicted = decide(probs[rows], fit.rows.costs)
+        return np.transpose(row_uncertainty(draws, len(atoms.z), predicted, level))
 
     return probs, in_row_blocks(len(probs), 4 * len(atoms.z) * probs.shape[1], summarize)
 

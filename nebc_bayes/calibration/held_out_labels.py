@@ -14,6 +14,7 @@ class HeldOutLabels(NamedTuple):
     design: str  # "random" if they are a sample of the unlabelled rows, "per_class" or "chosen"
     # Format 2 mixed a second law into the accuracy. Its mean and draws keep such a model's answer.
     stored_accuracy: tuple[float, Float[np.ndarray, " draws"]] | None = None
+    tell_shares: bool = True  # False if the shares were given, or may have drifted since
 
     @property
     def hits(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The dependent Dirichlet classifier."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
@@ -18,15 +18,19 @@ from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike, Seed
-from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers import (
+    acceptance,
     explanations,
+    new_batch,
     results_table,
     summary,
     suspects,
     unlabeled_groups,
 )
+from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers.altered_rows import Columns
+from nebc_bayes.answers.estimate import estimate
+from nebc_bayes.answers.imputation import impute
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.answers.source_quality import source_quality
@@ -41,6 +45,7 @@ from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_classifier import GraphClassifier, question
 from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.inference.allowance import Picking
+from nebc_bayes.inference.costs import decide, read_costs
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
@@ -64,6 +69,8 @@ class DDDClassifier(GraphClassifier):
         alpha: α from 0 to inf, or None to take it from the labels and a prior.
         gamma: γ in [0, 1), or None likewise.
         class_proportions: each class's known share of all rows, as a mapping or in class order.
+        costs: what each error costs, with a row for each true class and a column for each predicted
+            one. Predictions then have the least expected cost. No probability changes.
         label_design: how the labels were picked, which the intervals depend on: "random",
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
             tell from the labels. None assumes no design, and leaves the base as it is.
@@ -86,7 +93,7 @@ class DDDClassifier(GraphClassifier):
 
     Attributes:
         classes_: the classes, sorted or in the order of an ordered pandas Categorical as `y`.
-        label_distributions_, transduction_: the fitted rows' probabilities, and likeliest classes.
+        label_distributions_, transduction_: the fitted rows' probabilities, and predicted classes.
         unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
         posterior_: the `Posterior` of the fitted rows.
         label_design_: the design that was assumed; `design_note()` says why, and what follows.
@@ -108,6 +115,7 @@ class DDDClassifier(GraphClassifier):
     sampler: str = "rho_lambda"
     alpha: float | None = None
     gamma: float | None = None
+    costs: ArrayLike | None = None
     label_design: str | None = "auto"
     num_samples: int | str = "auto"
     num_chains: int = 4
@@ -206,9 +214,9 @@ class DDDClassifier(GraphClassifier):
         prior_proba: ArrayLike | None = None,
         votes: ArrayLike | None = None,
     ) -> np.ndarray:
-        """Return the most probable class of each new row. The arguments are `predict_proba`'s."""
+        """Return each new row's likeliest class, or least costly one. See `predict_proba`."""
         probs = self.predict_proba(X, affinity=affinity, prior_proba=prior_proba, votes=votes)
-        return self.classes_[probs.argmax(axis=1)]
+        return self.classes_[decide(probs, self.rows_.costs)]
 
     @question
     def results(
@@ -243,6 +251,63 @@ class DDDClassifier(GraphClassifier):
             return lazy_answers(X, self.answering(level=level, exact=exact))
         new_rows = self._attach(X, Extras(affinity, prior_proba, votes))
         return results_table.of_new_rows(self.record_, new_rows, check_level(level), exact)
+
+    @question
+    def imputations(self, given: ArrayLike, count: int = 200) -> np.ndarray:
+        """Return (count, N) completed labels, in X's order, for an analysis in any tool.
+
+        Args:
+            given: every column that the analysis relates to the labels, in X or not, with a row
+                for each fitted row. Numbers act linearly, so add any square or interaction too.
+                Text, truth values and pandas categories are groups. Pass [] if there is none.
+        """
+        count, given = check_count(count, "count"), align_rows(given, self.rows_.known_as, "given")
+        require_memory(16.0 * count * len(self.rows_.y), "These imputations", "Lower count.")
+        return self.classes_[np.array(list(impute(self.posterior_, given, count)))]
+
+    @question
+    def estimate(
+        self,
+        statistic: Callable[[np.ndarray], Any],
+        given: ArrayLike,
+        *,
+        level: float = 0.9,
+        population: bool = False,
+        count: int = 200,
+    ) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` value of a statistic, were every label known.
+
+        Args:
+            statistic: takes one of the `imputations`, and returns a number, an array, a Series or
+                a fitted statsmodels result. The answer has a row for each of its values.
+            given: the columns that the statistic uses, as in `imputations`.
+            population: add a statsmodels result's sampling error by Rubin's rules, so that the
+                intervals are about the population that this table was drawn from.
+        """
+        count = check_count(count, "count", minimum=round(2 / (1 - check_level(level))))
+        completed = impute(self.posterior_, align_rows(given, self.rows_.known_as, "given"), count)
+        return estimate(statistic, (self.classes_[y] for y in completed), level, population)
+
+    def class_shares_of(self, X: MatrixLike, *, level: float = 0.9, **extras: Any) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` share of each class in a batch of new rows.
+
+        Its mix may have changed, as long as each class looks as it did; a warning says if not. X
+        may be a Dask DataFrame. `extras` are `predict_proba`'s.
+        """
+        totals = new_batch.batch_totals(self.results(X, exact=False, **extras))
+        return new_batch.batch_shares(self.record_, totals, check_level(level))
+
+    @question
+    def accept(self, precision: float = 0.95, level: float = 0.9) -> Bool[np.ndarray, " N"]:
+        """Mark the most unlabelled rows of which `precision` are right, with the chance `level`."""
+        least = acceptance.least_confidence(self.record_, precision, check_level(level))
+        confidence = self.rows_.table(self.label_distributions_)["confidence"].to_numpy()
+        return (self.rows_.y < 0) & (confidence >= least)
+
+    @question
+    def accept_note(self, precision: float = 0.95, level: float = 0.9) -> str:
+        """Say how many rows `accept` marks, and how many more random labels would raise that."""
+        return acceptance.accept_note(self.record_, precision, check_level(level))
 
     @question
     def suspect_labels(self) -> pd.DataFrame:
@@ -387,6 +452,7 @@ class DDDClassifier(GraphClassifier):
             raise ValueError(
                 "With rows left out, the sample needs unlabelled rows to stand for them."
             )
+        self.rows_ = self.rows_._replace(costs=read_costs(self.costs, data.classes))
         if (shares := self._proportions()) is not None:
             shares = proportions_in_sample(shares, codes, rows_left_out)
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
@@ -412,7 +478,7 @@ class DDDClassifier(GraphClassifier):
         one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
         fit = one_pass(data, self.rows_, options)
         posterior = replace(fit.posterior, rows_left_out=rows_left_out, ordered=data.ordered)
-        self.keep_record(replace(fit, posterior=posterior))
+        self.keep_record(replace(fit, posterior=replace(posterior, costs=self.rows_.costs)))
         return self.posterior_.proba
 
     def keep_record(self, fit: Fit) -> None:

@@ -41,6 +41,7 @@ from nebc_bayes.estimators.workspace import Workspace
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.graph.coordinates import apply_length_scales
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.rows import Rows
 from nebc_bayes.io.dask_frames import Answer, is_lazy, lazy_answers
 
@@ -146,7 +147,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         """Set the attributes that every classifier has. For `fit` and `load`, not for users."""
         self.rows_, self.classes_, self.label_distributions_ = rows, rows.classes, probs
         self.unreached_, self.far_ = rows.unreached, rows.graph.far
-        self.transduction_ = rows.classes[probs.argmax(axis=1)]
+        self.transduction_ = rows.classes[decide(probs, rows.costs)]
 
     def predict_proba(self, X: MatrixLike) -> Float[np.ndarray, "n K"]:
         """Return class probabilities of new rows. Each row's answer is independent of the others.

@@ -113,4 +113,5 @@ def allow_for(
         held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
     probs = checker.probs(held_out)[used] if len(check.rows) else np.zeros((0, len(rows.classes)))
     labels = HeldOutLabels(*evidence[:2], probs.astype(np.float32), evidence.worth, likelihood)
+    labels = labels._replace(tell_shares=design.offsets not in ("known", "either"))
     return Allowance(design, tilt, labels, (_APPROXIMATE,))

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from nebc_bayes.bases.confusions import Votes
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment, Graph
+from nebc_bayes.inference.costs import decide
 
 
 class Rows(NamedTuple):
@@ -20,6 +21,7 @@ class Rows(NamedTuple):
     extras: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
     label_names: pd.Index | None = None  # the index of y, if X had none
     votes: Votes | None = None
+    costs: Float[np.ndarray, "K K"] | None = None  # of each true class being predicted as each
 
     @property
     def known_as(self) -> pd.Index | None:
@@ -50,13 +52,13 @@ class Rows(NamedTuple):
 
     def table(self, probs: np.ndarray, new_rows: NewRows | None = None) -> pd.DataFrame:
         """Return the answers for the fitted rows, or for new ones."""
-        attachment, names = None, self.names
+        attachment, names, predicted = None, self.names, decide(probs, self.costs)
         if new_rows is not None:
             attachment, given = new_rows.attachment, new_rows.given
             names = given.index if isinstance(given, pd.DataFrame) else None
         columns = {
-            "predicted": self.classes[probs.argmax(axis=1)],
-            "confidence": probs.max(axis=1),
+            "predicted": self.classes[predicted],
+            "confidence": probs[np.arange(len(probs)), predicted],
             **{f"p_{name}": probs[:, k] for k, name in enumerate(self.classes.tolist())},
             "unreached": self.reaches_no_label(attachment) if attachment else self.unreached,
             "far": (attachment or self.graph).far,

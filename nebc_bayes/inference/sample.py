@@ -67,6 +67,7 @@ class Sample:
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
     ordered: bool = False  # whether the classes are grades, from the lowest
     held_out: HeldOutLabels | None = None  # None leaves the accuracy and the sets to the model
+    costs: Float[np.ndarray, "K K"] | None = None  # which decide the predicted classes
     choice: str = ""  # why sampler="auto" took this sampler
 
     @property

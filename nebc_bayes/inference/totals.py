@@ -16,6 +16,7 @@ from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, one_blas_thread
 from nebc_bayes.calibration.sources import sources
+from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.sample import Sample
 
 _ATOMS = 4_000  # that show how the draws differ from one another, if there are more
@@ -30,9 +31,9 @@ def class_totals(sample: Sample) -> Float[np.ndarray, "draws K"]:
 
 
 def right_totals(sample: Sample) -> Float[np.ndarray, " draws"]:
-    """Draw the share of the unlabelled rows that are in their likeliest class."""
+    """Draw the share of the unlabelled rows that are in their predicted class."""
     size = len(sample.problem.classes)
-    counted = np.eye(size)[sample.proba[sample.unlabelled].argmax(axis=1)]
+    counted = np.eye(size)[decide(sample.proba[sample.unlabelled], sample.costs)]
     return _shares(sample, counted, np.ones((size, 1)), 0)[:, 0]
 
 

@@ -110,6 +110,7 @@ KINDS: dict[str, tuple[Any, Callable[[Any], Any], Callable[..., object]]] = {
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, f: pd.Period(None, f, n)),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "series": (pd.Series, lambda v: [v.to_numpy(), v.index], pd.Series),
+    "frame": (pd.DataFrame, lambda v: [v.to_numpy(), v.index, v.columns], pd.DataFrame),
     "range_index": (
         pd.RangeIndex,
         lambda v: [v.start, v.stop, v.step, v.name],

@@ -130,8 +130,8 @@ def _fit(offsets: np.ndarray | None, constants: None, from_format1: bool, **fiel
         shifts = np.zeros((1, base.shape[1])) if fields["design"].offsets == "known" else offsets
         old, rows = posterior.held_out, _held_out_rows(posterior, fields["label_check"], shifts)
         accuracy = _accuracy(posterior, Fit(tilt=tilt, **fields))
-        labels = HeldOutLabels(
-            rows, old.classes, old.probs, np.ones(len(rows)), old.design, accuracy
+        labels = HeldOutLabels(  # Its shares had laws of their own, which analyses keep.
+            rows, old.classes, old.probs, np.ones(len(rows)), old.design, accuracy, False
         )
         posterior = replace(posterior, held_out=labels)
     return Fit(**fields | {"tilt": tilt, "posterior": posterior})

@@ -1,0 +1,1 @@
+"""Analyses of filled-in labels, on tables whose every label is known."""

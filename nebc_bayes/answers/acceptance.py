@@ -1,0 +1,66 @@
+"""Which predictions can go through unchecked?
+
+The longest list of the surest rows whose accuracy reaches a precision in enough of the imputations.
+"""
+
+import numpy as np
+from jaxtyping import Float
+
+from nebc_bayes.answers.imputation import impute
+from nebc_bayes.inference.costs import decide
+from nebc_bayes.inference.fit import Fit, once_per_fit
+from nebc_bayes.inference.sample import spread_evenly
+
+_MAX_LISTS = 1_000
+_MORE_LABELS = 25 * 2 ** np.arange(10)
+_WORTHWHILE = 0.02  # of the rows; new labels must gain that much more than their own number
+
+
+@once_per_fit
+def _lists(fit: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws lists"]]:
+    """Return each list's least confidence, its length, and draws of its accuracy."""
+    rows, probs = fit.posterior.unlabelled, fit.proba
+    predicted = decide(probs, fit.rows.costs)
+    confidence = probs[np.arange(len(probs)), predicted]
+    rows = rows[np.argsort(-confidence[rows])]
+    ends = np.flatnonzero(np.diff(confidence[rows], append=-1))  # Equal rows stay together.
+    ends, predicted = ends[spread_evenly(len(ends), _MAX_LISTS)], predicted[rows]
+    right = [np.cumsum(y[rows] == predicted)[ends] for y in impute(fit.posterior, [])]
+    return confidence[rows[ends]], ends + 1, np.array(right) / (ends + 1)
+
+
+def least_confidence(fit: Fit, precision: float, level: float) -> float:
+    """Return the confidence from which an unlabelled row is accepted."""
+    least, _, draws = _lists(fit)
+    return least[_reach(draws, precision, level)].min(initial=np.inf)
+
+
+def accepted_with(fit: Fit, more: int, precision: float, level: float) -> int:
+    """Return how many rows would be accepted with `more` random labels, were the fit no better.
+
+    They would narrow what is unknown of each list's accuracy, but not the part that is chance.
+    """
+    (_, lengths, draws), labels = _lists(fit), fit.posterior.held_out
+    known = labels.worth.sum() if labels and labels.design == "random" else 0
+    mean, left = draws.mean(axis=0), (known + 1) / (known + 1 + more)
+    chance = np.minimum(mean * (1 - mean) / lengths / (draws.var(axis=0) + 1e-12), 1)
+    narrowed = draws - (draws - mean) * (1 - np.sqrt(1 - (1 - chance) * (1 - left)))
+    return int(lengths[_reach(narrowed, precision, level)].max(initial=0))
+
+
+def accept_note(fit: Fit, precision: float, level: float) -> str:
+    size, now = len(fit.posterior.unlabelled), accepted_with(fit, 0, precision, level)
+    note = (
+        f"{now:,} of the {size:,} unlabelled rows can be accepted: with a chance of about "
+        f"{100 * level:g}%, at least {100 * precision:g}% of them are right."
+    )
+    for more in _MORE_LABELS[size - now > _MORE_LABELS]:
+        if (then := accepted_with(fit, more, precision, level)) >= now + more + _WORTHWHILE * size:
+            return f"{note} {more:,} more random labels would raise that to about {then:,} rows."
+    return note + " More labels would raise that only by improving the predictions." * (now < size)
+
+
+def _reach(draws: np.ndarray, precision: float, level: float) -> np.ndarray:
+    if not 0 < precision < 1:
+        raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
+    return (draws >= precision).mean(axis=0) >= level
