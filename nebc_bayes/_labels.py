@@ -6,6 +6,7 @@
 import ast
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 
@@ -55,7 +56,7 @@ def check_classes(
         meant: classes that the user has said to be no marker of an unlabelled row.
         listed_in: the setting that declared the classes.
     """
-    counts = labels.value_counts(sort=False)
+    counts = pd.Series(Counter(labels.dropna()), dtype=int)
     subject = "y" if labels.name is None else f"Column {labels.name!r}"
     classes, unlabeled = Setting(listed_in), Setting("unlabeled")
     if not len(declared):
@@ -116,7 +117,8 @@ def _refuse_measurements(counts: pd.Series, num_rows: int, subject: str) -> None
         f"{subject} looks like {kind}, not classes: it has {size:,} different values, such as "
         f"{counts.index[0]!r}. Choose another label, bin it, or list the classes with "
     )
-    raise ValueError(Message(finding, Setting("classes"), "."))
+    tagged = any(re.search("[;|,]", str(name)) for name in counts.index) and not len(numbers)
+    raise ValueError(Message(finding, Setting("classes"), ".", *_FOR_TAGS * tagged))
 
 
 def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
@@ -127,7 +129,7 @@ def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
             f"The labels are {len(counts):,} different numbers, and each is taken as a class. If "
             f"they are a measurement, bin them first."
         )
-    first_with: dict[Hashable, str] = {}
+    first_with, pointed = dict[Hashable, str](), False
     for (name, count), number in zip(counts.items(), numbers, strict=True):
         taken = f"{name!r} is taken as a class ({count:,} labelled). "
         if is_likely_marker(name):
@@ -136,7 +138,9 @@ def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
             yield Message(doubt, Setting("unlabeled", name), *listing, ".")
         parts = frozenset(map(str.strip, _SEPARATOR.split(name))) - {""}
         is_text = pd.isna(number)
-        if is_text and len(parts) > 1 and all(part in counts.index for part in parts):
+        several = re.search(r"\w\s*[;|]\s*\w", name) or all(part in counts.index for part in parts)
+        if is_text and len(parts) > 1 and several and not pointed:
+            pointed = True
             yield Message(f"{taken}It looks like several classes in one cell.", *_FOR_TAGS)
         forms = {number} if abs(number) < 2**53 else _spellings(name)
         forms |= {parts} if is_text and len(parts) > 1 else set()

@@ -98,7 +98,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
 
     def keep_records(self, tags: np.ndarray, estimators: list[DDDClassifier]) -> Self:
         """Set the fitted attributes. For `fit` and `load`, not for users."""
-        self.tags_, self.classes_ = tags, [model.classes_ for model in estimators]
+        self.tags_, self.classes_ = tags, np.array([model.classes_ for model in estimators])
         self.label_distributions_ = np.array([m.label_distributions_[:, 1] for m in estimators]).T
         self.transduction_ = (self.label_distributions_ > 0.5).astype(int)
         for name in {"n_features_in_", "feature_names_in_", "rows_"} & vars(estimators[0]).keys():
@@ -133,7 +133,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
 
         `predicted` holds the tags that are more probable than not, and `confidence` is the chance
         that all tags are right, were their errors independent. Then come `p_<tag>`, `unreached`
-        and `far`. Fitted rows get the `label_doubt` of their most doubtful label, and `query_rank`.
+        and `far`. Fitted rows get `label_doubt`, the chance of a wrong tag, and `query_rank`.
         """
         check_is_fitted(self)
         first, probs, new_rows = self.estimators_[0], self.label_distributions_, None
@@ -147,7 +147,9 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         table["confidence"] = np.maximum(probs, 1 - probs).prod(axis=1)
         if X is None:
             doubts = pd.concat([probability_wrong(m.record_) for m in self.estimators_], axis=1)
-            add_advice(table, doubts.max(axis=1), self.rows_to_label())
+            # Beforehand a row is as doubtful as one label, and the error may be in any tag.
+            odds = (doubts / (1 - doubts)).mean(axis=1)
+            add_advice(table, 1 - 1 / (1 + odds), self.rows_to_label())
         return table
 
     def tag_shares(

@@ -20,6 +20,8 @@ def read_tags(
     elif np.ndim(Y := Y.toarray() if sp.issparse(Y) else Y) != 2:
         raise ValueError("Y needs a column for each tag. For one column of text, give separator=.")
     table = pd.DataFrame(Y, dtype=object)
+    if not table.columns.is_unique:
+        raise ValueError(f"Y has two columns of one name, among {list(table)}. Rename one.")
     if declared is not None:
         table = table if isinstance(Y, pd.DataFrame) else table.set_axis(declared, axis=1)
         if set(table) != set(declared):

@@ -31,6 +31,7 @@ def rows_to_label(
     unlabelled `groups`. Each group's typical row therefore gets a bonus. `others` are the
     posteriors of further tags, which the same labels would teach.
     """
+    samples = [sample, *others]
     points = np.arange(len(sample.proba)) if graph is None else graph.point_of_row
     labelled, bonus = points[sample.problem.y >= 0], np.zeros(len(points))
     if groups is not None:
@@ -39,9 +40,9 @@ def rows_to_label(
     def choose(rows: np.ndarray, count: int) -> np.ndarray:
         if not count or not len(rows):
             return rows[:0]
-        rows = _shortlist(sample, rows, count, bonus[points[rows]])
-        second, first = np.sort(sample.proba[rows], axis=1)[:, -2:].T
-        doubt, unknowns = (1 - first + second) ** 2, [margins(s, rows) for s in (sample, *others)]
+        rows = _shortlist(samples, rows, count, bonus[points[rows]])
+        second, first = np.sort([s.proba[rows] for s in samples])[:, :, -2:].T
+        doubt, unknowns = ((1 - first + second) ** 2).mean(1), [margins(s, rows) for s in samples]
         geometry = graph and graph.geometry
         if geometry and (subjects := on_topics(geometry.points, points[rows], labelled)):
             unknowns.append(
@@ -56,10 +57,10 @@ def rows_to_label(
 
 
 def _shortlist(
-    sample: Sample, rows: Int[np.ndarray, " R"], count: int, bonus: Float[np.ndarray, " R"]
+    samples: list[Sample], rows: Int[np.ndarray, " R"], count: int, bonus: Float[np.ndarray, " R"]
 ) -> Int[np.ndarray, " searched"]:
     """Keep the rows that have a bonus, and draw others at random, the unsure ones more often."""
-    limit = max(min(_MAX_CANDIDATES, _MAX_ENTRIES // sample.proba.shape[1]), 2 * count)
-    odds = 1.02 - sample.proba.max(axis=1)[rows]
-    arrivals = np.random.default_rng(sample.seed).exponential(size=len(rows)) / odds
+    limit = max(min(_MAX_CANDIDATES, _MAX_ENTRIES // samples[0].proba[0].size), 2 * count)
+    odds = 1.02 - np.mean([sample.proba.max(axis=1)[rows] for sample in samples], axis=0)
+    arrivals = np.random.default_rng(samples[0].seed).exponential(size=len(rows)) / odds
     return np.sort(rows[np.argsort(arrivals * (bonus == 0))[:limit]])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
 import nebc_bayes as nb
 from nebc_bayes.estimators.tag_table import read_tags
@@ -78,6 +79,8 @@ def test_it_follows_scikit_learn(model):
     assert model.score(NEW, truth.assign(coin=None, twin=-1)) > 0.8
     assert get_scorer("roc_auc")(model, NEW, truth) > 0.7
     np.testing.assert_allclose(model.predict_proba(NEW[:1]), model.predict_proba(NEW)[:1], 1e-4)
+    folds = cross_val_predict(quick(), X[:60], TRUTH.iloc[:60, :2], cv=2, method="predict_proba")
+    assert roc_auc_score(TRUTH["high"][:60], folds[:, 0]) > 0.9
     assert not hasattr(clone(model), "tags_")
     assert model.feature_names_in_.tolist() == list("wxyz")
 
@@ -114,6 +117,7 @@ def test_text_tells_no_tag_from_no_label():
         (Y["high"], "give separator="),
         (Y.replace(1, 2), "only 0, 1"),
         (Y.assign(outer=np.nan), r"No row is labelled for \['outer'\]"),
+        (Y.set_axis(list("aabc"), axis=1), "two columns of one name"),
         (Y[:50], "300 rows"),
         (Y.sample(frac=1, random_state=0), "different orders"),
     ],
@@ -132,3 +136,6 @@ def test_a_tag_on_no_labelled_row_is_rare_and_one_on_all_is_doubted():
 def test_two_classes_in_a_cell_point_here():
     with pytest.raises(ValueError, match="MultiLabelDDD"):
         nb.DDDClassifier().fit(X[:3], pd.Series([["a", "b"], ["a"], ["b"]], X.index[:3]))
+    with pytest.warns(nb.DataWarning, match="MultiLabelDDD") as caught:
+        nb.HarmonicClassifier().fit(X[:4], ["a; b", "c; d", "a; d", "e"])
+    assert len(caught) == 1

@@ -101,9 +101,22 @@ def test_entries_without_names_are_refused_unless_the_order_is_the_sorted_one():
 
 def test_categories_are_classes_without_a_label_but_a_marker_is_none():
     stars = pd.Categorical(np.where(HIDDEN | (CODES == 2), -1, CODES / 2), [-1, 0, 0.5, 1, 1.5, 2])
-    assert quick().fit(X, stars.as_ordered()).classes_.tolist() == [0, 0.5, 1, 1.5, 2]
+    even = np.full((400, 5), 0.2)
+    assert quick().fit(X, stars.as_ordered(), prior_proba=even).classes_.tolist() == [
+        0,
+        0.5,
+        1,
+        1.5,
+        2,
+    ]
     with pytest.raises(ValueError, match="ordered categories"):
         quick(classes=GRADES[1:]).fit(X, Y)
+
+
+def test_the_bins_of_pandas_are_grades():
+    bins = Y.rename_categories(pd.IntervalIndex.from_breaks(range(6)))
+    results = quick(base="uniform").fit(X, bins).results()
+    assert results["median"][~HIDDEN].tolist() == bins[~HIDDEN].tolist()
 
 
 def test_folds_keep_the_order_in_a_form_that_scorers_read_rightly():

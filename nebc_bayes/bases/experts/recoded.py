@@ -28,7 +28,8 @@ def of_columns(task: Task, columns: Float[np.ndarray, "N M"]) -> Task:
     """Return the task of regressing these columns. M of them count as M + 1 centred classes do."""
     size = columns.shape[1] + 1
     values = np.pad(columns, [(0, 0), (0, 1)]) / np.sqrt(size)
-    return task._replace(y=np.minimum(task.y, 0), num_classes=size, values=values)
+    data = task.data._replace(prior_proba=None)  # which is about the classes
+    return task._replace(data=data, y=np.minimum(task.y, 0), num_classes=size, values=values)
 
 
 def in_columns(outputs: Iterable[Float[np.ndarray, "n M+1"]]) -> Float[np.ndarray, "n M"]:
