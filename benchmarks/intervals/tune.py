@@ -2,14 +2,13 @@
 
     python -m benchmarks.intervals.tune [--cache DIR] [--write]
 
-Each number is tried lower and higher than `START` has it, with the others held there, and takes
+Each number is tried at its `OTHER_VALUES`, with the others held as `START` has them, and takes
 the value with the least loss. `--write` saves the choices, which the benchmarks read and the
 library copies. The seeds are not those of any published figure.
 """
 
 import argparse
 import json
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +23,8 @@ CHOICES = Path(__file__).with_name("priors.json")
 ALL = "all"
 TRIALS = {"5pc": 5, "100r": 4, "400r": 2, "30pc": 2, "chosen": 2, "audit": 2}
 FIRST_SEED = 100
-START = Priors(1.8, 1.0, 0.8, 0.5, 1.5)
-OTHER_VALUES = Priors((1.5, 2.1), (0.8, 1.3), (0.7, 0.9), (0.4, 0.65), (1.0, 2.0))
+START = Priors(1.8, 2.5, 0.5, 0.7, 1.5)
+OTHER_VALUES = Priors((1.5, 2.2), (2.0,), (0.35, 0.7), (0.6, 0.8), (1.0, 2.0))
 
 
 def loss(results):
@@ -41,21 +40,13 @@ def results_of(found, priors):
     return pd.DataFrame(rows)
 
 
-def results_with(found, start, name, value):
-    """Try another value of one number. A power acts on its own designs alone."""
-    at_random = np.array([case.design.likelihoods == ("random",) for case in found])
-    moved = {"random_power": at_random, "selected_power": ~at_random}.get(name, at_random | True)
-    again = results_of(compress(found, moved), START._replace(**{name: value}))
-    return pd.concat([start[~moved], again])
-
-
 def fit_priors(found):
     """Return the priors fitted to all tables, and to all but each one."""
     start = results_of(found, START)
     choices = {table: {} for table in [ALL, *start["table"].unique()]}
     for name, values in tqdm(OTHER_VALUES._asdict().items(), disable=None):
         tried = {getattr(START, name): start}
-        tried |= {value: results_with(found, start, name, value) for value in values}
+        tried |= {value: results_of(found, START._replace(**{name: value})) for value in values}
         for table, chosen in choices.items():
             losses = {value: loss(rows[rows["table"] != table]) for value, rows in tried.items()}
             chosen[name] = min(losses, key=losses.get)

@@ -30,7 +30,8 @@ class Evidence(NamedTuple):
 
 
 def powers_of(design: str, evidence: Evidence, priors: Priors) -> Float[np.ndarray, " n"]:
-    return evidence.worth * (priors.random_power if design == "random" else priors.selected_power)
+    """A chosen label is discounted twice, since the others also had a say in picking it."""
+    return evidence.worth * priors.power ** (2 if design == "chosen" else 1)
 
 
 def label_model_of(
@@ -60,7 +61,7 @@ def label_model_of(
         design == "per_class",
         Predictors.of_scores(others),
         prior,
-        priors.offset_sd,
+        priors.share_scale,
         priors.carry_over,
     )
 

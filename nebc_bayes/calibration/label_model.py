@@ -23,8 +23,6 @@ from jaxtyping import Float, Int
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
 from nebc_bayes.bases.protocol import Normal
 
-LEAST_SHARE = 1e-9  # keeps the logarithm of a share finite
-
 
 class Predictors(NamedTuple):
     """What the model knows of some rows. θ is flat: first w, and then β row by row."""
@@ -93,7 +91,8 @@ class LabelModel(NamedTuple):
         return self.per_class * np.bincount(self.classes, self.powers, size)
 
     def log_shares(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K"]:
-        return np.log(self.population.probabilities(thetas).mean(axis=2) + LEAST_SHARE)
+        """π has the floor that σ has. Otherwise σ / π would grow without bound as π vanishes."""
+        return np.log(self.population.probabilities(thetas).mean(axis=2) + LEAST_PROBABILITY)
 
     def log_density(
         self, thetas: Float[np.ndarray, "S P"], share_variance: float | None = None

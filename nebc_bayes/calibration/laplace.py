@@ -11,7 +11,7 @@ from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
 from nebc_bayes.bases.pooled import normal_quantiles
 from nebc_bayes.bases.protocol import Normal
-from nebc_bayes.calibration.label_model import LEAST_SHARE, LabelModel
+from nebc_bayes.calibration.label_model import LabelModel
 
 _MAX_STEPS = 30
 _MAX_PROPOSALS = 8  # for each draw
@@ -77,7 +77,7 @@ def _expand(model: LabelModel, theta: np.ndarray) -> Expansion:
     given = np.arange(len(probs))[:, None] == model.classes
     own = (probs * given).sum(axis=0)
     trust = model.powers * own / (own + LEAST_PROBABILITY)
-    shares = rest.mean(axis=1) + LEAST_SHARE
+    shares = rest.mean(axis=1) + LEAST_PROBABILITY
     members = rest / (shares * rest.shape[1])[:, None]  # p(row | class)
     share_slopes = population.by_class(members) - members @ population.by_row(rest)
 

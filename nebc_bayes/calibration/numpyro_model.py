@@ -7,7 +7,6 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
-from nebc_bayes.calibration.label_model import LEAST_SHARE
 from nebc_bayes.calibration.priors import PRIORS
 
 
@@ -17,9 +16,10 @@ def label_model(
     scores: Float[Array, "E N K"],
     weight_prior: dist.Distribution,
     *,
-    power: float | Float[Array, " n"] = PRIORS.random_power,
+    power: float | Float[Array, " n"] = PRIORS.power,
     per_class: bool = False,
     offset_sd: float = PRIORS.offset_sd,
+    share_scale: float = PRIORS.share_scale,
     carry_over_sd: float = 0.0,
 ) -> None:
     """Weigh experts and shift classes: σ_ik ∝ exp(λ (Σ_e w_e f_eik + β_k)).
@@ -34,7 +34,8 @@ def label_model(
         weight_prior: the prior of the vector w.
         power: on each label's likelihood.
         per_class: whether the labels were picked per class, and so do not tell the shares.
-        offset_sd: of the normal prior on each β_k, and of the Cauchy factor on the log shares.
+        offset_sd: of the normal prior on each β_k.
+        share_scale: of the Cauchy factor on the log shares' distances from their mean.
         carry_over_sd: of log λ, by which the weights of unlabelled rows may differ.
     """
     size = scores.shape[2]
@@ -42,8 +43,8 @@ def label_model(
     beta = numpyro.sample("offsets", dist.Normal(0, offset_sd).expand([size]).to_event())
     logits = jnp.einsum("e,enk->nk", w, scores) + beta
 
-    log_shares = jnp.log(jax.nn.softmax(logits).mean(axis=0) + LEAST_SHARE)
-    numpyro.factor("pooling", -size / 2 * jnp.log1p(size * log_shares.var() / offset_sd**2))
+    log_shares = jnp.log(jax.nn.softmax(logits).mean(axis=0) + LEAST_PROBABILITY)
+    numpyro.factor("pooling", -size / 2 * jnp.log1p(size * log_shares.var() / share_scale**2))
 
     held_out = jax.nn.softmax(jnp.einsum("e,enk->nk", w, held_out_scores) + beta)
     log_likelihood = jnp.log(held_out[jnp.arange(len(y)), y] + LEAST_PROBABILITY)

@@ -7,13 +7,11 @@ class Priors(NamedTuple):
     # Multiplies the experts' prior weights. Those were fitted for one most probable w, whereas
     # averaging over a posterior and along the walk softens the probabilities.
     weight_scale: float = 1.8
-    # The scale of the normal prior on each class's offset, and of the Cauchy prior on how far the
-    # log shares are from equal.
-    offset_sd: float = 1.0
-    # The power on a random label's likelihood. It is under 1 because each label also helped to
-    # predict the others, so held-out errors are not independent.
-    random_power: float = 0.8
-    selected_power: float = 0.5  # the same for a label that was picked per class, or chosen
+    offset_sd: float = 2.5  # of the normal prior on each class's offset
+    share_scale: float = 0.5  # of the Cauchy prior on how far the log shares are from equal
+    # The power on a label's likelihood. It is under 1 because each label also helped to predict
+    # the others, so held-out errors are not independent.
+    power: float = 0.7
     # The prior sd of log λ, the step from held-out to unlabelled rows, in sds of θ's own log scale.
     carry_over: float = 1.5
 

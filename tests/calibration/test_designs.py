@@ -120,6 +120,15 @@ def test_intervals_hold_under_drift_and_where_labels_vouch_for_one_another(kind,
     assert np.sum(found, axis=0).min() >= binom.ppf(0.002, 10, 0.9)
 
 
+def test_equal_numbers_of_labels_do_not_hide_a_rare_class():
+    held, truth = 0, np.repeat([0, 1], [370, 50])
+    for seed in range(8):
+        X = np.random.default_rng([seed, 1]).normal(size=(420, 5)) + 1.8 * np.eye(5)[truth]
+        count = fit(X, truth, np.r_[:30, 370:400]).posterior_.class_count_intervals().loc[1]
+        held += count["lower"] <= 20 <= count["upper"]
+    assert held >= binom.ppf(0.01, 8, 0.9)
+
+
 def test_a_row_far_from_every_label_has_wider_bounds_than_one_beside_them():
     rng, cluster = np.random.default_rng(0), np.arange(300) % 3
     X = rng.standard_normal((300, 3)) + 10 * np.eye(3)[cluster]

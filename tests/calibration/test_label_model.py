@@ -40,16 +40,15 @@ def problem(per_class, count, seed=0):
         np.array([s * rng.normal(s * np.eye(3)[classes]) for s in (1.5, 0.5)])
         for classes in (y, rng.choice(3, 150, p=SHARES))
     )
-    power = PRIORS.selected_power if per_class else PRIORS.random_power
     precision = la.block_diag(np.eye(2) / 0.4**2, np.eye(3) / PRIORS.offset_sd**2)
     fast = LabelModel(
         Predictors.of_scores(held_out),
         y,
-        np.full(count, power),
+        np.full(count, PRIORS.power),
         per_class,
         Predictors.of_scores(scores),
         Normal(np.array([0.8, 0.8, 0, 0, 0]), precision),
-        PRIORS.offset_sd,
+        PRIORS.share_scale,
         PRIORS.carry_over,
     )
     program = functools.partial(
@@ -58,7 +57,6 @@ def problem(per_class, count, seed=0):
         y,
         scores,
         dist.Normal(np.full(2, 0.8), 0.4).to_event(),
-        power=power,
         per_class=per_class,
         carry_over_sd=PRIORS.carry_over * carry_over_sd(laplace(fast)),
     )
