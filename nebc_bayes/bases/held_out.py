@@ -147,8 +147,9 @@ def choose_smoothing(
     if alpha is None:
         score -= 0.5 * (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
     weights = softmax(score)
+    # γ moves in steps of 0.05, so that a next round of labels can mostly reuse B.
     return Smoothing(
-        round(weights.sum(axis=1) @ gammas, 2) if gamma is None else gamma,
+        round(20 * weights.sum(axis=1) @ gammas) / 20 if gamma is None else gamma,
         float(f"{np.exp(weights.sum(axis=0) @ np.log(alphas)):.2g}") if alpha is None else alpha,
     )
 
