@@ -35,6 +35,7 @@ __all__ = [
     "plot_groups",
     "plot_map",
     "plot_reliability",
+    "plot_shares",
     "plot_source_quality",
 ]
 
@@ -150,6 +151,15 @@ def plot_class_counts(
     if truth is not None:
         ax.plot(truth, np.arange(len(table)), "x", color=_COLORS[5], mew=2, label="true")
     ax.set(xlabel="unlabelled rows", ylabel="class")
+    ax.legend(**_BESIDE)
+    return ax
+
+
+def plot_shares(shares: pd.DataFrame, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
+    """Plot a table from `class_shares` or `class_shares_of`, whose intervals have this level."""
+    names = shares.index.to_frame().map(str).agg(" · ".join, axis=1)
+    ax = _intervals(_axes(ax, (6, 1.5 + 0.3 * len(shares))), shares.set_axis(names), "mean", level)
+    ax.set(xlabel="share of the rows")
     ax.legend(**_BESIDE)
     return ax
 

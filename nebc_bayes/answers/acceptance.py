@@ -29,38 +29,29 @@ def _lists(fit: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws l
     return confidence[rows[ends]], ends + 1, np.array(right) / (ends + 1)
 
 
-def least_confidence(fit: Fit, precision: float, level: float) -> float:
-    """Return the confidence from which an unlabelled row is accepted."""
-    least, _, draws = _lists(fit)
-    return least[_reach(draws, precision, level)].min(initial=np.inf)
+def accepted(fit: Fit, precision: float, level: float, more: int = 0) -> tuple[float, int]:
+    """Return the least confidence that is accepted, and how many unlabelled rows have it.
 
-
-def accepted_with(fit: Fit, more: int, precision: float, level: float) -> int:
-    """Return how many rows would be accepted with `more` random labels, were the fit no better.
-
-    They would narrow what is unknown of each list's accuracy, but not the part that is chance.
+    `more` random labels would narrow what is unknown of each accuracy, but not its chance part.
     """
-    (_, lengths, draws), labels = _lists(fit), fit.posterior.held_out
+    if not 0 < precision < 1:
+        raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
+    (least, lengths, draws), labels = _lists(fit), fit.posterior.held_out
     known = labels.worth.sum() if labels and labels.design == "random" else 0
-    mean, left = draws.mean(axis=0), (known + 1) / (known + 1 + more)
+    mean, learned = draws.mean(axis=0), more / (known + 1 + more)
     chance = np.minimum(mean * (1 - mean) / lengths / (draws.var(axis=0) + 1e-12), 1)
-    narrowed = draws - (draws - mean) * (1 - np.sqrt(1 - (1 - chance) * (1 - left)))
-    return int(lengths[_reach(narrowed, precision, level)].max(initial=0))
+    draws = draws - (draws - mean) * (1 - np.sqrt(1 - (1 - chance) * learned))
+    enough = (draws >= precision).mean(axis=0) >= level
+    return least[enough].min(initial=np.inf), int(lengths[enough].max(initial=0))
 
 
 def accept_note(fit: Fit, precision: float, level: float) -> str:
-    size, now = len(fit.posterior.unlabelled), accepted_with(fit, 0, precision, level)
+    size, now = len(fit.posterior.unlabelled), accepted(fit, precision, level)[1]
     note = (
         f"{now:,} of the {size:,} unlabelled rows can be accepted: with a chance of about "
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."
     )
     for more in _MORE_LABELS[size - now > _MORE_LABELS]:
-        if (then := accepted_with(fit, more, precision, level)) >= now + more + _WORTHWHILE * size:
+        if (then := accepted(fit, precision, level, more)[1]) >= now + more + _WORTHWHILE * size:
             return f"{note} {more:,} more random labels would raise that to about {then:,} rows."
     return note + " More labels would raise that only by improving the predictions." * (now < size)
-
-
-def _reach(draws: np.ndarray, precision: float, level: float) -> np.ndarray:
-    if not 0 < precision < 1:
-        raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
-    return (draws >= precision).mean(axis=0) >= level

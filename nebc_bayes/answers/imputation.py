@@ -4,21 +4,22 @@ Draws made from X alone know nothing of a column that X lacks, and shrink the ef
 has. So the label model is fitted again with those columns, in `calibration/second_stage.py`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
-from nebc_bayes.answers.given import read_given
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.draws import TabulatedBase, mean_probs
 from nebc_bayes.bases.held_out import held_out_probs
 from nebc_bayes.calibration.design import detect
 from nebc_bayes.calibration.held_out_labels import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
-from nebc_bayes.calibration.second_stage import draw_coefficients
+from nebc_bayes.calibration.second_stage import draw_coefficients, read_given
 from nebc_bayes.inference.probability_draws import equal_tails
 from nebc_bayes.inference.sample import Sample, spread_evenly
 
@@ -67,6 +68,45 @@ def intervals(draws: Float[np.ndarray, "S R"], level: float, index: pd.Index) ->
     """Summarise draws. One more falls between these quantiles with the chance `level`."""
     lower, upper = equal_tails(draws, level, "weibull").T
     return pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper}, index)
+
+
+def estimate(results: Iterable[Any], level: float, population: bool) -> pd.DataFrame:
+    """Combine a statistic's results on the imputations."""
+    values, errors = [], []
+    for result in results:
+        if population and not hasattr(result, "bse"):
+            raise ValueError(
+                "population=True needs a statistic that returns a fitted statsmodels result, or "
+                "anything else with `params` and their standard errors `bse`."
+            )
+        values.append(_entries(getattr(result, "params", result)))
+        errors += [_entries(result.bse)] if population else []
+    draws = _stacked(values)
+    table = intervals(draws.to_numpy(), level, draws.columns)
+    if population:  # Rubin's rules
+        between = (1 + 1 / len(draws)) * draws.var().to_numpy()
+        total = between + (_stacked(errors).to_numpy() ** 2).mean(axis=0)
+        freedom = (len(draws) - 1) / np.maximum(between / (total + 1e-300), 1e-6) ** 2
+        reach = stdtrit(freedom, (1 + level) / 2) * np.sqrt(total)
+        table["lower"], table["upper"] = table["mean"] - reach, table["mean"] + reach
+    return table
+
+
+def _entries(value: Any) -> pd.Series:
+    if isinstance(value, pd.DataFrame):
+        return value.stack(future_stack=True)
+    return pd.Series(value if isinstance(value, pd.Series | dict) else np.ravel(value), dtype=float)
+
+
+def _stacked(values: list[pd.Series]) -> pd.DataFrame:
+    draws = pd.concat(values, axis=1).T.astype(float)
+    if (failed := ~np.isfinite(draws)).any(axis=None):
+        raise ValueError(
+            f"The statistic has no finite value for {draws.columns[failed.any()][:5].tolist()} in "
+            f"{failed.any(axis=1).sum()} of {len(draws)} imputations. A rare class may have no row "
+            f"in some: make the statistic allow for that, as by .reindex(classes, fill_value=0)."
+        )
+    return draws
 
 
 def _fitted_shares(sample: Sample, rows: np.ndarray, count: int) -> Float[np.ndarray, "count K"]:

@@ -6,9 +6,10 @@ gives an A, and is solved for π by least squares, with noise on q and a draw fr
 prior. The batch's confidence and novelty must follow from the same π, which checks the assumption.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from scipy.optimize import nnls
 
 from nebc_bayes._messages import warn
@@ -20,23 +21,23 @@ _NOVEL = 0.97
 _STANDARD_ERRORS, _SLACK = 3, 0.05  # New rows are answered a little differently from fitted ones.
 
 
-def batch_totals(answers: pd.DataFrame) -> Float[np.ndarray, " K+3"]:
+def batch_totals(answers: pd.DataFrame) -> dict[str, float]:
     """Sum a table of `results`, which may be Dask's. The totals of a batch's pieces add up."""
     probs = answers[[name for name in answers.columns if name.startswith("p_")]]
     signs = probs.assign(sure=probs.max(axis=1), novel=answers["novelty"] > _NOVEL, rows=1)
-    return np.asarray(signs.sum(), float)
+    return dict(zip(signs.columns, np.asarray(signs.sum(), float), strict=True))
 
 
-def batch_shares(fit: Fit, totals: Float[np.ndarray, " K+3"], level: float) -> pd.DataFrame:
-    if not totals[-1]:
-        raise ValueError("The batch has no rows.")
-    sample, size, seen = fit.posterior, len(fit.rows.classes), totals / totals[-1]
+def batch_shares(fit: Fit, totals: Mapping[str, float], level: float) -> pd.DataFrame:
+    sample, size = fit.posterior, len(fit.rows.classes)
     rows, labels = sample.unlabelled, sample.held_out or fit.label_check
     probs = fit.proba[rows]
     if labels.probs is not None:
         rows, probs = np.append(rows, labels.rows), np.vstack([probs, labels.probs])
-    if not len(rows):
-        raise ValueError("A fit needs unlabelled rows or held-out labels to compare a batch to.")
+    if not len(rows) or not totals["rows"]:
+        raise ValueError("The batch needs rows, and the fit unlabelled rows or held-out labels.")
+    names = [*(f"p_{name}" for name in fit.rows.classes.tolist()), "sure", "novel", "rows"]
+    seen = np.array([totals[name] for name in names]) / totals["rows"]
     novel = novelty.of_fitted_rows(fit)[rows] > _NOVEL
     signs = np.column_stack([probs, probs.max(axis=1), novel, np.ones(len(rows))])
     sums = np.array([(y[rows] == np.arange(size)[:, None]) @ signs for y in impute(sample, [])])
@@ -44,7 +45,7 @@ def batch_shares(fit: Fit, totals: Float[np.ndarray, " K+3"], level: float) -> p
     means, sizes = sums / sums[..., -1:], sums[..., -1].mean(axis=0)
     # The noise of q, and of A as a sample of its classes.
     within = (signs.T @ signs - (sums.swapaxes(1, 2) @ means).mean(axis=0)) / len(rows)
-    noise = within * (1 / totals[-1] + seen[:size] ** 2 @ (1 / (sizes + 1)))
+    noise = within * (1 / totals["rows"] + seen[:size] ** 2 @ (1 / (sizes + 1)))
     spread = (noise + np.cov(seen[:size] @ means, rowvar=False))[:size, :size]
     whiten = np.linalg.inv(np.linalg.cholesky(spread + 1e-8 * np.eye(size)))
     rng, firmness = np.random.default_rng([sample.seed, 23]), np.sqrt(size * (size + 1))

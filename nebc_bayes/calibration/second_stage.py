@@ -8,8 +8,11 @@ sparse. The design changes only β_0 (Prentice and Pyke, 1979), so this likeliho
 """
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy.sparse.linalg import splu
 from scipy.special import softmax
 
@@ -18,6 +21,35 @@ _WEIGHT_SD, _OFFSET_SD = 0.4, 1.4
 _EFFECT_SD, _EFFECT_FREEDOM = 1.2, 2.0  # of the scaled inverse χ² prior on each τ²
 _MAX_STEPS, _LONGEST_STEP, _TOLERANCE = 20, 1.5, 0.02  # the last two in logits
 _PROBES = 64  # draws that stand for the normal law while it is fitted
+
+
+def read_given(given: ArrayLike, size: int) -> tuple[sp.csr_array, np.ndarray]:
+    """Return z, and the term whose τ each of its columns takes. Term 0 is the constant.
+
+    Numbers become z-scores, and each level of a category gets a column. Missing is a level.
+    """
+    table = pd.DataFrame(given if is_list_like(given) else [given]).infer_objects()
+    if len(table) != size and table.shape != (0, 0):
+        raise ValueError(
+            f"given must have a row for each of the {size:,} fitted rows, labelled or not; got "
+            f"shape {table.shape}. Pass the columns that the analysis uses, or [] if it uses none."
+        )
+    terms = [sp.csr_array(np.ones((size, 1)))]
+    for name, column in table.items():
+        if column.dtype.kind in "mM":
+            column = (column - column.min()).dt.total_seconds()
+        if is_numeric_dtype(column) and column.nunique() > 2:
+            numbers = pd.Series(column.to_numpy(float, na_value=np.nan))
+            if np.isinf(numbers).any():
+                raise ValueError(f"given[{name!r}] has an infinite value. Replace it, as by NaN.")
+            scores = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+            terms.append(sp.csr_array(scores.to_numpy()[:, None]))
+            column = numbers.isna()
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        if codes.any():
+            terms.append(sp.csr_array((np.ones(size), (np.arange(size), codes))))
+    widths = [term.shape[1] for term in terms]
+    return sp.hstack(terms, "csr"), np.repeat(np.arange(len(terms)), widths)
 
 
 def draw_coefficients(
@@ -30,10 +62,7 @@ def draw_coefficients(
     count: int,
     seed: int,
 ) -> Float[np.ndarray, "count P"]:
-    """Draw (w, β) from the normal law nearest the posterior.
-
-    Columns of z with one number in `terms` share their τ. The first is the constant, whose number
-    is 0 and whose β_0 has the prior mean `start`.
+    """Draw (w, β) from the normal law nearest the posterior. `start` is β_0's prior mean.
 
     Newton's steps average σ over that law (Opper and Archambeau, 2009), since draws around the
     mode would inflate every rare class. They alternate with MacKay's rule for τ.

@@ -4,7 +4,8 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
-_NOT_WITH_TAGS = """accept anchors base class_proportions disputed exact labellers map num_chains
-num_warmup prior_proba sampler votes"""
+_NOT_WITH_TAGS = """accept anchors base by class_proportions disputed exact labellers map
+num_chains num_warmup prior_proba sampler votes"""
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
@@ -97,6 +98,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
 def predict(args: Namespace, warned: list[str]) -> None:
     files = _outputs(args, [args.table, args.model], ["out"])
 
+    from nebc_bayes.answers.new_batch import batch_shares
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
     from nebc_bayes.estimators.extras import Extras
     from nebc_bayes.storage.file import read_model
@@ -134,6 +136,11 @@ def predict(args: Namespace, warned: list[str]) -> None:
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
             warn(f"{count:,} of {totals['rows']:,} rows {meaning}; see the column {flag}.")
+    if isinstance(model, DDDClassifier):
+        with suppress(ValueError):  # A fit may have no rows that a batch can be compared to.
+            shares = batch_shares(model.record_, totals, args.level)
+            title = f"Shares of the classes in these rows, with {100 * args.level:g}% intervals:"
+            _say(args, "", title, shares.to_string(float_format="{:.1%}".format), "")
     _say(args, f"Wrote {args.out}")
 
 
@@ -194,6 +201,10 @@ def _write_fit(
     if args.out:
         opinions = partial(intake.opinions, args)
         job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels, opinions)
+        if args.accept:
+            from nebc_bayes.answers.acceptance import accepted
+
+            job = replace(job, least=accepted(model.record_, args.accept, args.level)[0])
         output.write_answers(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model

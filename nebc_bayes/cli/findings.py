@@ -16,11 +16,25 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
     if len(data.votes):
         lines += _sources(model, data, args.level)
+    if args.by:
+        lines += _by_group(model, data, args.level)
+    if args.accept:
+        lines += ["", model.accept_note(args.accept, args.level)]
     if data.labels.isna().any() and not args.tags:
         lines += _groups(model, data)
         if args.next or args.answers:
             lines += ["", *_forecast(model, args.batch, args.level)]
     return lines
+
+
+def _by_group(model: DDDClassifier, data: Intake, level: float) -> list[str]:
+    by = data.texts("by").iloc[:, 0]
+    titles = {None: f"Shares of the classes by {by.name!r}, with {100 * level:g}% intervals:"}
+    if by.nunique() == 2:
+        titles[by.min()] = f"The difference from {by.min()!r}, and the chance that it is above 0:"
+    tables = (model.posterior_.class_shares(level, by=by, versus=versus) for versus in titles)
+    texts = (table.to_string(float_format="{:.1%}".format) for table in tables)
+    return [f"\n{title}\n{text}" for title, text in zip(titles.values(), texts, strict=True)]
 
 
 def _sources(model: DDDClassifier, data: Intake, level: float) -> list[str]:

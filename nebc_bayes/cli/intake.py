@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # reason why its columns are no features, or None if they may be both.
 _ROLES: dict[str, str | None] = {
     "map": None,
+    "by": None,
     "groups": "groups of rows",
     "votes": "read as votes",
     "prior_proba": "read as probabilities",

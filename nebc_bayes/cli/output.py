@@ -37,6 +37,7 @@ class Job:
     known: pd.DataFrame  # answers that are at hand. They set the columns of every piece.
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
     opinions: Callable[[Table, pd.Index], dict] | None = None  # further arguments of `answer`
+    least: float | None = None  # the confidence from which an unlabelled row is accepted
 
     def __call__(self, piece: Table) -> tuple[pd.DataFrame, Counter[str], list[str]]:
         """Return the rows, how many have an answer or a flag, and the warnings about them."""
@@ -49,8 +50,15 @@ class Job:
             if len(encoded.rows):
                 beside = self.opinions(piece, encoded.rows) if self.opinions else {}
                 parts.append(self.answer(encoded.frame(), **beside))
-        answers = _for_writing(pd.concat(parts)).reindex(piece.cells.index)
+        answers = pd.concat(parts)
+        if self.least is not None:
+            answers["auto_accepted"] = answers["given"].isna() & answers.confidence.ge(self.least)
+        answers = _for_writing(answers).reindex(piece.cells.index)
         counts = Counter({"rows": answers["far"].count(), **answers[["far", "unreached"]].sum()})
+        if "novelty" in answers and self.replies is None:
+            from nebc_bayes.answers.new_batch import batch_totals
+
+            counts = Counter(batch_totals(answers) | counts)
         earlier = [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]
         cells = piece.with_labels(self.replies).cells.drop(columns=earlier)
         frame = pd.concat([cells, _named_apart(answers, cells.columns)], axis=1)
@@ -58,7 +66,7 @@ class Job:
 
 
 def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
-    """Return how many `rows` were answered, and how many of them are `far` or `unreached`."""
+    """Return how many `rows` were answered, how many are `far` or `unreached`, and more sums."""
     pieces, totals, seen = source.pieces(), Counter[str](), dict[str, int]()
     columns = (first := next(pieces)).columns(rule.column for rule in job.rules)
     rest = map_on_cluster(job, pieces, scheduler) if scheduler else map(job, pieces)

@@ -20,7 +20,7 @@ from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.multi_label import MultiLabelDDD
-from nebc_bayes.plots import plot_class_counts, plot_groups, plot_source_quality
+from nebc_bayes.plots import plot_class_counts, plot_groups, plot_shares, plot_source_quality
 
 _NUM_ROWS = 10
 _NUM_CONTEXT_COLUMNS = 3
@@ -89,7 +89,12 @@ def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable
     counts["labelled"] = np.bincount(y[y >= 0], minlength=len(counts))
     groups, plane = notable_groups(model.record_), _own_plane(data, model)
     typical = rows(data.labels.index[groups["row"]])
-    count_plot = source_plot = None
+    count_plot = source_plot = share_plot = None
+    if "by" in data.named and len(counts) <= _MAX_PLOTTED_CLASSES:
+        by = data.texts("by").iloc[:, 0]
+        largest = by.value_counts().index[: 3 * _MAX_PLOTTED_CLASSES // len(counts)]
+        shares = posterior.class_shares(level, by=by).loc[largest].swaplevel().sort_index()
+        share_plot = _image(lambda ax: plot_shares(shares, level=level, ax=ax), 1 + len(shares) / 5)
     if (votes := model.rows_.votes) is not None:
         height = 1 + 0.3 * min(len(votes.sources), 30)
         source_plot = _image(lambda ax: plot_source_quality(model, level=level, ax=ax), height)
@@ -105,6 +110,7 @@ def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable
         "design": as_flags(model.design_note()),
         "count_plot": count_plot,
         "source_plot": source_plot,
+        "share_plot": share_plot,
         "counts": counts.to_dict("index"),
     }
 

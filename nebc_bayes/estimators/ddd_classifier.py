@@ -29,8 +29,7 @@ from nebc_bayes.answers import (
 )
 from nebc_bayes.answers import audit as audits
 from nebc_bayes.answers.altered_rows import Columns
-from nebc_bayes.answers.estimate import estimate
-from nebc_bayes.answers.imputation import impute
+from nebc_bayes.answers.imputation import estimate, impute
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.answers.source_quality import source_quality
@@ -286,7 +285,7 @@ class DDDClassifier(GraphClassifier):
         """
         count = check_count(count, "count", minimum=round(2 / (1 - check_level(level))))
         completed = impute(self.posterior_, align_rows(given, self.rows_.known_as, "given"), count)
-        return estimate(statistic, (self.classes_[y] for y in completed), level, population)
+        return estimate((statistic(self.classes_[y]) for y in completed), level, population)
 
     def class_shares_of(self, X: MatrixLike, *, level: float = 0.9, **extras: Any) -> pd.DataFrame:
         """Return the `mean`, `lower` and `upper` share of each class in a batch of new rows.
@@ -300,7 +299,7 @@ class DDDClassifier(GraphClassifier):
     @question
     def accept(self, precision: float = 0.95, level: float = 0.9) -> Bool[np.ndarray, " N"]:
         """Mark the most unlabelled rows of which `precision` are right, with the chance `level`."""
-        least = acceptance.least_confidence(self.record_, precision, check_level(level))
+        least, _ = acceptance.accepted(self.record_, precision, check_level(level))
         confidence = self.rows_.table(self.label_distributions_)["confidence"].to_numpy()
         return (self.rows_.y < 0) & (confidence >= least)
 

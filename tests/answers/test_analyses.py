@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from scipy.stats import binom, norm, t
 
 import nebc_bayes as nb
-from nebc_bayes.answers.acceptance import accepted_with
+from nebc_bayes.answers.acceptance import accepted
 
 SIZE = 600
 NAMES = np.array(["ham", "spam"])
@@ -195,7 +195,7 @@ def test_accepted_rows_are_the_surest_and_as_accurate_as_asked(studies):
 
 
 def test_the_note_counts_the_accepted_rows_and_what_more_labels_would_add(model):
-    now, later = (accepted_with(model.record_, more, 0.85, 0.9) for more in (0, 200))
+    now, later = (accepted(model.record_, 0.85, 0.9, more)[1] for more in (0, 200))
     assert now == model.accept(0.85).sum() < later <= model.accept(0.85, level=0.5).sum()
     assert model.accept_note(0.85).startswith(f"{now} of the 480 unlabelled rows")
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
 
-from nebc_bayes.answers.given import read_given
 from nebc_bayes.calibration import second_stage
+from nebc_bayes.calibration.second_stage import read_given
 
 
 def draw(scores, given, classes, power=1.0):
