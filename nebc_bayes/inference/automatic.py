@@ -1,4 +1,7 @@
-"""sampler="auto": keep the ρ/λ chain where it is close to the exact posterior, and only there."""
+"""sampler="auto": keep the ρ/λ chain where it is close to the exact posterior, and only there.
+
+The check is the short NumPy chain over the labels' atoms, which the rows' intervals need anyway.
+"""
 
 from dataclasses import replace
 
@@ -11,27 +14,32 @@ from nebc_bayes.inference.sample import Sample
 from nebc_bayes.inference.solved import solved_posterior
 from nebc_bayes.samplers.schedule import Schedule
 
-_QUICK_MIXING = 0.1  # from this α on, the short chain of the check can also stand as the answer
+_QUICK_MIXING = 0.03  # from this α on, the short chain of the check can also stand as the answer
+_CROWDED = 2  # rows for each atom; beyond it ρ/λ needs many nodes, and the short chain mixes slowly
 
 
 def check_rho_lambda(
     problem: Problem, alpha: float, schedule: Schedule
 ) -> tuple[Sample | None, str]:
-    """Return the ρ/λ posterior, or None where the exact sampler is needed; and say why."""
+    """Return the ρ/λ posterior, or the short chain's, or None if neither will do; and say why."""
     if alpha < NEARLY_ZERO or are_many(problem.counts):
         return None, "ρ/λ is far off " + ("near α = 0" if alpha < NEARLY_ZERO else "on counts")
+    if len(problem.y) > _CROWDED * np.count_nonzero(problem.walk.sum(axis=0)):
+        return None, "few atoms hold all the rows"
     solved = replace(solved_posterior(problem.squared(), alpha, schedule), by_moments=True)
+    if not solved.unlabelled.size:
+        return solved, "no label is missing"
     base_mean = solved.base_moments().mean
     exact = solved.problem.walk @ solved.moments().mean
-    gap = np.abs(exact - solved.proba)[solved.unlabelled].max(initial=0)
-    choice = f"ρ/λ is off by up to {gap:.3f}"
+    gap = np.abs(exact - solved.proba)[solved.unlabelled].max()
     if gap < MAX_GAP:
-        return solved, choice
+        return solved, f"it is within {gap:.3f} of the exact posterior"
+    choice = f"ρ/λ is off by up to {gap:.2f}"
     if alpha < _QUICK_MIXING or problem.counts is not None:
         return None, choice
     # What a label adds to an atom lies between 0 and 1, so its mean bounds its variance.
     added = np.abs(solved.moments().mean - base_mean) / (1 + alpha)
     noise = problem.walk.power(2) @ added / np.prod(solved.label_atoms().shape[:2])
-    mcse = np.sqrt(solved.proba_mcse**2 + 2 * noise) * (problem.y < 0)[:, None]
+    mcse = np.sqrt(solved.proba_mcse**2 + 2 * noise, dtype="f4") * (problem.y < 0)[:, None]
     proba = problem.with_given_labels(exact)
     return replace(solved, sampler="collapsed", proba=proba, proba_mcse=mcse), choice
