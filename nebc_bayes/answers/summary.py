@@ -49,6 +49,7 @@ def _settings(fit: Fit) -> list[str]:
     check = fit.label_check
     settings = ", ".join(f"{name} {value:.2g}" for name, value in fit.base.describe().items())
     learned = "from held-out labels and its prior" if len(check.rows) else "from its prior alone"
+    learned = learned if fit.posterior.problem.counts is None else "from the counts"
 
     def source(name: str, if_joint: str) -> str:
         chosen = if_joint if fit.posterior.sampler == "joint" else learned
@@ -58,7 +59,9 @@ def _settings(fit: Fit) -> list[str]:
     return [
         f"Base: {fit.base_name}" + (f" ({settings})" if settings else ""),
         *_experts(fit.base.expert_weights),
-        f"γ = {fit.gamma:g}, {source('gamma', 'the median of its prior')}",
+        f"γ = {fit.gamma:g}, {source('gamma', 'the median of its prior')}"
+        if fit.anchors is None
+        else f"{len(fit.anchors):,} anchors, {source('anchors', '')}",
         f"α = {fit.alpha:.3g}, {source('alpha', 'the median of its draws')}",
         _graph_verdict(check),
     ]

@@ -13,6 +13,9 @@ from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+from nebc_bayes.ddd.observed import listed
+
+_MAX_LABELS = 200_000  # that counts are thinned to
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,13 +36,17 @@ class Classifier(NamedTuple):
         """Fit a copy of the classifier. One of ours also sees the unlabelled rows."""
         classes, columns = data.classes, getattr(data.given, "columns", None)
         X = _named(data.X, data.given, columns)
+        counts = None if data.counts is None else _thinned(data.counts, y)
 
         def fitted(y: np.ndarray) -> BaseEstimator:
             model = clone(self.template)
             if {"unlabeled", "classes"} <= model.get_params(deep=False).keys():
                 names = np.append(classes.astype(object), [None])[y]
                 return model.set_params(unlabeled=None, classes=classes).fit(X, names)
-            return model.fit(X[y >= 0], classes[y[y >= 0]])
+            rows, labels = listed(y, None if counts is None else counts * (y >= 0)[:, None])
+            return model.fit(
+                X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows], classes[labels]
+            )
 
         model = fitted(y)
         return FittedClassifier(
@@ -51,6 +58,16 @@ class Classifier(NamedTuple):
             classes=classes,
             columns=columns,
         )
+
+
+def _thinned(counts: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Keep about five labels a row that are not of the usual class. A row's labels are alike."""
+    totals, rows = counts.sum(axis=1, keepdims=True), np.flatnonzero(y >= 0)
+    impurity = 1 - ((counts.sum(axis=0) / counts.sum()) ** 2).sum()
+    most = min(5 / max(impurity, 1e-9), max(_MAX_LABELS / len(rows), 5))
+    kept = counts * most / np.maximum(totals, most) + np.random.default_rng(0).random(counts.shape)
+    kept[rows, y[rows]] = np.maximum(kept[rows, y[rows]], 1)
+    return kept.astype(int)
 
 
 def _named(X: Matrix, given: MatrixLike, columns: pd.Index | None) -> Matrix | pd.DataFrame:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import blocks, in_float64
 from nebc_bayes.bases.pooled import PooledBase
@@ -45,9 +45,10 @@ class BaseDraws(Protocol):
 
 
 class TabulatedBase(NamedTuple):
-    """σ written out."""
+    """σ written out: a line for each row, or a few lines that rows share."""
 
-    probs: Float[np.ndarray, "draws N K"]
+    probs: Float[np.ndarray, "draws lines K"]
+    line: Int[np.ndarray, " N"] | None = None
 
     @property
     def num_draws(self) -> int:
@@ -55,17 +56,23 @@ class TabulatedBase(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.probs.shape[1:]
+        return self.probs.shape[1:] if self.line is None else (len(self.line), self.probs.shape[2])
 
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
         import jax.numpy as jnp
 
-        return jnp.asarray(self.probs)[number % self.num_draws]
+        return jnp.asarray(self.probs)[number % self.num_draws][
+            ALL if self.line is None else self.line
+        ]
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        if self.line is not None:
+            return self.probs[numbers % self.num_draws][:, self.line[rows]].swapaxes(1, 2)
         return self.probs[:, rows][numbers % self.num_draws].swapaxes(1, 2)
 
     def on_rows(self, rows: RowChoice) -> "TabulatedBase":
+        if self.line is not None:
+            return self._replace(line=self.line[rows])
         return TabulatedBase(self.probs[:, rows])
 
 

@@ -16,8 +16,9 @@ from nebc_bayes.graph.truncation import walk_rows
 GAMMA_PRIOR = (0.3, 0.6)  # the median, and the standard deviation of the log odds
 LEAST_PROBABILITY = 1e-3  # added to a label's, which bounds the harm of a wrong one
 
-_GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
+GAMMAS = np.array([0.1, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85])
 _ALPHAS = np.geomspace(0.03, 100, 8)
+_LOG_PRIOR_OF_ALPHAS = -0.5 * (np.log(_ALPHAS / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
 _EVIDENCE_AGAINST_WALKING = 1.0  # the log Bayes factor at which γ is 0
 _MAX_LABELS = 300
 _MAX_ATOMS = 32
@@ -132,7 +133,7 @@ def choose_smoothing(
         return Smoothing(
             GAMMA_PRIOR[0] if gamma is None else gamma, ALPHA_PRIOR[0] if alpha is None else alpha
         )
-    gammas = _GAMMAS if gamma is None else np.array([gamma])
+    gammas = GAMMAS if gamma is None else np.array([gamma])
     alphas = _ALPHAS if alpha is None else np.array([alpha])
     walks = (normalize_rows(walk_rows(transition, g, rows, _MAX_ATOMS)) for g in gammas)
     score = np.array(
@@ -144,14 +145,16 @@ def choose_smoothing(
         if alone > score.max() + _EVIDENCE_AGAINST_WALKING:
             return Smoothing(0.0, ALPHA_PRIOR[0] if alpha is None else alpha)
         score -= 0.5 * ((logit(gammas[:, None]) - logit(GAMMA_PRIOR[0])) / GAMMA_PRIOR[1]) ** 2
-    if alpha is None:
-        score -= 0.5 * (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
-    weights = softmax(score)
+    weights = softmax(score + (_LOG_PRIOR_OF_ALPHAS if alpha is None else 0))
     # γ moves in steps of 0.05, so that a next round of labels can mostly reuse B.
     return Smoothing(
         round(20 * weights.sum(axis=1) @ gammas) / 20 if gamma is None else gamma,
-        float(f"{np.exp(weights.sum(axis=0) @ np.log(alphas)):.2g}") if alpha is None else alpha,
+        _mean_alpha(weights.sum(axis=0)) if alpha is None else alpha,
     )
+
+
+def _mean_alpha(weights: np.ndarray) -> float:
+    return float(f"{np.exp(weights @ np.log(_ALPHAS)):.2g}")
 
 
 class Checker(NamedTuple):
@@ -162,6 +165,7 @@ class Checker(NamedTuple):
     y: Int[np.ndarray, " N"]
     groups: np.ndarray | None
     alpha: float
+    members: Int[np.ndarray, "N _"] | None = None  # the rows whose mean σ each anchor has
 
     @classmethod
     def of(
@@ -178,8 +182,22 @@ class Checker(NamedTuple):
         return cls(walk, rows, y, groups, smoothing.alpha)
 
     def probs(self, held_out: HeldOut) -> Float[np.ndarray, "L K"]:
-        walk, rows, y, groups, alpha = self
-        return held_out_probs(walk, rows, y, held_out, np.array([alpha]), groups)[0]
+        return self._under(np.array([self.alpha]), held_out)[0]
+
+    def with_alpha(self, held_out: HeldOut) -> "Checker":
+        """Take α as `choose_smoothing` does, for this B."""
+        own = self._under(_ALPHAS, held_out)[:, np.arange(len(self.rows)), self.y[self.rows]]
+        return self._replace(alpha=_mean_alpha(softmax(log_score(own) + _LOG_PRIOR_OF_ALPHAS)))
+
+    def _under(self, alphas: np.ndarray, held_out: HeldOut) -> Float[np.ndarray, "A L K"]:
+        walk, rows, y, groups, _, members = self
+
+        def at_atoms(labels: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+            if members is None:
+                return held_out(labels, atoms)
+            return np.mean([held_out(labels, member) for member in members[atoms].T], axis=0)
+
+        return held_out_probs(walk, rows, y, at_atoms, alphas, groups)
 
     def check(self, held_out: HeldOut | None, without_graph: HeldOut | None) -> LabelCheck:
         rows = self.rows

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float
 from scipy.special import softmax
@@ -53,7 +54,7 @@ class Logistic:
             scale=scale,
             weights=weights,
             intercept=regression.intercept_,
-            seen=np.unique(y[y >= 0]),
+            seen=pd.Index(data.classes).get_indexer(regression.classes_),
         )
 
     def as_program(self, data: Data) -> FittedBase:

@@ -34,6 +34,7 @@ class Data(NamedTuple):
     groups: Int[np.ndarray, " N"] | None = None  # rows with one number are held out together
     ordered: bool = False  # whether the classes are grades, from the lowest
     votes: Votes | None = None
+    counts: Int[np.ndarray, "N K"] | None = None  # if a row has several; y is its commonest
 
 
 class NewRows(NamedTuple):

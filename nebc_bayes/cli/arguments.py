@@ -137,9 +137,10 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--sampler",
-        choices=["rho_lambda", "collapsed", "nuts", "joint"],
-        default="rho_lambda",
-        help="rho_lambda (default) is approximate, collapsed is exact, nuts and joint are slow",
+        choices=["auto", "rho_lambda", "collapsed", "nuts", "joint"],
+        default="auto",
+        help="rho_lambda is approximate, collapsed is exact, nuts and joint are slow "
+        "(default: auto, the first where it is within 0.02 of the second)",
     )
     add(
         "--base",
@@ -156,6 +157,14 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         "--gamma",
         type=_number(float, lambda value: 0 <= value < 1, "at least 0 and below 1"),
         help="how far labels spread, in [0, 1) (default: chosen from the labels)",
+    )
+    add(
+        "--anchors",
+        type=_anchors,
+        default="auto",
+        metavar="N",
+        help="end every walk at one of N rows, so that a few labels reach far, or none "
+        "(default: auto, which tries them under --base logistic and uniform)",
     )
     add(
         "--class-proportions",
@@ -216,6 +225,10 @@ def _number(kind: type, valid: Callable[[float], bool], wanted: str) -> Callable
 def _count(minimum: int) -> Callable[[str], float]:
     wanted = f"a whole number from {minimum} to {2**31 - 1:,}"
     return _number(int, lambda value: minimum <= value < 2**31, wanted)
+
+
+def _anchors(text: str) -> float | str | None:
+    return text if text == "auto" else None if text == "none" else _count(1)(text)
 
 
 def _share(text: str) -> tuple[str, float]:

@@ -46,7 +46,7 @@ from nebc_bayes.estimators.labels import read_labels
 from nebc_bayes.inference.allowance import Picking
 from nebc_bayes.inference.costs import decide, read_costs
 from nebc_bayes.inference.fit import Fit
-from nebc_bayes.inference.one_pass import Options, fit_given_base, fit_jointly
+from nebc_bayes.inference.one_pass import Options, fit_counts, fit_given_base, fit_jointly
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
 from nebc_bayes.io.dask_frames import is_lazy, labelled_and_sample, lazy_answers
 from nebc_bayes.io.sampling import DEFAULT_SAMPLE, proportions_in_sample
@@ -64,9 +64,13 @@ class DDDClassifier(GraphClassifier):
             with `predict_proba`, an array of shape (N, K) or (draws, N, K), your own `Base`,
             or, for sampler="joint", a NumPyro function as in `sample_joint_posterior`.
         sampler: "rho_lambda" (approximate), "collapsed" (exact given the base), "nuts", or "joint",
-            which samples the base's parameters and α too.
+            which samples the base's parameters and α too. "auto" takes the first where a quick
+            check puts it within 0.02 of the second, and else the second.
         alpha: α from 0 to inf, or None to take it from the labels and a prior.
         gamma: γ in [0, 1), or None likewise.
+        anchors: how many rows have γ = 0, with γ = 1 on the rest, so that a label reaches far. None
+            is the talk's B. "auto" lets held-out labels choose, unless γ is given or the base is
+            "auto" or "graph_gp", which spread the labels themselves.
         class_proportions: each class's known share of all rows, as a mapping or in class order.
         costs: what each error costs, with a row for each true class and a column for each predicted
             one. Predictions then have the least expected cost. No probability changes.
@@ -74,11 +78,11 @@ class DDDClassifier(GraphClassifier):
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
             tell from the labels. None assumes no design, and leaves the base as it is.
         num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows;
-            sampler="joint" takes four times as many.
+            sampler="joint" and counts take four times as many.
         num_chains: chains, which are spread over JAX's devices.
         num_warmup: sweeps discarded first. None suits the sampler.
         max_atoms: entries kept in each row of B, each a row where a walk can end (an atom).
-            "auto" keeps all up to 500 rows and 32 above; None always keeps all.
+            "auto" keeps all up to 500 rows and 32 above, or 4 with anchors; None always keeps all.
         progress: whether to show a bar. By default a long run does, on a terminal or in a notebook.
         random_state: the seed.
         graph: "knn" for nearest neighbours with local scales, "dense" for the Gaussian kernel (1),
@@ -97,6 +101,7 @@ class DDDClassifier(GraphClassifier):
         posterior_: the `Posterior` of the fitted rows.
         label_design_: the design that was assumed; `design_note()` says why, and what follows.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
+        anchors_: the anchors' positions, or None. With anchors, `gamma_` is 1.
         base_weights_: the weight of each of the base's experts; empty if it has none.
         base_settings_: the graph expert's shares of variance, and the temperature; else empty.
         graph_helped_: whether held-out labels were predicted better with the graph than without,
@@ -109,11 +114,13 @@ class DDDClassifier(GraphClassifier):
     """
 
     _bytes_per_row, _bytes_per_class = 3_000, 140
+    _takes_counts = True
 
     base: Any = "auto"
-    sampler: str = "rho_lambda"
+    sampler: str = "auto"
     alpha: float | None = None
     gamma: float | None = None
+    anchors: int | str | None = "auto"
     costs: ArrayLike | None = None
     label_design: str | None = "auto"
     num_samples: int | str = "auto"
@@ -140,7 +147,8 @@ class DDDClassifier(GraphClassifier):
         """Fit to all rows of X, labelled or not.
 
         Args:
-            y: the labels, which are taken as true. With `votes` there need be none.
+            y: the labels, which are taken as true. With `votes` there need be none. Or a table
+                of counts, with a column for each class; base="auto" is then "logistic".
             votes: labels that may be wrong, from people, rules or language models. A table has a
                 column for each source, empty where it said nothing; or a line for each vote, in
                 the columns `row`, `source` and `label`. `row` is X's index, or else the position.
@@ -239,7 +247,7 @@ class DDDClassifier(GraphClassifier):
 
         With `exact=True` the bounds and entropies come from draws of the class probabilities. With
         False they come from closed-form moments, many times sooner. None takes the moments under
-        the "rho_lambda" sampler, and the draws under the exact ones.
+        "rho_lambda" and "auto", unless that ran the sweeps, and else the draws.
 
         For a Dask DataFrame the result is one too, and is computed only when asked.
         """
@@ -415,7 +423,7 @@ class DDDClassifier(GraphClassifier):
         return summary.summary(self.record_, verbose, check_level(level))
 
     def _check_settings(self, size: int) -> None:
-        check_choice(self.sampler, "sampler", (*SAMPLERS, "joint"))
+        check_choice(self.sampler, "sampler", ("auto", *SAMPLERS, "joint"))
         if self.label_design is not None:
             check_choice(self.label_design, "label_design", design.DESIGNS)
         check_count(self.num_chains, "num_chains")
@@ -424,6 +432,11 @@ class DDDClassifier(GraphClassifier):
             check_alpha(self.alpha)
         if self.gamma is not None:
             check_gamma(self.gamma)
+        if self.anchors not in (None, "auto"):
+            check_count(self.anchors, "anchors")
+            if self.gamma is not None:
+                both = Setting("anchors"), " set γ to 0 or 1 on every row. Drop ", Setting("gamma")
+                raise ValueError(Message(*both, "."))
         if self.num_samples != "auto":
             check_count(self.num_samples, "num_samples", minimum=4)
         if self.max_atoms is None:
@@ -455,13 +468,27 @@ class DDDClassifier(GraphClassifier):
         if (shares := self._proportions()) is not None:
             shares = proportions_in_sample(shares, codes, rows_left_out)
         automatic = int(np.clip(2_500_000 // len(codes), 50, 250))
-        automatic *= 4 if self.sampler == "joint" else 1  # its draws are correlated
+        if self.sampler == "joint" or data.counts is not None:
+            automatic *= 4  # these draws are correlated
         samples = automatic if self.num_samples == "auto" else int(self.num_samples)
         audited = read_audit(audit, codes, self.rows_.known_as)
         check_against_audit(codes, audited, data.classes)
+        name = self.base if isinstance(self.base, str) else type(self.base).__name__
+        base = as_base(self.base) if data.votes is None else Voting(Stack())
+        has_no_say = self.gamma is not None or name in ("auto", "graph_gp")
+        if data.counts is not None:
+            name, base = ("logistic", as_base("logistic")) if name == "auto" else (name, base)
+            _refuse_beside_counts(
+                name == "graph_gp" and self.sampler != "joint",
+                shares,
+                audit,
+                groups,
+                data.prior_proba,
+            )
         options = Options(
-            base=as_base(self.base) if data.votes is None else Voting(Stack()),
-            base_name=self.base if isinstance(self.base, str) else type(self.base).__name__,
+            base=base,
+            base_name=name,
+            anchors=None if self.anchors == "auto" and has_no_say else self.anchors,
             sampler=self.sampler,
             alpha=self.alpha,
             gamma=self.gamma,
@@ -474,8 +501,8 @@ class DDDClassifier(GraphClassifier):
         data = data._replace(
             vector_columns=blocks, groups=read_groups(groups, len(codes), self.rows_.known_as)
         )
-        one_pass = fit_jointly if self.sampler == "joint" else fit_given_base
-        fit = one_pass(data, self.rows_, options)
+        one_pass = fit_given_base if data.counts is None else fit_counts
+        fit = (fit_jointly if self.sampler == "joint" else one_pass)(data, self.rows_, options)
         posterior = replace(fit.posterior, rows_left_out=rows_left_out, ordered=data.ordered)
         self.keep_record(replace(fit, posterior=replace(posterior, costs=self.rows_.costs)))
         return self.posterior_.proba
@@ -485,7 +512,7 @@ class DDDClassifier(GraphClassifier):
         self.record_, self.posterior_ = fit, Posterior.of(fit.posterior, fit.rows.known_as)
         self.alpha_, self.gamma_, self.base_settings_ = fit.alpha, fit.gamma, fit.base.describe()
         self.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
-        self.label_design_ = fit.design.name
+        self.label_design_, self.anchors_ = fit.design.name, fit.anchors
         self.graph_helped_ = fit.label_check.graph_helped
 
     def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
@@ -494,6 +521,14 @@ class DDDClassifier(GraphClassifier):
 
 def _is_labelled(unlabeled: Hashable, y: pd.Series) -> np.ndarray:
     return read_labels(y, unlabeled)[1]
+
+
+def _refuse_beside_counts(unfit_base: bool, *of_single_labels: object) -> None:
+    if unfit_base or any(argument is not None for argument in of_single_labels):
+        raise ValueError(
+            'Counts take no class_proportions, audit, groups or prior_proba, and base="graph_gp" '
+            'learns from them only under sampler="joint".'
+        )
 
 
 def _refuse_beside_dask(*row_by_row: object) -> None:

@@ -34,7 +34,13 @@ from nebc_bayes.estimators.features import (
     read_features,
     warn_of_dominant_column,
 )
-from nebc_bayes.estimators.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.estimators.labels import (
+    encode_labels,
+    grades_of,
+    is_table,
+    read_counts,
+    read_labels,
+)
 from nebc_bayes.estimators.vote_tables import encode_votes, long_form, read_votes
 from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.estimators.workspace import Workspace
@@ -72,6 +78,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     classes: LabelsLike | None = None
 
     _bytes_per_row, _bytes_per_class = 1_000, 50  # that a fit needs at least, for each row
+    _takes_counts = False
     _against_collapse = ""  # the remedy, in a method whose answers can collapse into one class
 
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
@@ -100,8 +107,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         X = read_features(self, given, reset=True)
         self._check_settings(X.shape[0])
         labels = y, self.unlabeled, self.classes, X.shape[0]
-        if extras.votes is None:
-            (classes, codes), votes = encode_labels(*labels), None
+        votes = counts = None
+        if self._takes_counts and is_table(y) and extras.votes is None:
+            classes, codes, counts = read_counts(y, self.classes, X.shape[0])
+        elif extras.votes is None:
+            classes, codes = encode_labels(*labels)
         else:
             classes, codes, votes = read_votes(extras.votes, *labels, index)
         what = f"A fit of {X.shape[0]:,} rows and {len(classes):,} classes"
@@ -133,13 +143,16 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         unreached, of_labels = ~reaches(graph.affinity, informed), index if names is None else None
         self.rows_ = Rows(graph, codes, classes, names, unreached, extras.given, of_labels, votes)
         data = Data(X, given, points, graph, graph.spectrum, classes, prior, {}, network)
-        data = data._replace(ordered=grades_of(y, self.unlabeled) is not None, votes=votes)
+        data = data._replace(
+            ordered=grades_of(y, self.unlabeled) is not None, votes=votes, counts=counts
+        )
         with self.workspace.in_use():
             probs = infer(data, codes)
         self.keep_answers(self.rows_, self.rows_.pooled(probs))
         known_shares, remedy = self.class_proportions is not None, self._against_collapse
+        by_shares = data.ordered or counts is not None  # a class need be nowhere the likeliest
         warn_of_weak_evidence(
-            self.rows_, self.label_distributions_, known_shares, remedy, data.ordered
+            self.rows_, self.label_distributions_, known_shares, remedy, by_shares
         )
         return self
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Hashable
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from jaxtyping import Bool, Int
 from sklearn.utils.validation import column_or_1d
 
 from nebc_bayes._labels import check_classes, read_cells
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike
+from nebc_bayes.ddd.observed import read_given
 
 
 def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np.ndarray, " N"]]:
@@ -63,6 +66,30 @@ def encode_labels(
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[labelled] = [number[name] for name in values[labelled]]
     return classes, codes
+
+
+def is_table(y: object) -> bool:
+    return len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1
+
+
+def read_counts(y: Any, declared: LabelsLike | None, size: int) -> tuple[Any, Any, Any]:
+    """Return the classes, which name y's columns, and what `read_given` does."""
+    table = pd.DataFrame(y.toarray() if sp.issparse(y) else y)
+    if not isinstance(y, pd.DataFrame) and declared is not None:
+        table = table.set_axis(_objects(declared), axis=1)
+    classes = _sorted_classes(pd.unique(_objects(table.columns if declared is None else declared)))
+    if table.columns.has_duplicates or not table.columns.isin(classes).all():
+        raise ValueError(f"A 2-D y needs one column for each of the classes {classes.tolist()}.")
+    if not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
+        raise ValueError("A 2-D y counts each row's labels by class. Pass other labels as votes=.")
+    table = table.astype(float)
+    table = table.mask(table.isna().all(axis=1), 0, axis=0).reindex(columns=classes, fill_value=0)
+    codes, counts = read_given(table.to_numpy(), size, len(classes))
+    if (codes < 0).all():
+        raise ValueError("No row is labelled: every count is 0.")
+    if counts is not None and counts.max() == 1:
+        raise ValueError("y looks like tags, and not counts of labels. Use MultiLabelDDD.")
+    return classes, codes, counts
 
 
 def grades_of(y: LabelsLike, unlabeled: Hashable) -> np.ndarray | None:

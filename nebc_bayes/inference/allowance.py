@@ -108,6 +108,9 @@ def allow_for(
     likelihood = design.likelihoods[0]
     if known_shares is not None:
         pull = sources(tilted(base.draws, tilt), problem.walk, rows.y, checker.alpha)
+        if checker.members is not None:  # an anchor's σ is the mean of its rows'
+            share = pull.weights / np.maximum(problem.walk.sum(axis=0), 1e-30)
+            pull = pull._replace(weights=problem.walk @ share)
         shift = known_offsets(pull, known_shares).astype(np.float32)
         tilt, design = tilt._replace(offsets=tilt.offsets + shift), design._replace(offsets="known")
         held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)

@@ -28,9 +28,10 @@ class Fit:
     label_check: LabelCheck
     posterior: Sample
     base_name: str
-    given: tuple[str, ...]  # which of "gamma" and "alpha" the user fixed
+    given: tuple[str, ...]  # which of "gamma", "alpha" and "anchors" the user fixed
     design: Design = Design()
     atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
+    anchors: Int[np.ndarray, " M"] | None = None  # the rows with γ = 0; `gamma` is then 1
 
     @property
     def alpha(self) -> float:

@@ -1,7 +1,7 @@
 """One fit, in one pass: data → base → γ, α → B → label model → sampler → `Fit`."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -23,7 +23,17 @@ from nebc_bayes.calibration.wrong_labels import with_rate
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import WHOLE, walk_of
+from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.inference.allowance import Allowance, Picking, allow_for, assumed_design
+from nebc_bayes.inference.anchors import (
+    ATOMS_KEPT,
+    Anchors,
+    choose_anchors,
+    counts_to_try,
+    place_anchors,
+)
+from nebc_bayes.inference.automatic import check_rho_lambda
+from nebc_bayes.inference.count_smoothing import smoothing_of_counts
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.likelihood import pointwise_log_likelihood
 from nebc_bayes.inference.problem import Problem
@@ -34,6 +44,7 @@ from nebc_bayes.samplers.schedule import Schedule
 
 WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
 DEFAULT_ATOMS = 32
+_UNCHECKED = LabelCheck(np.zeros(0, int), np.zeros(0), None)
 
 
 class Options(NamedTuple):
@@ -48,10 +59,12 @@ class Options(NamedTuple):
     picking: Picking
     max_atoms: int | str | None
     schedule: Schedule
+    anchors: int | str | None = None
 
     @property
     def given(self) -> tuple[str, ...]:
-        return tuple(name for name in ("gamma", "alpha") if getattr(self, name) is not None)
+        names = "gamma", "alpha", "anchors"
+        return tuple(name for name in names if getattr(self, name) not in (None, "auto"))
 
 
 def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
@@ -71,16 +84,20 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     transition = transition_matrix(data.graph.affinity)
     # A walk would give a row the votes of its neighbours.
     gamma = 0.0 if options.gamma is None and data.votes is not None else options.gamma
-    gamma, alpha = smoothing = choose_smoothing(
-        transition, y, held_out, gamma, options.alpha, groups.of_row
-    )
-    checker = Checker.of(transition, y, groups.of_row, smoothing)
+    smoothing = choose_smoothing(transition, y, held_out, gamma, options.alpha, groups.of_row)
+    anchors, checker = None, Checker.of(transition, y, groups.of_row, smoothing)
+    if options.anchors is not None:
+        optional = options.anchors == "auto"
+        judges = 0 if held_out is None or (rows.y >= 0).all() else len(checker.rows)
+        counts = counts_to_try(len(y), judges, size) if optional else [options.anchors]
+        candidates = (_anchors(data.graph, count, options) for count in counts)
+        learn_alpha = options.alpha is None
+        anchors, checker = choose_anchors(candidates, checker, held_out, learn_alpha, optional)
     check = with_rate(checker.check(held_out, without_graph), y, size)
     if data.votes is not None:  # the graph is among the experts that they teach, and not set apart
         check = check._replace(graph_gain=None)
     del transition
-    atoms_kept = _atoms_kept(data.graph, options.max_atoms)
-    walk = walk_of(data.graph, gamma, atoms_kept)
+    walk, shape = _walk(data.graph, smoothing.gamma, anchors, options)
     problem = Problem(*walk, base.draws, rows.y, rows.classes, data.graph.ordering)
 
     design = assumed_design(picking, rows, groups, problem, check)
@@ -96,14 +113,48 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     del held_out, without_graph
 
+    draws = tilted(base.draws, tilt)
+    problem = problem._replace(base=anchors.base(draws) if anchors else draws)
     posterior = replace(
-        _posterior(problem._replace(base=tilted(base.draws, tilt)), alpha, options),
+        _posterior(problem, checker.alpha, options),
         base_saw_labels=base.saw_labels,
         notes=base.approximations + notes + _search_note(data.graph),
         held_out=labels,
     )
-    name, given = options.base_name, options.given
-    return Fit(rows, base, tilt, gamma, check, posterior, name, given, design, atoms_kept)
+    return Fit(
+        rows,
+        base,
+        tilt,
+        shape.pop("gamma"),
+        check,
+        posterior,
+        options.base_name,
+        options.given,
+        design,
+        **shape,
+    )
+
+
+def fit_counts(data: Data, rows: Rows, options: Options) -> Fit:
+    """The same pass where rows have several labels, which need no label model."""
+    counts, schedule = data.counts, options.schedule
+    assert counts is not None
+    sizes = {"num_classes": len(rows.classes), "num_draws": schedule.num_draws}
+    base = options.base.fit(data, rows.y, **sizes, seed=schedule.seed)
+    held_out = base.held_out or (lambda _, atoms: base.draws.at(np.zeros(1, int), atoms)[0].T)
+    transition = transition_matrix(data.graph.affinity)
+    gamma, alpha = smoothing_of_counts(transition, counts, held_out, options.gamma, options.alpha)
+    anchors = _fixed_anchors(data.graph, options)
+    walk, shape = _walk(data.graph, gamma, anchors, options)
+    draws = anchors.base(base.draws) if anchors else base.draws
+    problem = Problem(*walk, draws, rows.y, rows.classes, data.graph.ordering, counts)
+    posterior = replace(
+        _posterior(problem, alpha, options),
+        base_saw_labels=base.saw_labels,
+        notes=_search_note(data.graph),
+    )
+    base, name, given = replace(base, held_out=None), options.base_name, options.given
+    return Fit(rows, base, None, shape.pop("gamma"), _UNCHECKED, posterior, name, given, **shape)
 
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
@@ -123,11 +174,12 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     base = options.base.as_program(data)
     # Choosing γ from the labels would use them twice, which this sampler exists to avoid.
     gamma = GAMMA_PRIOR[0] if options.gamma is None else options.gamma
-    walk = walk_of(data.graph, gamma, _atoms_kept(data.graph, options.max_atoms))
+    anchors = _fixed_anchors(data.graph, options)
+    walk, shape = _walk(data.graph, gamma, anchors, options)
     posterior = sample_jointly(
         walk,
         base.draws.features,
-        rows.y,
+        rows.y if data.counts is None else data.counts,
         base.draws.program,
         options.alpha,
         options.schedule.warmed(NUTS_WARMUP),
@@ -138,16 +190,41 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     design = assumed_design(options.picking, rows, Groups(rows.y, None), posterior.problem, check)
     design = design._replace(offsets="none")
     name, given = options.base_name, options.given
-    return Fit(rows, base, None, gamma, check, posterior, name, given, design=design)
+    return Fit(rows, base, None, shape.pop("gamma"), check, posterior, name, given, design, **shape)
 
 
 def _posterior(problem: Problem, alpha: float, options: Options) -> Sample:
-    if options.sampler == "rho_lambda":
-        solved = solved_posterior(problem, float(alpha), options.schedule)
-        return replace(solved, by_moments=True, totals_by_moments=True)
+    """Answer in NumPy where that will do. The sweeps then wait for a joint question."""
+    sampler, alpha, quick, choice = options.sampler, float(alpha), None, ""
+    if sampler == "rho_lambda" and problem.counts is None:
+        quick = solved_posterior(problem, alpha, options.schedule)
+    elif sampler == "auto" and problem.counts is None:
+        (quick, choice), sampler = check_rho_lambda(problem, alpha, options.schedule), "collapsed"
+    if quick is not None:
+        return replace(quick, by_moments=True, totals_by_moments=True, choice=choice)
     from nebc_bayes.inference.sampling import sample_problem
 
-    return sample_problem(problem, alpha, options.sampler, options.schedule).warn_of_problems()
+    sample = sample_problem(problem, alpha, sampler, options.schedule).warn_of_problems()
+    return replace(sample, choice=choice or sample.choice)
+
+
+def _anchors(graph: Graph, count: Any, options: Options) -> Anchors:
+    kept = ATOMS_KEPT if options.max_atoms == "auto" else _atoms_kept(graph, options.max_atoms)
+    return place_anchors(graph, count, kept, options.schedule.seed)
+
+
+def _fixed_anchors(graph: Graph, options: Options) -> Anchors | None:
+    return _anchors(graph, options.anchors, options) if "anchors" in options.given else None
+
+
+def _walk(
+    graph: Graph, gamma: float, anchors: Anchors | None, options: Options
+) -> tuple[TruncatedWalk, dict[str, Any]]:
+    """Return B, and the fields of `Fit` that describe it."""
+    if anchors:
+        return anchors.walk, {"gamma": 1.0, "anchors": anchors.rows}
+    kept = _atoms_kept(graph, options.max_atoms)
+    return walk_of(graph, gamma, kept), {"gamma": gamma, "atoms_kept": kept}
 
 
 def _atoms_kept(graph: Graph, limit: int | str | None) -> int:
@@ -165,6 +242,8 @@ def _search_note(graph: Graph) -> tuple[str, ...]:
 
 def _check_joint_labels(sample: Sample) -> LabelCheck:
     """Predict each label from the others by importance sampling, as the base cannot be refitted."""
+    if sample.problem.counts is not None:
+        return _UNCHECKED
     walk, y = sample.problem.walk, sample.problem.y
     rows, log_likelihood = checkable_labels(y), pointwise_log_likelihood(walk, y, sample.atoms())
     held_out = len(log_likelihood) * np.exp(-logsumexp(-log_likelihood, axis=0))

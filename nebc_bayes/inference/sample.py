@@ -136,6 +136,8 @@ class Sample:
             notes.append("The base was fitted to the labels, which the Dirichlet layer uses again.")
         elif self.problem.base.num_draws > 1 and self.sampler != "joint":
             notes.append("The base's draws are averaged over, not reweighted by the labels.")
+        if self.by_moments and self.sampler == "collapsed" and self.problem.base.num_draws > 1:
+            notes.append("The labels' atoms were drawn under the mean of the base.")
         if self.by_moments:
             notes.append(
                 Message(

@@ -1,0 +1,46 @@
+"""γ and α from counts, by a normal approximation to the rows' shares.
+
+A row's shares scatter about (Bσ)_i as one label would, times 1 / n_i from its own counts and
+(BBᵀ)_ii / (α + 1) from the atoms. Two rows covary by (BBᵀ)_il / (α + 1).
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Int
+from scipy.special import logit
+
+from nebc_bayes.bases.held_out import GAMMA_PRIOR, GAMMAS, Smoothing
+from nebc_bayes.bases.protocol import HeldOut
+from nebc_bayes.graph.affinity import normalize_rows
+from nebc_bayes.graph.truncation import walk_rows
+
+_ALPHAS = np.geomspace(0.03, 1e6, 31)  # with counts, a large α differs from a larger one
+_MAX_ROWS, _MAX_ATOMS = 300, 32
+
+
+def smoothing_of_counts(
+    transition: sp.csr_array,
+    counts: Int[np.ndarray, "N K"],
+    held_out: HeldOut,
+    gamma: float | None,
+    alpha: float | None,
+) -> Smoothing:
+    """Fill in whichever of γ and α is None with its likeliest value. log α has a flat prior."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(counts.any(axis=1)))[:_MAX_ROWS]
+    totals, found = counts[rows].sum(axis=1, keepdims=True), []
+    alphas = _ALPHAS if alpha is None else np.array([alpha])
+    for tried in GAMMAS if gamma is None else [gamma]:
+        walk = normalize_rows(walk_rows(transition, tried, rows, _MAX_ATOMS))
+        base = walk.data[:, None] * held_out(np.repeat(rows, np.diff(walk.indptr)), walk.indices)
+        expected = totals * np.add.reduceat(base, walk.indptr[:-1])
+        residuals = (counts[rows] - expected) / np.sqrt(expected + 0.1)  # Pearson's
+        scaled = sp.diags_array(np.sqrt(totals[:, 0])) @ walk
+        values, vectors = np.linalg.eigh((scaled @ scaled.T).toarray())
+        variances = 1 + values.clip(0) / (alphas[:, None] + 1)
+        squares = ((vectors.T @ residuals) ** 2).sum(axis=1)
+        deviance = (squares / variances + (counts.shape[1] - 1) * np.log(variances)).sum(axis=1)
+        deviance += np.log(expected + 0.1).sum()
+        if gamma is None:
+            deviance += ((logit(tried) - logit(GAMMA_PRIOR[0])) / GAMMA_PRIOR[1]) ** 2
+        found.append((deviance.min(), float(tried), alphas[deviance.argmin()]))
+    return Smoothing(min(found)[1], float(f"{min(found)[2]:.2g}") if alpha is None else alpha)
