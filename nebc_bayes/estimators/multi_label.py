@@ -22,7 +22,7 @@ from nebc_bayes.answers.audit import rows_to_audit
 from nebc_bayes.answers.new_rows import new_proba
 from nebc_bayes.answers.results_table import add_advice
 from nebc_bayes.answers.suspects import probability_wrong
-from nebc_bayes.bases.experts.tags import tag_bases
+from nebc_bayes.bases.tag_stack import tag_bases
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.extras import Extras
 from nebc_bayes.estimators.tag_table import read_tags
@@ -75,7 +75,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         self.__dict__.pop("estimators_", None)
         check_rows(Y, index_of(X), "Y")
         tags, codes = read_tags(Y, self.separator, self.classes, to_fit=True)
-        extras = {"affinity": affinity, "audit": audit, "groups": groups}
+        extras: dict[str, Any] = {"affinity": affinity, "audit": audit, "groups": groups}
         settings = self.get_params() | {"classes": [0, 1], "sampler": "rho_lambda"}
         del settings["separator"]
         if self.num_samples == "auto":
@@ -86,7 +86,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             model = DDDClassifier(base=base_of(tag), **settings)
             if fitted and not rarer[tag] and self.label_design == "auto":  # It cannot show one.
                 model.label_design = next(iter(fitted.values())).label_design_
-            vars(model)["_workspace"] = vars(self).setdefault("_workspace", Workspace())
+            model.__dict__["_workspace"] = self.__dict__.setdefault("_workspace", Workspace())
             with warnings.catch_warnings():
                 # What is amiss with the rows is said once. A rare tag may be nowhere likely.
                 warnings.filterwarnings("ignore", "" if fitted else ".* was assigned", DataWarning)

@@ -48,7 +48,7 @@ RECORDS = {
     "degrees": "bases.experts.network:Degrees",
     "given_probabilities": "bases.experts.outside:GivenProbabilities",
     "linked": "bases.experts.recoded:Linked",
-    "affine": "bases.experts.tags:Affine",
+    "affine": "bases.tag_stack:Affine",
     "probit": "bases.experts.grades:Probit",
     "votes": "bases.confusions:Votes",
     "confusions": "bases.confusions:Confusions",

@@ -4,8 +4,8 @@ They regress columns of variance 1, which share the features, the settings and o
 link then turns the predicted columns into probabilities, so the stack sees ordinary experts.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -13,7 +13,7 @@ from jaxtyping import Float
 from nebc_bayes.bases.experts.expert import Expert, Extension, Task
 from nebc_bayes.bases.protocol import NewRows
 
-Link = Callable[[Float[np.ndarray, "n M"]], Float[np.ndarray, "n K"]]
+Link = Any  # a stored record that is called with (n, M) columns, and returns (n, K) probabilities
 
 
 class Linked(NamedTuple):

@@ -7,7 +7,7 @@ the likelihood ratio by which those that are labelled change that answer.
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,29 +33,26 @@ class Affine(NamedTuple):
 
 def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
     """Return each tag's base, by its number. Y is -1 where a tag is not labelled."""
-    known, tasks = Y >= 0, list[Task]()
+    known, kept = Y >= 0, dict[bytes, dict[str, Expert]]()
     mean = ((Y > 0).sum(axis=0) + 0.5) / (known.sum(axis=0) + 1)
     sd, coverage = np.sqrt(mean * (1 - mean)), known.sum(axis=0) / known.any(axis=1).sum()
     columns = known * (Y - mean) / sd
 
-    @lru_cache(1)
-    def together(taught: bytes) -> list[tuple[str, Expert]]:
-        task = tasks[0]._replace(y=np.frombuffer(taught, bool).astype(int) - 1)
-        named, flat = Stack().consult(of_columns(task, columns))
-        return [(name, _remembering(expert)) for name, expert in [*named.items(), ("", flat)]]
-
     def consult(task: Task, tag: int) -> tuple[dict[str, Expert], Expert]:
         # A row whose label is hidden, as a copy or in a fold, hides its other tags too.
-        tasks[:], taught = [task], known.any(axis=1) & (known[:, tag] == (task.y >= 0))
-        shared = dict(together(taught.tobytes()))
-        task = task._replace(limit=max(_BUDGET // Y.size, 128))
+        taught = known.any(axis=1) & (known[:, tag] == (task.y >= 0))
+        if (key := taught.tobytes()) not in kept:
+            named, flat = Stack().consult(of_columns(task._replace(y=taught - 1), columns))
+            kept.clear()
+            kept[key] = {name: _remembering(e) for name, e in (named | {"flat": flat}).items()}
+        shared, task = kept[key], task._replace(limit=max(_BUDGET // Y.size, 128))
         if coverage[tag] < _MOSTLY:
             named, flat = Stack().consult(task)
         else:
             line = np.append(np.eye(len(sd))[tag] * sd / coverage, mean[tag])
-            link = Affine(np.column_stack([(np.arange(len(line)) == len(sd)) - line, line]))
+            link = Affine(np.column_stack([np.eye(len(line))[-1] - line, line]))
             named = {name: linked([expert], link) for name, expert in shared.items()}
-            flat = named.pop("")
+            flat = named.pop("flat")
             if "linear" in shared:
                 varied = shared["linear"].extension.coordinates.columns  # type: ignore[attr-defined]
                 named["own relevance"] = relevance_expert(task, varied)
@@ -104,8 +101,9 @@ def _companions(
 def _remembering(expert: Expert) -> Expert:
     """Tags with the same labelled rows ask the same questions."""
     pairs = cache(lambda key: expert.held_out(*np.frombuffer(key, int).reshape(2, -1)))
-    drawn = expert.deviations and cache(lambda n: expert.deviations(np.random.default_rng(0), n))
+    assert expert.deviations is not None
+    drawn = cache(partial(expert.deviations, np.random.default_rng(0)))
     return expert._replace(
         held_out=lambda rows, atoms: pairs(np.array([rows, atoms], int).tobytes()),
-        deviations=drawn and (lambda _, rank: drawn(rank)),
+        deviations=lambda _, rank: drawn(rank),
     )
