@@ -42,3 +42,10 @@ def prediction_powered(design, member, rows, held_out, others, predicted):
     difference = centre[1] - centre[0] + np.hypot(*width) * np.array([-0.5, 0.5])
     slopes = ppi_py.ppi_logistic_ci(design[rows], outcome, held_out, design[others], predicted)
     return np.column_stack([difference, np.array(slopes)[:, 1:]])
+
+
+def quantifiers(X, classes):
+    """Return QuaPy's EM and adjusted count, on its default logistic regression."""
+    from quapy.method.aggregative import ACC, EMQ
+
+    return {"QuaPy's EM": EMQ().fit(X, classes), "QuaPy's adjusted count": ACC().fit(X, classes)}

@@ -13,7 +13,7 @@ from nebc_bayes.inference.sample import spread_evenly
 
 _MAX_LISTS = 1_000
 _MORE_LABELS = 25 * 2 ** np.arange(10)
-_WORTHWHILE = 0.02  # of the rows; new labels must gain that much more than their own number
+_WORTHWHILE = 0.05  # the least gain that is worth naming, as a share of the rows
 
 
 @once_per_fit
@@ -36,11 +36,13 @@ def accepted(fit: Fit, precision: float, level: float, more: int = 0) -> tuple[f
     """
     if not 0 < precision < 1:
         raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
-    (least, lengths, draws), labels = _lists(fit), fit.posterior.held_out
-    known = labels.worth.sum() if labels and labels.design == "random" else 0
-    mean, learned = draws.mean(axis=0), more / (known + 1 + more)
-    chance = np.minimum(mean * (1 - mean) / lengths / (draws.var(axis=0) + 1e-12), 1)
-    draws = draws - (draws - mean) * (1 - np.sqrt(1 - (1 - chance) * learned))
+    least, lengths, draws = _lists(fit)
+    if more:
+        mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
+        per_row = mean * (1 - mean) + 1e-12
+        unknown = (variance - per_row / lengths).clip(0)
+        left = unknown / (1 + unknown / per_row * more * lengths / lengths[-1])
+        draws = mean + (draws - mean) * np.sqrt(1 - (unknown - left) / variance)
     enough = (draws >= precision).mean(axis=0) >= level
     return least[enough].min(initial=np.inf), int(lengths[enough].max(initial=0))
 
@@ -52,6 +54,6 @@ def accept_note(fit: Fit, precision: float, level: float) -> str:
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."
     )
     for more in _MORE_LABELS[size - now > _MORE_LABELS]:
-        if (then := accepted(fit, precision, level, more)[1]) >= now + more + _WORTHWHILE * size:
+        if (then := accepted(fit, precision, level, more)[1]) >= now + _WORTHWHILE * size:
             return f"{note} {more:,} more random labels would raise that to about {then:,} rows."
-    return note + " More labels would raise that only by improving the predictions." * (now < size)
+    return note + " More labels would add few, unless they improve the fit." * (now < size)

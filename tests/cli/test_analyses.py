@@ -20,7 +20,7 @@ def table(seed, share):
 
 def test_groups_accepted_rows_and_a_new_batch(run):
     trees, later = table(0, 0.6), table(1, 0.2)
-    trees["species"] = trees.species.where(np.random.default_rng(0).random(300) < 0.3)
+    trees["species"] = trees.species.where(np.random.default_rng(2).random(300) < 0.3)
     trees.assign(accepted=1).to_csv("trees.csv", index=False)
     later.drop(columns="species").to_csv("later.csv", index=False)
     flags = ["--label", "species", "--ignore", "site", "--num-samples", 20, "--accept", 0.9]
