@@ -12,8 +12,7 @@ from benchmarks.report import PAGE, publish
 from benchmarks.studies import protocol, scoring
 
 TRIALS = {"100r": 4, "400r": 4, "5pc": 1, "30pc": 1, "audit": 1}
-OTHER_TRIALS = {"100r": 2, "400r": 1}
-BATCH_TRIALS = 2
+OTHER_TRIALS = {"100r": 1, "400r": 1}
 
 
 def with_error(records, column):
@@ -81,7 +80,9 @@ def main():
     parser.add_argument("--write", action="store_true", help="update the docs")
     parser.add_argument("--cache", metavar="DIR", help="keep each fit's scores here")
     arguments = parser.parse_args()
-    study, batches = map(joblib.Memory(arguments.cache, verbose=0).cache, (scoring.study, scoring.batches))
+    study, batches = map(
+        joblib.Memory(arguments.cache, verbose=0).cache, (scoring.study, scoring.batches)
+    )
 
     def show(name, lines):
         table = pd.DataFrame(lines).to_markdown(index=False, disable_numparse=True)
@@ -101,8 +102,8 @@ def main():
     large = [name for name in PRACTICE if len(load(name)[1]) >= protocol.FEWEST_ROWS]
     records = pd.DataFrame(
         {"table": name, "cell": cell, **record}
-        for name, cell, trial in product(large, ("100r", "400r"), range(BATCH_TRIALS))
-        for record in batches(name, cell, trial)
+        for name, cell in product(large, ("100r", "400r"))
+        for record in batches(name, cell, 0)
     )
     show("batches", new_batches(records))
 

@@ -11,7 +11,7 @@ from nebc_bayes.answers.acceptance import accepted
 
 QUESTIONS = ["difference", "group's slope", "covariate's slope"]
 PRECISION = 0.95
-BATCHES = 4
+BATCHES = 6
 
 
 def scored(lower, upper, truth):
@@ -37,7 +37,9 @@ def study(name, cell, trial, with_group):
     bounds = {"ours": np.column_stack([difference(group), ours])}
     if cell.endswith("r"):
         labels, others = posterior.held_out, posterior.unlabelled
-        bounds["labels"] = peers.labels_alone(design, member, np.flatnonzero(model.rows_.y >= 0), rng)
+        bounds["labels"] = peers.labels_alone(
+            design, member, np.flatnonzero(model.rows_.y >= 0), rng
+        )
         predictions = labels.probs[:, target].astype(float), others, posterior.proba[others, target]
         with warnings.catch_warnings(action="ignore"):
             bounds["ppi_py"] = peers.prediction_powered(design, member, labels.rows, *predictions)

@@ -5,6 +5,7 @@ has. So the label model is fitted again with those columns, in `calibration/seco
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -43,24 +44,25 @@ def impute(sample: Sample, given: ArrayLike, count: int = DRAWS) -> Iterator[Int
     start = np.log((np.bincount(labels.classes, minlength=size) + 1) / (fitted.sum(axis=0) + 1))
     start = (start - start.mean()) * (labels.design == "per_class")
     evidence = np.log(labels.probs + _FLOOR), z[labels.rows], labels.classes, _POWER * labels.worth
-    thetas = draw_coefficients(*evidence, terms, start, count, sample.seed)
-    scores, z = np.log(fitted + _FLOOR), z[rows]
+    thetas = draw_coefficients(*evidence, terms, start, count, sample.seed).astype("f4")
+    scores, z = np.log(fitted.T + _FLOOR).astype("f4", order="C"), z[rows].astype("f4")
 
     def probs(theta: np.ndarray, scores: np.ndarray, z: np.ndarray) -> Float[np.ndarray, "K n"]:
-        logits = (theta[0] * scores + z @ theta[1:].reshape(-1, size)).T.astype("f4", order="C")
-        odds = np.exp(logits - logits.max(axis=0))
+        logits = theta[0] * scores
+        logits += (z @ theta[1:].reshape(-1, size)).T
+        odds = np.exp(logits - logits.max(axis=0), out=logits)
         return odds / odds.sum(axis=0)
 
     if len(rows) and not (labels.design == "random" and labels.tell_shares):
         some = sample_of(np.arange(len(rows)), _MATCHED)
-        part = scores[some], z[some]
+        part = scores[:, some], z[some]
         drawn = TabulatedBase(np.array([probs(theta, *part) for theta in thetas]).swapaxes(1, 2))
         wanted = _fitted_shares(sample, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
     rng = np.random.default_rng([sample.seed, 22])
     for theta in thetas:
-        completed, below = y.copy(), probs(theta, scores, z)[:-1].cumsum(axis=0)
-        completed[rows] = (below < rng.random(len(rows))).sum(axis=0)
+        completed, chance = y.copy(), rng.random(len(rows), np.float32)
+        completed[rows] = sum(below < chance for below in accumulate(probs(theta, scores, z)[:-1]))
         yield completed
 
 
