@@ -43,7 +43,7 @@ def _headings(columns: Columns, rows: pd.Index) -> list[int]:
         elif 0 < 5 * len(below := set(text[filled][_MAX_HEADINGS:])) <= filled.sum():
             seen += filled & (is_known := np.isin(text, list(below)))
             unseen += filled & ~is_known
-    is_heading = (words > numbers) | (unseen >= 3) & (seen + numbers == 0)
+    is_heading = (words > numbers + seen) | (unseen >= 3) & (seen + numbers == 0)
     is_heading |= counting == max(len(columns), 4)
     at_top = np.minimum.accumulate(is_heading | (numbers + seen == 0))
     return rows[is_heading & at_top].tolist()
