@@ -239,6 +239,7 @@ def _share(text: str) -> tuple[str, float]:
 
 def _codec(name: str) -> str:
     try:
+        "".encode(name)  # Some codecs, such as base64, are not for text.
         return codecs.lookup(name).name
     except LookupError:
         raise argparse.ArgumentTypeError(f"{name!r} is unknown; use a name like cp1250") from None

@@ -9,8 +9,7 @@ import pandas as pd
 
 from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake, opined
-from nebc_bayes.io.replies import AUDIT, CHOSEN
-from nebc_bayes.io.row_keys import ASKED, KEY
+from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
 from nebc_bayes.tables.cells import TEXT, listed
 

@@ -178,8 +178,8 @@ def _columns_that_are_no_features(
     choices: Choices,
 ) -> dict[str, str]:
     """Return the columns besides the label that have another role, each with that role."""
-    if label in choices.used:
-        raise ValueError(f"The label {label!r} cannot also be a feature. Name it only as --label.")
+    if label in (*choices.used, *named.get("groups", ())):
+        raise ValueError(f"The label {label!r} cannot also be a feature or the groups.")
     others = opined(named)
     if reused := sorted(
         n for n in {*choices.used, label, *others} if earlier.get(n) == EARLIER_ANSWER

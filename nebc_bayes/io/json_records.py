@@ -70,10 +70,12 @@ def _rows_of(content: object) -> list:
     match content:
         case {"columns": list(names), "data": [list(), *_] as rows}:
             return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-        case dict() if content and all(isinstance(cells, dict) for cells in content.values()):
+        case dict() if {*map(type, content.values())} == {dict}:
             return pd.DataFrame(content, dtype=object).reset_index().to_dict("records")
         case dict() if len(lists := [v for v in content.values() if isinstance(v, list)]) == 1:
             return lists[0]
+        case dict() if len(lists) == len(content) and len({*map(len, lists)}) == 1:
+            return pd.DataFrame(content, dtype=object).to_dict("records")
     return content if isinstance(content, list) else [None]
 
 

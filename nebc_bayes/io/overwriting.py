@@ -11,7 +11,7 @@ import pandas as pd
 from nebc_bayes._cache import DiskCache
 from nebc_bayes._reuse import fingerprint
 from nebc_bayes.io.reader import open_table
-from nebc_bayes.io.row_keys import ASKED, KEY, plain
+from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY, TableRows, plain
 from nebc_bayes.io.table import Table
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX, earlier_answers
 
@@ -55,6 +55,8 @@ def work_in(
                 return "is not as this program wrote it"
             if added and any(map(_was_corrected, source.pieces())):
                 return "may have corrections in the column 'predicted'"
+            if KEY in names and _has_remarks(source.whole(), own, pieces, label):
+                return "has cells that the table lacks"
             theirs = _labelled(source.pieces(), own, label, classes)
     except (ValueError, OSError, KeyError):
         return "cannot be read as a file of this program"
@@ -74,6 +76,17 @@ def _labelled(
         rows = piece.take(piece.rows[labelled]).texts(columns).to_numpy(object)
         counts.update(hash(tuple(map(plain, row))) for row in rows)
     return counts
+
+
+def _has_remarks(
+    asked: Table, own: list[str], pieces: Callable[[], Iterable[Table]], label: str | None
+) -> bool:
+    """A labeller may have typed into another column of the questions than the label's."""
+    cells = asked.texts(name for name in own if name != label)
+    found = TableRows(pieces, list(cells)).by_cells(cells)
+    if not cells.empty and len(found) < len(cells):
+        return True
+    return not {*asked.text(ASKED)} <= {AUDIT, CHOSEN}
 
 
 def _was_corrected(piece: Table) -> bool:

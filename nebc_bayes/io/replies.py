@@ -15,11 +15,20 @@ from nebc_bayes._labels import read_cells
 from nebc_bayes._messages import warn
 from nebc_bayes.io.delimited import find_encoding
 from nebc_bayes.io.reader import ReadOptions, open_table
-from nebc_bayes.io.row_keys import ASKED, KEY, KEY_PARTS, TableRows, agrees, plain, readings
+from nebc_bayes.io.row_keys import (
+    ASKED,
+    AUDIT,
+    CHOSEN,
+    KEY,
+    KEY_PARTS,
+    TableRows,
+    agrees,
+    plain,
+    readings,
+)
 from nebc_bayes.io.table import Table
 from nebc_bayes.tables.cells import listed
 
-CHOSEN, AUDIT = "chosen", "audit"
 _COMPARED = 200  # Sorting moves nearly every cell, so it shows in this many lines.
 
 

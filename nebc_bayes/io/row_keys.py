@@ -20,6 +20,7 @@ from nebc_bayes.tables.cells import as_text, name_key
 from nebc_bayes.tables.columns import Columns
 
 KEY, ASKED = "nebc_row", "nebc_asked"
+CHOSEN, AUDIT = "chosen", "audit"  # how a row came to be asked about
 KEY_PARTS = r"^r(?P<number>\d{1,15})-(?P<digest>[0-9a-f]{10})(?:-(?P<order>\d{1,15}))?$"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
 _DATE = re.compile(
@@ -35,12 +36,11 @@ class TableRows:
 
     pieces: Callable[[], Iterable[Table]]
     columns: list[str]
-    label: str
+    label: str = ""  # the column that the answers go to
 
     def select(self, pick: Callable[[Table], pd.Index]) -> pd.DataFrame:
-        """Return the text and the label of the rows that are picked, and their digest under KEY."""
-        names = [*self.columns, self.label]
-        text = pd.concat(piece.take(pick(piece)).texts(names) for piece in self.pieces())
+        """Return the text of the rows that are picked, and their digest under KEY."""
+        text = pd.concat(piece.take(pick(piece)).texts(self.columns) for piece in self.pieces())
         return text.assign(**{KEY: self._digests(text)})
 
     def keys(self, asked: Table) -> list[str]:
@@ -79,7 +79,7 @@ class TableRows:
                     positions[tuple(map(form, row))].append(position)
                 for line, row in zip(lines.index, lines.to_numpy(object), strict=True):
                     if same := positions.get(tuple(map(form, row))):
-                        found[line] = rows[[KEY, self.label]].iloc[same]
+                        found[line] = rows[[KEY]].iloc[same]
         return found
 
     def _digests(self, text: pd.DataFrame) -> np.ndarray:

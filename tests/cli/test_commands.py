@@ -189,6 +189,7 @@ def test_trouble_with_the_last_file_leaves_all_as_they_were(run, monkeypatch, tr
         ([*FIT, "--gamma", "1"], 2, "at least 0 and below 1"),
         ([*FIT, "--level", "90"], 2, "such as 0.9"),
         ([*FIT, "--class-proportions", "0.5"], 2, "like ash=0.7"),
+        ([*FIT, "--encoding", "base64"], 2, "use a name like cp1250"),
         (FIT, 1, "Nothing would be written"),
         ([*FIT, "--out", "./trees.csv"], 1, "would overwrite trees.csv, which is an input"),
         ([*FIT, "--out", "a.csv", "--report", "a.csv"], 1, "which is --out"),
@@ -234,7 +235,8 @@ def test_the_manual_has_every_flag_of_the_help(run, command):
 def test_a_real_process_keeps_its_compilations_and_survives_an_ascii_console(tmp_path):
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "PYTHONIOENCODING": "ascii"}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-    program = "from nebc_bayes.cli.main import main; raise SystemExit(main())"
+    # A plain fit compiles nothing, so something else is compiled under the command's settings.
+    program = "from nebc_bayes.cli.main import main; main(); import jax; jax.numpy.sin(1)"
     command = [sys.executable, "-c", program, *FIT, "--out", "out.csv", "--alpha", "inf"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -11,7 +11,7 @@ def table(labels):
 def test_labels_are_text(read):
     with pytest.warns(DataWarning) as caught:
         assert read(table(["01", "1", "NA", ""])).labels.tolist() == ["01", "1", "NA", None]
-    assert [str(w.message)[:4] for w in caught] == ["'01'", "'NA'"]
+    assert [str(w.message)[:4] for w in caught if w.category is DataWarning] == ["'01'", "'NA'"]
 
 
 def test_a_list_of_one_item_is_a_label(read):

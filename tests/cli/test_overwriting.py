@@ -41,6 +41,8 @@ WORK = {
     "label renamed": lambda name: edit(name, lambda f: f.rename(columns={"species": "mine"})),
     "label beside": lambda name: edit(name, lambda f: f.assign(species="", mine=f["species"])),
     "remark": lambda name: (edit(name, lambda f: f.assign(species="")), with_remark(name)),
+    "label in a feature": lambda name: edit(name, lambda f: f.assign(species="", site="elm")),
+    "label in our column": lambda name: edit(name, lambda f: f.assign(species="", nebc_asked="e")),
     "unreadable": lambda name: Path(name).write_bytes(b"\0\xff" * 50),
     "another table": lambda name: Path(name).write_text("a,b\n1,2\n"),
 }
@@ -56,6 +58,11 @@ def test_work_in_a_file_of_questions_is_kept_unless_forced(run, work):
     assert Path("ask1.csv").read_bytes() == before
     assert run(*FIT, "--next", "ask1.csv", "--force").code == 0
     assert pd.read_csv("ask1.csv")["species"].isna().all()
+
+
+def test_questions_that_nobody_has_touched_are_replaced_without_the_cache(run):
+    edit("ask1.csv", lambda asked: asked.assign(species="")[::-1])
+    assert run(*FIT, "--next", "ask1.csv", "--dry-run").code == 0
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,8 @@ HEIGHT, SPECIES = [0.5, 1.5, 2.5], ["ash", "elm", "ash"]
 
 
 def convert(source, target):
-    """Return what was said about it."""
-    table = read_table(Path(source), ["species"])
+    """Write a file, or a table that was read from one. Return what was said about it."""
+    table = read_table(Path(source), ["species"]) if isinstance(source, str) else source
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         write_table(Path(target), table.layout, [table.cells])
@@ -76,8 +76,9 @@ TEXTS = st.lists(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), min
 @given(notes=TEXTS, source=st.sampled_from(["in.csv", "in.tsv", "in.parquet"]))
 def test_any_text_survives_any_two_formats(notes, source):
     save_parquet(notes) if source == "in.parquet" else save_text(source, notes)
+    table = read_table(source)
     for target in "out.csv", "out.tsv", "out.xlsx", "out.parquet":
-        assert convert(source, target) == ""
+        assert convert(table, target) == ""
         assert [cell or "" for cell in first_column(target)] == notes
         convert(target, "back.parquet")
         assert [cell or "" for cell in first_column("back.parquet")] == notes
@@ -154,10 +155,10 @@ def test_any_typed_column_survives_each_format(kind, data):
     arrow_type, cells, parse = TYPES[kind]
     values = [*data.draw(st.lists(cells, min_size=2, max_size=2)), None]
     save_parquet(pa.array(values, arrow_type))
-    assert convert("in.parquet", "out.parquet") == ""
+    assert convert(table := read_table("in.parquet"), "out.parquet") == ""
     assert parquet.read_table("out.parquet").equals(parquet.read_table("in.parquet"))
     for target in "out.csv", "out.xlsx":
-        said, found = convert("in.parquet", target), first_column(target)
+        said, found = convert(table, target), first_column(target)
         became_text = target == "out.xlsx" and any(isinstance(cell, str) for cell in found)
         if pa.types.is_nested(arrow_type) or (became_text and kind != "category"):
             assert f"{target} cannot hold" in said

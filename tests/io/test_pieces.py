@@ -93,6 +93,11 @@ def test_json_is_read_as_pandas_writes_it(name, options):
     assert both_ways(source_of(name)).cells[list(ROWS)].to_dict("list") == ROWS.to_dict("list")
 
 
+def test_json_may_hold_a_list_for_each_column():
+    Path("t.json").write_text(json.dumps(ROWS.to_dict("list")))
+    assert source_of("t.json").whole().cells.to_dict("list") == ROWS.to_dict("list")
+
+
 def test_nested_and_uneven_json_keeps_every_value():
     records = [{"id": 2**60 + 1, "data": {"text": "a"}, "kind": ["ash"]}, {"id": "x", "late": 1}]
     Path("t.json").write_text(json.dumps(records, indent=1))
@@ -190,6 +195,11 @@ def test_headings_over_categories_are_named_too():
 
 def test_a_first_row_is_no_heading_if_later_rows_are_like_it():
     ROWS.assign(size=["PC 17", 3, 4, 5, 6] * 46).to_csv("t.csv", index=False)
+    assert len(source_of("t.csv").whole().rows) == 230
+
+
+def test_a_slip_in_the_first_row_is_no_heading():
+    ROWS.assign(size=["about 3", *ROWS["size"][1:]]).to_csv("t.csv", index=False)
     assert len(source_of("t.csv").whole().rows) == 230
 
 
