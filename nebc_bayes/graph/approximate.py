@@ -19,7 +19,7 @@ from nebc_bayes.graph.neighbors import Neighbors, exact_indices, nearest_others,
 EXACT_SEARCH_LIMIT = 15_000  # points
 WANTED_RECALL = 0.95
 _SAMPLE = 300  # points whose true neighbours are found, to measure the recall
-_EFFORTS = (8, 12, 16, 24, 32, 48, 64, 96, 128)
+_EFFORTS = (12, 16, 24, 32, 48, 64, 96, 128)
 # A search expands |x - y|², so rounding defeats it this many neighbour distances from the origin.
 _REACH_OF_FLOAT32, _REACH_OF_FLOAT64 = 2e2, 1e6
 
