@@ -23,16 +23,19 @@ CHOICES = Path(__file__).with_name("priors.json")
 ALL = "all"
 TRIALS = {"5pc": 5, "100r": 4, "400r": 2, "30pc": 2, "chosen": 2, "audit": 2}
 FIRST_SEED = 100
-START = Priors(1.8, 2.5, 0.5, 0.7, 1.5)
-OTHER_VALUES = Priors((1.5, 2.2), (2.0,), (0.35, 0.7), (0.6, 0.8), (1.0, 2.0))
+START = Priors(2.2, 2.5, 0.5, 0.75, 2.0)
+OTHER_VALUES = Priors((1.8, 2.6), (2.0,), (0.7,), (0.65, 0.85), (1.5, 2.5))
 
 
 def loss(results):
-    """Sum over the cells: the logs of the three proper scores, and any shortfall in coverage."""
+    """Sum over the cells: the logs of the three proper scores, and any shortfall in coverage.
+
+    A shortfall weighs heavily, since coverage on new tables is what the intervals promise.
+    """
     mean = results.groupby("cell").mean(numeric_only=True)
     scores = 5 * np.log(mean["log loss"]) + np.log(mean["count score"] * mean["hit score"])
     shortfall = (90 - mean[["count coverage", "hit coverage"]]).clip(lower=0).sum(axis=1)
-    return (scores + shortfall / 100).sum()
+    return (scores + shortfall / 30).sum()
 
 
 def results_of(found, priors):

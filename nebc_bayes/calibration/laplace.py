@@ -35,12 +35,19 @@ def draw_parameters(
     """Draw the θ that apply to unlabelled rows.
 
     The labels tell which θ suit the held-out scores, but the unlabelled rows are scored by the
-    experts that saw every label. So each draw is multiplied by a log-normal factor λ, whose
-    uncertainty is in proportion to that of θ's own scale.
+    experts that saw every label. So each draw raises σ / π, the evidence that a row has for a
+    class, to a log-normal power λ, whose uncertainty is in proportion to that of θ's own scale.
     """
     normal = laplace(model)
-    factors = np.exp(model.carry_over * carry_over_sd(normal) * normal_quantiles(count, rng))
-    return factors[:, None] * posterior_draws(model, normal, count, rng)
+    spread = model.carry_over * carry_over_sd(normal)
+    powers = np.exp(spread * normal_quantiles(count, rng))[:, None]
+    thetas = posterior_draws(model, normal, count, rng)
+    experts, size, rows = model.population.scores.shape
+    spans = blocks(count, _IN_CACHE // (size * rows))
+    log_shares = np.vstack([model.log_shares(thetas[span].astype(np.float32)) for span in spans])
+    thetas *= powers
+    thetas[:, experts : experts + size] += (1 - powers) * log_shares
+    return thetas
 
 
 def carry_over_sd(normal: Normal) -> float:

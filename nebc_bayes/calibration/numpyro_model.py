@@ -22,7 +22,7 @@ def label_model(
     share_scale: float = PRIORS.share_scale,
     carry_over_sd: float = 0.0,
 ) -> None:
-    """Weigh experts and shift classes: σ_ik ∝ exp(λ (Σ_e w_e f_eik + β_k)).
+    """Weigh experts and shift classes: σ_ik ∝ exp(Σ_e w_e f_eik + β_k).
 
     The sites are `weights` (w), `offsets` (β) and `carry_over` (log λ over its standard
     deviation). `shares` records the mean of σ over the unlabelled rows.
@@ -36,7 +36,7 @@ def label_model(
         per_class: whether the labels were picked per class, and so do not tell the shares.
         offset_sd: of the normal prior on each β_k.
         share_scale: of the Cauchy factor on the log shares' distances from their mean.
-        carry_over_sd: of log λ, by which the weights of unlabelled rows may differ.
+        carry_over_sd: of log λ. The unlabelled rows take π (σ / π)^λ, with π the mean of σ.
     """
     size = scores.shape[2]
     w = numpyro.sample("weights", weight_prior)
@@ -53,4 +53,5 @@ def label_model(
     numpyro.factor("labels", jnp.sum(power * log_likelihood))
 
     carry_over = jnp.exp(carry_over_sd * numpyro.sample("carry_over", dist.Normal()))
-    numpyro.deterministic("shares", jax.nn.softmax(carry_over * logits).mean(axis=0))
+    carried = jax.nn.softmax(log_shares + carry_over * (logits - log_shares))
+    numpyro.deterministic("shares", carried.mean(axis=0))
