@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
-_NOT_WITH_TAGS = """accept anchors base by class_proportions disputed exact labellers map
+_NOT_WITH_TAGS = """accept anchors base class_proportions disputed exact labellers map
 num_chains num_warmup prior_proba sampler votes"""
 
 

@@ -29,10 +29,11 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
 
 def _by_group(model: DDDClassifier, data: Intake, level: float) -> list[str]:
     by = data.texts("by").iloc[:, 0]
-    titles = {None: f"Shares of the classes by {by.name!r}, with {100 * level:g}% intervals:"}
+    titles = {None: f"Shares by {by.name!r}, with {100 * level:g}% intervals:"}
     if by.nunique() == 2:
         titles[by.min()] = f"The difference from {by.min()!r}, and the chance that it is above 0:"
-    tables = (model.posterior_.class_shares(level, by=by, versus=versus) for versus in titles)
+    shares = getattr(model, "tag_shares", None) or model.posterior_.class_shares
+    tables = (shares(level, by=by, versus=versus) for versus in titles)
     texts = (table.to_string(float_format="{:.1%}".format) for table in tables)
     return [f"\n{title}\n{text}" for title, text in zip(titles.values(), texts, strict=True)]
 

@@ -53,7 +53,10 @@ def write_report(
         return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
 
     if isinstance(model, MultiLabelDDD):
-        own = {"shares": model.tag_shares(level).to_dict("index")}
+        shares = [model.tag_shares(level)]
+        if "by" in data.named:
+            shares.append(model.tag_shares(level, by=data.texts("by").iloc[:, 0]))
+        own = {"shares": [table.to_dict("index") for table in shares]}
     else:
         own = _of_classes(data, model, level, rows)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

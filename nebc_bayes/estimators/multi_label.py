@@ -76,7 +76,7 @@ class MultiLabelDDD(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         check_rows(Y, index_of(X), "Y")
         tags, codes = read_tags(Y, self.separator, self.classes, to_fit=True)
         extras: dict[str, Any] = {"affinity": affinity, "audit": audit, "groups": groups}
-        settings = self.get_params() | {"classes": [0, 1], "sampler": "rho_lambda"}
+        settings = self.get_params() | {"classes": [0, 1], "sampler": "rho_lambda", "anchors": None}
         del settings["separator"]
         if self.num_samples == "auto":
             settings["num_samples"] = int(np.clip(5_000_000 // codes.size, 50, 250))

@@ -53,8 +53,9 @@ def test_tags_go_through_the_loop_the_audit_and_a_stored_model(run):
     answer("ask.csv", CELLS)
     assert run(*fit, "--answers", "ask.csv", "--next", "audit.csv", "--audit", 10).code == 0
     answer("audit.csv", CELLS)
-    done = run(*fit, "--answers", "ask.csv", "audit.csv", *ALL)
+    done = run(*fit, "--answers", "ask.csv", "audit.csv", *ALL, "--by", "side")
     assert (done.code, done.err) == (0, "")
+    assert "The difference from 'north'" in done.out
     assert "The 10 audited rows set the intervals" in done.out
     assert run("predict", "model.nc", "out.csv", "--out", "new.parquet").code == 0
     truth = HAS.apply(lambda row: ";".join(row.index[row]) or "none", axis=1)
@@ -62,7 +63,7 @@ def test_tags_go_through_the_loop_the_audit_and_a_stored_model(run):
         assert (table["predicted"] == truth).mean() > 0.85
         assert list(table.filter(regex="p_")) == ["p_<up>", "p_right"]
     page = Path("report.html").read_text("utf-8")
-    assert "<td>&lt;up&gt;</td>" in page
+    assert "<td>&lt;up&gt;</td><td>north</td>" in page
     assert "<up>" not in page
 
 
