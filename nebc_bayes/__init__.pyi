@@ -12,13 +12,13 @@ from .ddd.conditionals import rho_lambda as rho_lambda
 from .ddd.triangle import triangle as triangle
 from .estimators.ddd_classifier import DDDClassifier as DDDClassifier
 from .estimators.folds import hidden_label_folds as hidden_label_folds
-from .estimators.functions import sample_joint_posterior as sample_joint_posterior
-from .estimators.functions import sample_posterior as sample_posterior
 from .estimators.length_scale_learner import LengthScaleLearner as LengthScaleLearner
 from .estimators.multi_label import MultiLabelDDD as MultiLabelDDD
 from .estimators.point_classifiers import HarmonicClassifier as HarmonicClassifier
 from .estimators.point_classifiers import LabelIterationClassifier as LabelIterationClassifier
 from .estimators.point_classifiers import ParametricNeBC as ParametricNeBC
+from .estimators.sample_posterior import sample_joint_posterior as sample_joint_posterior
+from .estimators.sample_posterior import sample_posterior as sample_posterior
 from .estimators.starter_rows import starter_rows as starter_rows
 from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix

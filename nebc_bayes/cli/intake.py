@@ -14,7 +14,7 @@ from nebc_bayes._types import Matrix
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
 from nebc_bayes.io.replies import Replies, labels_in, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
-from nebc_bayes.io.sampling import DEFAULT_SAMPLE
+from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules

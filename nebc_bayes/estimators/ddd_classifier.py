@@ -49,7 +49,7 @@ from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.one_pass import Options, fit_counts, fit_given_base, fit_jointly
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
 from nebc_bayes.io.dask_frames import is_lazy, labelled_and_sample, lazy_answers
-from nebc_bayes.io.sampling import DEFAULT_SAMPLE, proportions_in_sample
+from nebc_bayes.io.row_sample import DEFAULT_SAMPLE, proportions_in_sample
 from nebc_bayes.labelling.forecast import forecast
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.io.sampling import deal_sample, kept_rows
+from nebc_bayes.io.row_sample import deal_sample, kept_rows
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -18,7 +18,7 @@ from nebc_bayes.io import not_data
 from nebc_bayes.io.delimited import find_encoding, text_grid
 from nebc_bayes.io.json_records import JSON, json_grid
 from nebc_bayes.io.parquet_files import PARQUET, parquet_grid
-from nebc_bayes.io.sampling import deal_sample, kept_rows
+from nebc_bayes.io.row_sample import deal_sample, kept_rows
 from nebc_bayes.io.sheets import WORKBOOKS, sheet_grids
 from nebc_bayes.io.table import HEAD, WIDTH, Grid, Layout, Table, check_limits
 from nebc_bayes.tables.cells import TEXT, as_text, listed, name_key, spell, tidy

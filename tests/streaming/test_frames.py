@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.io.sampling import deal_sample, proportions_in_sample
+from nebc_bayes.io.row_sample import deal_sample, proportions_in_sample
 
 FEATURES = [*"abc"]
 
