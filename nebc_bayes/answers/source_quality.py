@@ -31,8 +31,8 @@ def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
     drawn = np.array([rates(draws[i]) for i in spread_evenly(len(draws), _NUM_DRAWS)])
     lower, upper = equal_tails(drawn, level).T
     if confusions:
-        names = ["source", "class", "vote"]
-        cells = pd.MultiIndex.from_product([votes.sources, classes, classes], names=names)
+        codes, names = np.indices((len(votes.sources), size, size)), ["source", "class", "vote"]
+        cells = pd.MultiIndex([votes.sources, classes, classes], codes.reshape(3, -1), names=names)
         return pd.DataFrame({"mean": drawn.mean(axis=0), "lower": lower, "upper": upper}, cells)
     spoke = votes.by_source()[:, :-1]
     counts = {"votes": spoke.sum(axis=0), "checked": (fit.rows.y >= 0) @ spoke}
@@ -42,11 +42,20 @@ def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
 
 def agreement(fit: Fit) -> tuple[float, float] | None:
     """Return how often two votes on one row are alike, and Fleiss's κ. None if no row has two."""
-    votes = fit.rows.votes
-    assert votes is not None
-    counts = votes.by_class(np.ones(len(votes.sources) + 1))
-    totals, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
+    counts = _by_class(fit)
+    totals, shares = counts.sum(axis=1), counts.sum(axis=0) / max(counts.sum(), 1)
     if not (pairs := totals @ (totals - 1)):
         return None
     alike, chance = (counts * (counts - 1)).sum() / pairs, min(shares @ shares, 1 - 1e-9)
     return alike, (alike - chance) / (1 - chance)
+
+
+def disputed(fit: Fit) -> np.ndarray:
+    """Return the rows with no trusted label whose votes differ, the least sure first."""
+    rows = np.flatnonzero((np.count_nonzero(_by_class(fit), axis=1) > 1) & (fit.rows.y < 0))
+    return rows[np.argsort(fit.proba[rows].max(axis=1), kind="stable")]
+
+
+def _by_class(fit: Fit) -> np.ndarray:
+    votes = fit.rows.votes
+    return 0 * fit.proba if votes is None else votes.by_class(np.ones(len(votes.sources) + 1))

@@ -29,11 +29,12 @@ from nebc_bayes.bases.stack import FittedStack, Stack, pool_experts
 
 _MAX_TEACHERS = 10_000  # rows whose consensus teaches the regressions
 _MAX_OWN_WEIGHTS = 8  # sources; the others, and any that votes on few rows, share one weight
-_FLOOR = 0.03  # of the uniform probability
-_CONSENSUS_WORTH = 100.0  # trusted labels of each class, at most, if it deserves full trust
+_FLOOR = 0.05  # of the uniform probability
+_CONSENSUS_WORTH = 40.0  # trusted labels of each class, at most, if it deserves full trust
 _TRUST_LABELS = 5.0  # the strength of the prior that it does
 _SHARED_ERROR = 0.15  # the correlation of any two votes on a row: a hard row is hard for all
-_OWN_SD, _COMMON_SD, _OFFSET_SD = 0.3, 0.15, 0.5  # of the priors on the weights and offsets
+_OWN_SD, _COMMON_SD, _OFFSET_SD = 0.35, 0.25, 0.5  # of the priors on the weights and offsets
+_ASSUMED = 2.5  # times that precision of the weights, with no trusted label
 _APPROXIMATE = "The sources' confusions are estimated by EM, and their uncertainty is approximate."
 
 
@@ -66,6 +67,8 @@ class Voting(NamedTuple):
                 usual | named,
                 Normal(np.append((1 - trust) * mean, prior.mean), precision),
             )
+        else:  # Nothing can test the sources' model, so the answers assume it.
+            prior = prior._replace(precision=_ASSUMED * prior.precision)
         fitted = pool_experts(task, named, prior, num_draws, seed)
         assert fitted.panel is not None
         panel = fitted.panel._replace(prior_is_fitted=False, offset_sd=_OFFSET_SD)

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:
     """Return rows of the table, best first. Only an audit or a dispute asks for one again."""
     from nebc_bayes.answers.audit import rows_to_audit
+    from nebc_bayes.answers.source_quality import disputed
     from nebc_bayes.estimators.starter_rows import starter_rows
 
     rows, labelled = data.labels.index, data.labels.notna().to_numpy()
     if args.audit:
         return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
     if args.disputed and model is not None:
-        confidence = pd.Series(model.label_distributions_.max(axis=1), rows)
-        return confidence[data.disputed].nsmallest(args.batch).index
+        return rows[disputed(model.record_)[: args.batch]]
     skipped = rows.isin([*data.replies.skipped, *data.replies.votes["row"]]) & ~labelled
     if (done := labelled | skipped).all():
         return rows[:0]

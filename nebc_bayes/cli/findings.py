@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from nebc_bayes.answers.source_quality import agreement
+from nebc_bayes.answers.source_quality import agreement, disputed
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
@@ -15,7 +15,7 @@ _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
 def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
     if len(data.votes):
-        lines += _sources(model, data, args.level)
+        lines += _sources(model, args.level)
     if args.by:
         lines += _by_group(model, data, args.level)
     if args.accept:
@@ -38,7 +38,7 @@ def _by_group(model: DDDClassifier, data: Intake, level: float) -> list[str]:
     return [f"\n{title}\n{text}" for title, text in zip(titles.values(), texts, strict=True)]
 
 
-def _sources(model: DDDClassifier, data: Intake, level: float) -> list[str]:
+def _sources(model: DDDClassifier, level: float) -> list[str]:
     quality = model.source_quality(level).sort_values("votes", ascending=False, kind="stable")
     lines = ["", f"Accuracy of the votes, with {100 * level:g}% intervals:"]
     line = "  {}: {accuracy:.0%} ({lower:.0%} to {upper:.0%}) of {votes:,.0f}"
@@ -46,7 +46,7 @@ def _sources(model: DDDClassifier, data: Intake, level: float) -> list[str]:
     lines += [f"  and {len(quality) - _MAX_SOURCES:,} more"] * (len(quality) > _MAX_SOURCES)
     if agreed := agreement(model.record_):
         lines.append("Two votes on one row agree {:.0%} of the time (κ = {:.2f}).".format(*agreed))
-    if count := len(data.disputed):
+    if count := len(disputed(model.record_)):
         lines.append(f"{count:,} rows are in dispute; --next FILE --disputed asks for them again.")
     return lines
 

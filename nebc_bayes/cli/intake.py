@@ -69,12 +69,6 @@ class Intake:
         """Return the same as numbers, with NaN for any other cell."""
         return _numbers(self.table, self.named[flag], self.labels.index)
 
-    @property
-    def disputed(self) -> pd.Index:
-        """The rows with no trusted label whose votes differ."""
-        answers = self.votes.groupby("row")["label"].nunique()
-        return answers.index[answers > 1].difference(self.labels.dropna().index)
-
     @cached_property
     def _scaled(self) -> Encoded:
         return self.encoded.standardized(self.labels.dropna()) if self.standardize else self.encoded
@@ -95,7 +89,7 @@ class Intake:
         if self.rows_left_out:
             how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
-        if len(replies.labels) or len(replies.skipped) and replies.votes.empty:
+        if replies.votes.empty and (len(replies.labels) or len(replies.skipped)):
             new = f"; new class {listed(replies.new_classes)}" if replies.new_classes else ""
             audit = f" ({len(replies.audited):,} in an audit)" if len(replies.audited) else ""
             lines.append(
@@ -148,11 +142,8 @@ def for_fitting(args: Namespace) -> Intake:
 
     labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
     size = args.sample or DEFAULT_SAMPLE
-    table, rest = (
-        (source.held, 0)
-        if source.held
-        else source.sample(labels.index.union(replies.votes["row"].unique()), size, args.seed)
-    )
+    answered = labels.index.union(replies.votes["row"].unique())
+    table, rest = (source.held, 0) if source.held else source.sample(answered, size, args.seed)
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
     _check_labels(labels, declared, args, bool(args.next or args.votes or len(replies.votes)))
 
@@ -180,18 +171,14 @@ def _columns_that_are_no_features(
     """Return the columns besides the label that have another role, each with that role."""
     if label in (*choices.used, *named.get("groups", ())):
         raise ValueError(f"The label {label!r} cannot also be a feature or the groups.")
-    others = opined(named)
-    if reused := sorted(
-        n for n in {*choices.used, label, *others} if earlier.get(n) == EARLIER_ANSWER
-    ):
+    others, taken = opined(named), choices.used | {label}
+    if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
     if label in others:
         raise ValueError(f"{label!r} cannot hold both labels and votes. Name a new --label.")
     roles = {n: "identifier" for n in layout.titles if n in (KEY, ASKED, *layout.unnamed_index)}
     roles |= {name: why for flag in named for name in named[flag] if (why := _ROLES[flag])}
-    return {
-        n: role for n, role in (roles | earlier | others).items() if n not in choices.used | {label}
-    }
+    return {n: role for n, role in (roles | earlier | others).items() if n not in taken}
 
 
 def opined(named: dict[str, list[str]]) -> dict[str, str]:

@@ -168,15 +168,9 @@ class DDDClassifier(GraphClassifier):
                 'This base makes no use of prior_proba. Use base="auto", or pass the probabilities '
                 "as base= to take them as they are."
             )
-        if votes is not None and (
-            not (isinstance(self.base, str) and self.base == "auto") or self.sampler == "joint"
-        ):
-            needed = (
-                Setting("base", "auto"),
-                ", and a sampler other than ",
-                Setting("sampler", "joint"),
-            )
-            raise ValueError(Message(Setting("votes"), " needs ", *needed, "."))
+        if votes is not None and (str(self.base) != "auto" or self.sampler == "joint"):
+            needed = " needs ", Setting("base", "auto"), ", and any sampler but the joint one."
+            raise ValueError(Message(Setting("votes"), *needed))
         seed, rows_left_out = self._seed(), check_count(rows_left_out, "rows_left_out", 0)
         if is_lazy(X):
             _refuse_beside_dask(affinity, prior_proba, votes, audit, groups)
