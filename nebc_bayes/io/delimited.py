@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import charset_normalizer
 import numpy as np
@@ -100,7 +100,7 @@ def text_grid(path: Path, encoding: str, delimiter: str | None, names: Collectio
     return Grid(Layout(f"{encoding}, {description}", dialect=dialect), batches)
 
 
-def _reader(lines: Iterable[str], dialect: Dialect) -> "csv._reader":
+def _reader(lines: Iterable[str], dialect: Dialect) -> Any:
     quoting = csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE
     spaces = {"skipinitialspace": dialect.padded, "strict": not dialect.padded}
     return csv.reader(lines, delimiter=dialect.delimiter, quoting=quoting, **spaces)  # type: ignore

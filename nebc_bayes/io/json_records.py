@@ -50,7 +50,7 @@ def _records(path: Path, encoding: str) -> Iterator[dict[str, object]]:
             records = (_loads(path, line, n) for n, line in enumerate(file) if line.strip())
         else:
             check_limits(path, size=path.stat().st_size)
-            records = _rows_of(_loads(path, file.read(), 0))
+            records = (row for row in _rows_of(_loads(path, file.read(), 0)))
         for record in records:
             if not isinstance(record, dict):
                 raise ValueError(f"{path} is no table. Save a list with an object for each row.")
@@ -67,16 +67,17 @@ def _loads(path: Path, text: str, lines_above: int) -> object:
 
 def _rows_of(content: object) -> list:
     """Find the rows in a list, in an object's only list, or in the forms that pandas writes."""
+    if not isinstance(content, dict):
+        return content if isinstance(content, list) else [None]
+    lists = [value for value in content.values() if isinstance(value, list)]
     match content:
         case {"columns": list(names), "data": [list(), *_] as rows}:
             return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-        case dict() if {*map(type, content.values())} == {dict}:
+        case _ if {*map(type, content.values())} == {dict}:
             return pd.DataFrame(content, dtype=object).reset_index().to_dict("records")
-        case dict() if len(lists := [v for v in content.values() if isinstance(v, list)]) == 1:
-            return lists[0]
-        case dict() if len(lists) == len(content) and len({*map(len, lists)}) == 1:
+        case _ if len(lists) == len(content) > 1 and len({*map(len, lists)}) == 1:
             return pd.DataFrame(content, dtype=object).to_dict("records")
-    return content if isinstance(content, list) else [None]
+    return lists[0] if len(lists) == 1 else [None]
 
 
 def _flattened(record: dict, prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -88,7 +88,7 @@ def closing_rows(last: Table, numeric: list[str], earlier_sums: np.ndarray | flo
     run = np.cumprod(alone[::-1])[::-1].astype(bool)
     usual = (text[alone & ~run] != "").any(axis=0) | (run.sum() > _MAX_NOTES)
     usual = (usual | ((text != "").any(axis=0).sum() <= 2)) & ~tail.cells.columns.isin(numeric)
-    closing = []
+    closing: list[int] = []
     for n in range(len(text) - 1, 1, -1):
         column = (text[n] != "").argmax()
         cell = text[n, column]

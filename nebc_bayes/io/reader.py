@@ -176,7 +176,7 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
     header_row, width = start if options.header and not options.replies else 0, used[-1] + 1
     numeric = not_data.check_first_rows(_named(body.iloc[:HEAD], positions), header_row, keys)
     if WIDTH in head:  # Every row may end in a delimiter.
-        width = max(width, head[WIDTH].get(start, 0), np.median(body[WIDTH].tolist() or 0))
+        width = max(width, head[WIDTH].get(start, 0), int(np.median(body[WIDTH].tolist() or 0)))
     return Source(path, grid, options, layout, positions, start, width, numeric)
 
 

@@ -66,8 +66,9 @@ def with_numbers(path: Path, frame: pd.DataFrame, table: Table, rules: list[Rule
     """In a format with types, give text that was read as numbers that type, if nothing is lost."""
     typed, columns = {}, table.columns(rule.column for rule in rules)
     for rule in rules if path.suffix.lower() in (".xlsx", ".parquet") else ():
-        name, is_number = columns[rule.column].name, type(rule) is NumberRule and not rule.unit
-        if is_number and name in frame and frame[name].dtype == TEXT:
+        if type(rule) is not NumberRule or rule.unit:
+            continue
+        if (name := columns[rule.column].name) in frame and frame[name].dtype == TEXT:
             text, values = as_text(frame[name]), rule.values(columns).reindex(frame.index)
             if not ((text != "") & values.isna() | text.str.fullmatch(_MORE_THAN_A_NUMBER)).any():
                 typed[name] = values

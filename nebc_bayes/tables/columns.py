@@ -108,7 +108,7 @@ class Column:
         """Return the lists as rows, with `fill` for an empty cell."""
         cause = f"is not a list of {np.size(fill):,} finite numbers. Correct it or empty the cell."
         self.refuse(~self.widths.isin([0, np.size(fill)]), cause)
-        values = np.array([v if np.size(v) else fill for v in self._vectors])
+        values = np.array([fill if v is None or not v.size else v for v in self._vectors])
         self.refuse(pd.Series(~np.isfinite(values).all(axis=1), self.cells.index), cause)
         return values
 
