@@ -40,7 +40,10 @@ def prediction_powered(design, member, rows, held_out, others, predicted):
         means.append(np.ravel(ppi_py.ppi_mean_ci(outcome[ours], held_out[ours], predicted[theirs])))
     centre, width = np.mean(means, axis=1), np.ptp(means, axis=1)
     difference = centre[1] - centre[0] + np.hypot(*width) * np.array([-0.5, 0.5])
-    slopes = ppi_py.ppi_logistic_ci(design[rows], outcome, held_out, design[others], predicted)
+    try:
+        slopes = ppi_py.ppi_logistic_ci(design[rows], outcome, held_out, design[others], predicted)
+    except np.linalg.LinAlgError:  # A column separates the labels. The peer is not charged for it.
+        slopes = np.full((2, 3), np.nan)
     return np.column_stack([difference, np.array(slopes)[:, 1:]])
 
 
