@@ -33,8 +33,8 @@ _FLOOR = 0.05  # of the uniform probability
 _CONSENSUS_WORTH = 40.0  # trusted labels of each class, at most, if it deserves full trust
 _TRUST_LABELS = 5.0  # the strength of the prior that it does
 _SHARED_ERROR = 0.15  # the correlation of any two votes on a row: a hard row is hard for all
-_OWN_SD, _COMMON_SD, _OFFSET_SD = 0.35, 0.25, 0.5  # of the priors on the weights and offsets
-_ASSUMED = 2.5  # times that precision of the weights, with no trusted label
+_OWN_SD, _COMMON_SD = 0.35, 0.25  # of the prior on the weights
+_ASSUMED, _ASSUMED_OFFSET_SD = 2.5, 0.5  # with no trusted label: times that precision, and β's sd
 _APPROXIMATE = "The sources' confusions are estimated by EM, and their uncertainty is approximate."
 
 
@@ -71,7 +71,8 @@ class Voting(NamedTuple):
             prior = prior._replace(precision=_ASSUMED * prior.precision)
         fitted = pool_experts(task, named, prior, num_draws, seed)
         assert fitted.panel is not None
-        panel = fitted.panel._replace(prior_is_fitted=False, offset_sd=_OFFSET_SD)
+        offset_sd = None if (y >= 0).any() else _ASSUMED_OFFSET_SD
+        panel = fitted.panel._replace(prior_is_fitted=False, offset_sd=offset_sd)
         return replace(fitted, panel=panel, approximations=(*fitted.approximations, _APPROXIMATE))
 
     def _taught(self, task: Task, votes: Votes, agreed: Consensus) -> Expert:

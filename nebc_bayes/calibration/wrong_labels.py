@@ -18,7 +18,7 @@ _RATES = np.linspace(0.0025, 0.7975, 160)
 _RATE_PRIOR = 0.2, 3.0  # a Beta law: most tables have few wrong labels, and some very many
 _POWERS = np.geomspace(0.5, 16, 21)
 _POWER_SLOPE, _POWER_SD = 4.0, 0.7  # log w is about this times ε, as wrong labels flatten p
-_TOO_MANY = 0.1  # a rate that is warned of, once it is 80% sure
+_TOO_MANY = 0.1  # the rate that is warned of, once ε is half a standard deviation above it
 _SIGNIFICANCE = 1e-3
 _REMEDY = Message(
     " The answers take every label as true, and may be biased. Give such labels as ",
@@ -42,7 +42,7 @@ def probability_wrong(check: LabelCheck, y: np.ndarray, size: int) -> Float[np.n
 
 
 def with_rate(check: LabelCheck, y: Int[np.ndarray, " N"], size: int) -> LabelCheck:
-    """Set ε and w to their posterior means, on a grid. Warn if ε is surely large."""
+    """Set ε and w to their posterior means, on a grid. Warn if ε is large."""
     some, rates = sample_of(np.arange(len(check.rows)), 5_000), _RATES[1 - 1 / size > _RATES, None]
     true = [_true_class(check, y, power)[some] for power in _POWERS]
     score = np.array([np.log((1 - rates) * t + rates * (1 - t) / (size - 1)).sum(1) for t in true])
@@ -51,7 +51,7 @@ def with_rate(check: LabelCheck, y: Int[np.ndarray, " N"], size: int) -> LabelCh
         score - ((np.log(_POWERS)[:, None] - _POWER_SLOPE * rates.T) / _POWER_SD) ** 2 / 2
     )
     rate, power = posterior.sum(axis=0) @ rates[:, 0], posterior.sum(axis=1) @ _POWERS
-    if posterior[:, rates[:, 0] < _TOO_MANY].sum() < 0.2:
+    if rate - np.sqrt(posterior.sum(axis=0) @ (rates[:, 0] - rate) ** 2) / 2 > _TOO_MANY:
         finding = f"About {rate:.0%} of the labels seem wrong, as the others contradict them."
         warn(Message(finding, _REMEDY))
     return check._replace(wrong_label_rate=float(rate), sharpening=float(power))

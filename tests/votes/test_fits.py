@@ -54,9 +54,9 @@ def test_every_answer_rests_on_the_votes(model):
     assert len(model.posterior_.class_shares(by=group)) == 6
     share = model.estimate(lambda labels: np.mean(labels[group == 1] == 0), group, level=0.99)
     assert share["lower"].item() < np.mean(TRUTH[group == 1] == 0) < share["upper"].item()
-    right = (model.transduction_ == TRUTH)[model.accept(0.85)]
+    right = (model.transduction_ == TRUTH)[model.accept(0.75)]
     assert len(right) > 60
-    assert right.mean() > 0.85 - 2 * right.std() / len(right) ** 0.5
+    assert right.mean() > 0.75
     agreed = VOTES[["good", "fair"]].nunique(axis=1).to_numpy() == 1
     assert agreed[model.rows_to_label(10)].mean() < agreed.mean() / 2
     reasons = model.explain(np.flatnonzero(agreed)[-1]).query("kind == 'vote'")
