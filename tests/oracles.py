@@ -19,7 +19,7 @@ def plain_walk(W, gamma):
     np.fill_diagonal(T, 0)
     T += np.diag(T.sum(axis=1) == 0)
     T /= T.sum(axis=1, keepdims=True)
-    return (1 - gamma) * np.linalg.inv(np.eye(len(T)) - gamma * T)
+    return np.linalg.inv(np.eye(len(T)) - np.reshape(gamma, (-1, 1)) * T) * (1 - gamma)
 
 
 def row_per_label(B, counts):

@@ -29,7 +29,7 @@ class Design(NamedTuple):
     name: str | None = None  # None if none was asked for, or the model was stored in format 1
     reason: str | None = None  # why "auto" took it; None if the user named it
     offsets: str = (
-        "none"  # what they rest on: a design, "either", "audit", "known", "votes" or "none"
+        "none"  # what they rest on: a design, "either", "audit", "known", "votes", "counts", "none"
     )
     audited: int = 0
     copies: int = 0  # labelled rows that repeat another, and were not counted again
@@ -153,6 +153,8 @@ def note(design: Design) -> Message:
 def _on_design(design: Design) -> list[str | Setting]:
     if design.name is None and design.offsets == "known":
         return ["The classes' shares are the given proportions."]
+    if design.offsets == "counts":
+        return ["The rows with counts are taken to be like the rows without."]
     if design.offsets == "votes":
         assumed = (
             "No label is trusted, so nothing checks the votes. The intervals assume that the "

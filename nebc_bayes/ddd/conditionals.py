@@ -2,6 +2,14 @@
 
 It averages z over its prior, where the true conditional averages over p(z | y_-n). So a chain
 built on it approximates the posterior, more closely as α grows.
+
+Since 1 / (α + m + 1) = ∫ t^(α+m) dt on [0, 1], with u = 1 - t and
+
+    F_ij = 1 - b_ij u      P_j = Π_i F_ij      C_ij = b_ij / F_ij      S_j = Σ_i C_ij
+
+equations (19) and (20) are one-dimensional integrals:
+
+    λ_nl = ∫ t^α Σ_j C_nj P_j C_lj dt          ρ_nj = b_nj - ∫ t^α C_nj P_j (S_j - C_nj) dt
 """
 
 from typing import NamedTuple
@@ -37,16 +45,26 @@ def rho_lambda(
     >>> rho[0].round(3), lam[0].round(3)
     (array([0.375, 0.375]), array([0.  , 0.25]))
     """
-    from nebc_bayes.ddd.quadrature import rho_lambda_by_quadrature
     from nebc_bayes.ddd.triangle import rho_lambda_by_triangle
 
-    methods = {"quadrature": rho_lambda_by_quadrature, "triangle": rho_lambda_by_triangle}
+    methods = {"quadrature": _by_quadrature, "triangle": rho_lambda_by_triangle}
     compute = methods[check_choice(method, "method", methods)]
     size = max(np.shape(B), default=0)
     require_memory(
         64 * size**2, f"Dense ρ and λ for {size:,} rows", "sample_posterior never forms them."
     )
     return compute(check_walk(B).toarray(), check_alpha(alpha))
+
+
+def _by_quadrature(B: Float[np.ndarray, "N N"], alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    rho, lam = B.copy(), np.zeros_like(B)
+    for u, w in zip(*gauss_jacobi(alpha, nodes_needed(B.sum(axis=0).max(), len(B))), strict=True):
+        C, weight = B / (1 - B * u), w * np.exp(np.log1p(-B * u).sum(axis=0))
+        rho -= C * weight * (C.sum(axis=0) - C)
+        C *= np.sqrt(weight)
+        lam += C @ C.T
+    np.fill_diagonal(lam, 0)
+    return rho.clip(0), lam
 
 
 class QuadratureNode(NamedTuple):

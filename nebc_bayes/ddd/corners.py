@@ -6,17 +6,20 @@ from jaxtyping import Int
 from scipy.optimize import milp
 
 
-def possible_corners(walk: sp.csr_array, counts: Int[np.ndarray, "N K"]) -> Int[np.ndarray, " N"]:
+def possible_corners(walk: sp.csr_array, counts: np.ndarray, alpha: float) -> Int[np.ndarray, " N"]:
     """Return a class for each atom, such that every label can reach an atom of its own class.
 
     That is a covering problem. Where each atom's likeliest class fails, an integer program decides.
+    At a positive α any class will do, which is written -1.
     """
-    size, num_classes = counts.shape
+    size, num_classes = walk.shape[1], counts.shape[1]
+    if alpha > 0:
+        return np.full(size, -1)
     liking = walk.T @ (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
     rows, classes = np.nonzero(counts)
     reach = walk[rows].tocoo()
     cells = reach.row, reach.col.astype(int) * num_classes + classes[reach.row]
-    covers = sp.csr_array((reach.data > 0, cells), (len(rows), counts.size), dtype=float)
+    covers = sp.csr_array((reach.data > 0, cells), (len(rows), liking.size), dtype=float)
     if (covers @ np.eye(num_classes)[liking.argmax(axis=1)].ravel()).all():
         return liking.argmax(axis=1)
     one_class = sp.kron(sp.eye_array(size), np.ones((1, num_classes)))
@@ -27,4 +30,4 @@ def possible_corners(walk: sp.csr_array, counts: Int[np.ndarray, "N K"]) -> Int[
             "These labels are impossible at alpha=0, where an atom holds a single class: the rows "
             "reach too few atoms to keep the classes apart. Use a positive alpha."
         )
-    return found.x.reshape(counts.shape).argmax(axis=1)
+    return found.x.reshape(liking.shape).argmax(axis=1)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nebc_bayes.ddd.observed import are_many
+from nebc_bayes.inference.atom_moments import atom_moments
 from nebc_bayes.inference.exact import MAX_GAP, NEARLY_ZERO
 from nebc_bayes.inference.problem import Problem
 from nebc_bayes.inference.sample import Sample
@@ -15,7 +16,8 @@ from nebc_bayes.inference.solved import solved_posterior
 from nebc_bayes.samplers.schedule import Schedule
 
 _QUICK_MIXING = 0.03  # from this α on, the short chain of the check can also stand as the answer
-_CROWDED = 2  # rows for each atom; beyond it ρ/λ needs many nodes, and the short chain mixes slowly
+_CROWDED = 2  # rows for each atom; beyond it ρ/λ needs many nodes, and is not tried
+_MAX_ERROR = 0.03  # by Monte Carlo, in any probability; stuck chains disagree by more
 
 
 def check_rho_lambda(
@@ -25,7 +27,7 @@ def check_rho_lambda(
     if alpha < NEARLY_ZERO or are_many(problem.counts):
         return None, "ρ/λ is far off " + ("near α = 0" if alpha < NEARLY_ZERO else "on counts")
     if len(problem.y) > _CROWDED * np.count_nonzero(problem.walk.sum(axis=0)):
-        return None, "few atoms hold all the rows"
+        return _short_chain(problem, alpha, schedule), "few atoms hold all the rows"
     solved = replace(solved_posterior(problem.squared(), alpha, schedule), by_moments=True)
     if not solved.unlabelled.size:
         return solved, "no label is missing"
@@ -43,3 +45,21 @@ def check_rho_lambda(
     mcse = np.sqrt(solved.proba_mcse**2 + 2 * noise, dtype="f4") * (problem.y < 0)[:, None]
     proba = problem.with_given_labels(exact)
     return replace(solved, sampler="collapsed", proba=proba, proba_mcse=mcse), choice
+
+
+def _short_chain(problem: Problem, alpha: float, schedule: Schedule) -> Sample | None:
+    """Return the short chain's posterior, if its independent runs agree."""
+    if problem.counts is not None:
+        return None
+    unknown, free = np.zeros(0), problem.y[:, None] < 0
+    sample = Sample(
+        "collapsed", alpha, unknown, unknown, schedule.warmed(0), problem, by_moments=True
+    )
+    base, classes = sample.base_moments(), problem.labelled()[1]
+    runs = np.array_split(sample.label_atoms(), 8)
+    means = [
+        problem.walk @ atom_moments(base, alpha, 0, np.concatenate(z), classes).mean for z in runs
+    ]
+    mcse = np.std(means, axis=0, ddof=1) / np.sqrt(len(runs)) * free
+    proba = problem.with_given_labels(problem.walk @ sample.moments().mean)
+    return replace(sample, proba=proba, proba_mcse=mcse) if mcse.max() < _MAX_ERROR else None

@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.inference.diagnostics import count_stuck_labels
 from nebc_bayes.inference.problem import Problem
@@ -46,14 +45,13 @@ def run_collapsed(
     from nebc_bayes.samplers.driver import run_chains
 
     walk, base, y = problem.walk, problem.base, problem.y
-    corners = possible_corners(walk, problem.tallies()) if alpha == 0 else None
     if are_many(problem.counts):
         size = 4.0 * schedule.num_draws * np.prod(base.shape)
         require_memory(2 * size, "Keeping every draw of the atoms", "Lower num_samples.")
-        by_atom = counts.prepare(walk, base, y, alpha, problem.tallies())._replace(corners=corners)
+        by_atom = counts.prepare(walk, base, y, alpha, problem.tallies())
         return run_chains(counts.SAMPLER, by_atom, schedule, walk.dot, num_segments(problem))
     label_walk, y = problem.by_label()
-    data = collapsed.prepare(label_walk, base, y, alpha)._replace(corners=corners)
+    data = collapsed.prepare(label_walk, base, y, alpha)
     data = data if draw_labels else data._replace(rows=None)
     return run_chains(collapsed.SAMPLER, data, schedule, walk.dot, num_segments(problem))
 

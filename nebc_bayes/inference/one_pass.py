@@ -17,6 +17,7 @@ from nebc_bayes.bases.held_out import (
     choose_smoothing,
 )
 from nebc_bayes.bases.protocol import Base, Data
+from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import Groups, find_groups
 from nebc_bayes.calibration.known import typical_offset, unlabelled_shares, with_offset
 from nebc_bayes.calibration.wrong_labels import with_rate
@@ -44,6 +45,7 @@ from nebc_bayes.samplers.schedule import Schedule
 
 WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
 DEFAULT_ATOMS = 32
+_OF_COUNTS = Design(offsets="counts")
 _UNCHECKED = LabelCheck(np.zeros(0, int), np.zeros(0), None)
 
 
@@ -154,7 +156,18 @@ def fit_counts(data: Data, rows: Rows, options: Options) -> Fit:
         notes=_search_note(data.graph),
     )
     base, name, given = replace(base, held_out=None), options.base_name, options.given
-    return Fit(rows, base, None, shape.pop("gamma"), _UNCHECKED, posterior, name, given, **shape)
+    return Fit(
+        rows,
+        base,
+        None,
+        shape.pop("gamma"),
+        _UNCHECKED,
+        posterior,
+        name,
+        given,
+        _OF_COUNTS,
+        **shape,
+    )
 
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
@@ -201,7 +214,9 @@ def _posterior(problem: Problem, alpha: float, options: Options) -> Sample:
     elif sampler == "auto" and problem.counts is None:
         (quick, choice), sampler = check_rho_lambda(problem, alpha, options.schedule), "collapsed"
     if quick is not None:
-        return replace(quick, by_moments=True, totals_by_moments=True, choice=choice)
+        # The totals' closed form leaves out which anchor each label lies on.
+        by_row = bool(problem.walk.diagonal().all())
+        return replace(quick, by_moments=True, totals_by_moments=by_row, choice=choice)
     from nebc_bayes.inference.sampling import sample_problem
 
     sample = sample_problem(problem, alpha, sampler, options.schedule).warn_of_problems()

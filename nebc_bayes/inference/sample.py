@@ -207,7 +207,7 @@ class Sample:
     def label_atoms(self) -> Int[np.ndarray, "chains draws L"]:
         """Return z_L: the sampler's own, or those of a short chain under the mean of σ."""
         if self.memo.label_atoms is None:
-            if self.sampler != "rho_lambda" or self.alpha < NEARLY_ZERO:
+            if not (self.by_moments or self.sampler == "rho_lambda") or self.alpha < NEARLY_ZERO:
                 return self.exact().z
             count, mean = min(self.schedule.num_draws, MAX_BELIEF_DRAWS), self.base_moments().mean
             z = sample_label_atoms(

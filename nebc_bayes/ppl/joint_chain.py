@@ -24,8 +24,9 @@ from nebc_bayes.ddd.urn import ALPHA_PRIOR
 from nebc_bayes.ppl import alternation
 from nebc_bayes.ppl.statement import state
 from nebc_bayes.ppl.statement_arguments import Statement
-from nebc_bayes.ppl.walks import TabulatedWalk, tabulate
+from nebc_bayes.ppl.walks import TabulatedWalk
 from nebc_bayes.samplers import transition
+from nebc_bayes.samplers.categorical import padded_rows, row_table
 from nebc_bayes.samplers.counts import Table, count_table
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact
@@ -63,7 +64,7 @@ def prepare(
 ) -> Data:
     many = counts if are_many(counts) else None
     observed = listed(codes, counts if many is None else None)
-    rows = tabulate(walk, observed.rows)
+    rows = TabulatedWalk(*padded_rows(walk, observed.rows), row_table(walk))
     table = None if many is None else count_table(many[codes >= 0], *rows[:2], len(codes))
     return Data(rows, features, observed, table, alpha, program, num_classes, num_warmup)
 

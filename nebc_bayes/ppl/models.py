@@ -18,9 +18,10 @@ from nebc_bayes._checks import check_alpha, check_base_probs, check_walk
 from nebc_bayes._numerics import is_traced
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.observed import listed, read_given
-from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar
+from nebc_bayes.ddd.urn import Scalar
 from nebc_bayes.ppl.handlers import ask, when
 from nebc_bayes.ppl.log_dirichlet import sample_log_dirichlet
+from nebc_bayes.samplers.counts import concentration
 
 
 def ddd_model(
@@ -94,7 +95,7 @@ def relaxed_atoms(
         return jnp.asarray(numpyro.deterministic(name, base_probs))
     if is_traced(alpha) and ask(f"{name}_gamma", fn=dist.Normal()).get("replayed"):
         alpha = _not_by_a_guide(alpha)
-    log_g_star = sample_log_dirichlet(name, _concentration(alpha, base_probs))
+    log_g_star = sample_log_dirichlet(name, concentration(base_probs, alpha))
     return jnp.asarray(numpyro.deterministic(name, jnp.exp(log_g_star)))
 
 
@@ -114,7 +115,7 @@ def _refuse_guide(*_: object) -> NoReturn:
 
 def observe_labels(g: Float[Array, "N K"], y: Int[Array, "N ..."] | None) -> None:
     """Sample the site `y` from g, and condition on counts or on the entries that are not -1."""
-    logits = jnp.log(jnp.maximum(g, jnp.finfo(g.dtype).tiny))
+    logits = floored_log(g)
     labels = dist.Categorical(logits=logits)
     if y is None:
         numpyro.sample("y", labels)
@@ -124,6 +125,10 @@ def observe_labels(g: Float[Array, "N K"], y: Int[Array, "N ..."] | None) -> Non
         numpyro.sample("y", labels.mask(y >= 0), obs=jnp.maximum(y, 0))
 
 
+def floored_log(probs: Array) -> Array:
+    return jnp.log(jnp.maximum(probs, jnp.finfo(probs.dtype).tiny))
+
+
 def _sample_atoms(alpha: Scalar, base_probs: Array) -> Array:
     if not is_traced(alpha) and alpha == np.inf:
         return jnp.asarray(numpyro.deterministic("g_star", base_probs))
@@ -131,7 +136,7 @@ def _sample_atoms(alpha: Scalar, base_probs: Array) -> Array:
         corner = numpyro.sample("corner", dist.Categorical(base_probs))
         corners = jax.nn.one_hot(corner, base_probs.shape[1])
         return jnp.asarray(numpyro.deterministic("g_star", corners))
-    return jnp.asarray(numpyro.sample("g_star", Dirichlet(_concentration(alpha, base_probs))))
+    return jnp.asarray(numpyro.sample("g_star", Dirichlet(concentration(base_probs, alpha))))
 
 
 class Dirichlet(dist.Dirichlet):
@@ -150,11 +155,6 @@ def _refuse_density() -> NoReturn:
         "ddd_model has no reliable density at so small an α σ, as floating point clips g_star. "
         "Score relaxed_model, or sample dependent_dirichlet with DDDGibbs."
     )
-
-
-def _concentration(alpha: Scalar, base_probs: Array) -> Array:
-    """A softmax can underflow to exactly 0, which no Dirichlet allows."""
-    return alpha * jnp.maximum(base_probs, BASE_FLOOR)
 
 
 def _checked(B: MatrixLike, sigma: ArrayLike, y: ArrayLike | None, alpha: Scalar) -> tuple:

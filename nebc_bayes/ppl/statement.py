@@ -27,7 +27,7 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.ddd.observed import listed
 from nebc_bayes.ddd.urn import Scalar
 from nebc_bayes.ppl.handlers import DependentDirichlet, Question, ask, supplied, when
-from nebc_bayes.ppl.models import relaxed_atoms
+from nebc_bayes.ppl.models import floored_log, relaxed_atoms
 from nebc_bayes.ppl.statement_arguments import BaseLike, Statement
 from nebc_bayes.ppl.urns import Assignment, Urns
 from nebc_bayes.ppl.walks import WalkLike, read_walk
@@ -180,13 +180,9 @@ def score_labels(statement: Statement, urns: Urns, by_row: bool = False, blur: f
     if held.log_atoms is None:
         probs = urns.leave_one_out(held.atoms, held.classes)
     else:  # one label among many has little say in g
-        rows, classes = urns.observed
-        codes = np.full(urns.walk.size, -1)
-        codes[rows] = classes
+        codes = np.where(urns.counts.any(axis=1), urns.counts.argmax(axis=1), -1)  # type: ignore[union-attr]
         urns = replace(urns, observed=listed(codes, urns.counts))
-        probs = urns.walk.mix(rows, jnp.exp(held.log_atoms))[
-            np.searchsorted(rows, urns.observed.rows)
-        ]
+        probs = urns.walk.mix(np.arange(len(codes)), jnp.exp(held.log_atoms))[urns.observed.rows]
     _observe(name, urns, probs, blur * jax.random.normal(noise_key, (len(probs),)) + blur**2 / 2)
 
 
@@ -247,34 +243,24 @@ def _totals(statement: Statement, urns: Urns) -> Array | None:
 def _draw_from_gibbs(key: Array, name: str, urns: Urns, with_g: bool) -> tuple[Array, Array | None]:
     """Draw from the atoms that `DDDGibbs` left, unless they belong to other rows."""
     held, classes = _gibbs_draw(name, urns), jnp.asarray(urns.observed.classes)
-    none = Assignment(classes[:0], classes[:0], None)
-    empty, stale = (
-        Urns(urns.walk, urns.base_probs, urns.alpha, urns.observed, None),
-        jnp.array(False),
-    )
+    plain = Urns(urns.walk, urns.base_probs, urns.alpha, urns.observed, None)
+    prior, stale = Assignment(classes[:0], classes[:0], None), jnp.array(False)
+    if held is not None and np.shape(held.log_atoms) not in ((), urns.base_probs.shape):
+        warn(_STALE)
+        held = None
     if held is not None and (mark := supplied(f"{name}_fingerprint")) is not None:
         stale = when(jnp.abs(mark - urns.fingerprint()).max() > _SAME_ROWS, partial(warn, _STALE))
-    if held is not None and np.shape(held.log_atoms) not in ((), urns.base_probs.shape):
-        held = None
-        warn(_STALE)
-    if held is None:
-        held = none
-    elif urns.log_likelihood is not None:
+    if held is not None and urns.log_likelihood is not None:
         _require_same_labels(name, urns, held)
         classes = held.classes
-
-    with_g |= held.log_atoms is not None
+    with_g |= held is not None and held.log_atoms is not None
 
     def draw(held: Assignment) -> tuple[Array, Array | None]:
-        if held.log_atoms is not None:
-            return _draw_from(key, empty, jnp.exp(held.log_atoms))
-        if with_g:
-            return _draw_from(jax.random.fold_in(key, 1), empty, empty.draw_atoms(key, held))
-        return empty.draw_next(key, held), None
+        if not with_g:
+            return plain.draw_next(key, held), None
+        return _draw_from(jax.random.fold_in(key, 1), plain, plain.draw_atoms(key, held))
 
-    drawn, g = (
-        draw(none) if held is none else jax.lax.cond(stale, lambda: draw(none), lambda: draw(held))
-    )
+    drawn, g = jax.lax.cond(stale, lambda: draw(prior), lambda: draw(held)) if held else draw(prior)
     return urns.keep_given(drawn, classes), g
 
 
@@ -283,7 +269,7 @@ def _draw_from(key: Array, urns: Urns, g_star: Array) -> tuple[Int[Array, " N"],
     probs = g = urns.walk.mix(np.arange(urns.walk.size), g_star)
     if urns.log_likelihood is not None:
         rows = urns.observed.rows
-        probs = g.at[rows].set(jax.nn.softmax(_log(g[rows]) + urns.log_likelihood))
+        probs = g.at[rows].set(jax.nn.softmax(floored_log(g[rows]) + urns.log_likelihood))
     drawn = quantile_class(probs, jax.random.uniform(key, (len(g),)))
     return urns.keep_given(drawn, jnp.asarray(urns.observed.classes)), g
 
@@ -293,7 +279,7 @@ def _observe_relaxed(name: str, urns: Urns, g_star: Array) -> None:
         _observe(name, urns, urns.walk.mix(urns.observed.rows, g_star))
         return
     rows = np.unique(urns.observed.rows)
-    counts, logits = urns.counts[rows], _log(urns.walk.mix(rows, g_star))
+    counts, logits = urns.counts[rows], floored_log(urns.walk.mix(rows, g_star))
     with numpyro.plate(f"{name}_row", len(rows)):
         numpyro.sample(
             f"{name}_observed", dist.Multinomial(counts.sum(1), logits=logits), obs=counts
@@ -315,15 +301,13 @@ def _observe(name: str, urns: Urns, probs: Float[Array, "L K"], blur: Scalar = 0
     site, classes = f"{name}_observed", urns.observed.classes
     with numpyro.plate(f"{name}_label", len(probs)):
         if urns.log_likelihood is not None:
-            numpyro.factor(site, jax.nn.logsumexp(_log(probs) + urns.log_likelihood, axis=1) + blur)
+            numpyro.factor(
+                site, jax.nn.logsumexp(floored_log(probs) + urns.log_likelihood, axis=1) + blur
+            )
         else:
             own = jax.nn.one_hot(classes, urns.num_classes, axis=0)
-            labels = dist.Categorical(logits=_log(probs) + (blur * own).T).mask(classes >= 0)
+            labels = dist.Categorical(logits=floored_log(probs) + (blur * own).T).mask(classes >= 0)
             numpyro.sample(site, labels, obs=jnp.maximum(classes, 0))
-
-
-def _log(probs: Array) -> Array:
-    return jnp.log(jnp.maximum(probs, jnp.finfo(probs.dtype).tiny))
 
 
 def _require_same_labels(name: str, urns: Urns, held: Assignment) -> None:

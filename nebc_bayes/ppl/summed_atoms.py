@@ -59,9 +59,6 @@ class SummedAtoms(Urns):
     def atom_mean(self, assignment: Assignment) -> Float[Array, "N K"]:
         return jnp.exp(assignment.log_atoms)
 
-    def draw_atoms(self, key: Array, assignment: Assignment) -> Float[Array, "N K"]:
-        return self.atom_mean(assignment)
-
     def log_joint(self, assignment: Assignment) -> Array:
         return counts.log_likelihood(self.table, self.atom_mean(assignment))
 

@@ -118,7 +118,9 @@ class Urns:
         )
 
     def draw_atoms(self, key: Array, assignment: Assignment) -> Float[Array, "N K"]:
-        """Draw g* given the labels' atoms."""
+        """Draw g* given the labels' atoms, unless the state holds it."""
+        if assignment.log_atoms is not None:
+            return jnp.exp(assignment.log_atoms)
         labels = collapsed.count_labels(*assignment[:2], self.base_probs.shape)
         return jax.random.dirichlet(key, concentration(self.base_probs, self.alpha) + labels)
 

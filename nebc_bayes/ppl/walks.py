@@ -1,12 +1,17 @@
 """The forms that B takes inside a NumPyro model, behind one interface.
 
 A B that no site affects stays sparse. One that is learned is a traced dense matrix, or a
-`walk_operator` with a traced γ.
+`walk_operator` with a traced γ. Each form has:
+
+| `rows(rows)`            | the atoms of these rows in ascending order, and their weights b_ij |
+| `log_prob(rows, atoms)` | Σ log b_{i z_i}, up to a term that no site of the model affects    |
+| `draw_atoms(key)`       | z_i ~ Categorical(b_i) for every row                               |
+| `mix(rows, values)`     | B[rows] @ values                                                   |
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +30,7 @@ from nebc_bayes.samplers.categorical import (
     RowTable,
     draw_atoms,
     padded_rows,
+    pick,
     row_table,
     search,
     take,
@@ -34,28 +40,9 @@ WalkLike = MatrixLike | TruncatedWalk | WalkOperator | jax_sparse.BCOO
 Rows = Int[np.ndarray, " R"]
 
 
-class Walk(Protocol):
-    """What a statement needs of B."""
-
-    @property
-    def size(self) -> int: ...
-
-    def rows(self, rows: Rows) -> tuple[Int[ArrayLike, "R width"], Float[ArrayLike, "R width"]]:
-        """Return the atoms of these rows in ascending order, and their weights b_ij."""
-
-    def log_prob(self, rows: Rows, atoms: Int[Array, " R"]) -> Array | float:
-        """Return Σ log b_{i z_i}, up to a term that no site of the model affects."""
-
-    def draw_atoms(self, key: Array) -> Int[Array, " N"]:
-        """Draw z_i ~ Categorical(b_i) for every row."""
-
-    def mix(self, rows: Rows, values: Float[Array, "N K"]) -> Float[Array, "R K"]:
-        """Return B[rows] @ values."""
-
-
-def read_walk(B: WalkLike) -> Walk:
+def read_walk(B: WalkLike) -> "Walk":
     if isinstance(B, WalkOperator):
-        return OperatorWalk(B)
+        return LearnedWalk(B)
     if isinstance(B, TruncatedWalk):
         B = B.matrix
     if isinstance(B, jax_sparse.BCOO):
@@ -63,7 +50,7 @@ def read_walk(B: WalkLike) -> Walk:
     shape = np.shape(B)
     if len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(f"B must be a square (N, N) matrix, got shape {shape}.")
-    return DenseWalk(jnp.asarray(B)) if is_traced(B) else FixedWalk(B)
+    return LearnedWalk(jnp.asarray(B)) if is_traced(B) else FixedWalk(B)
 
 
 @dataclass(frozen=True)
@@ -97,51 +84,34 @@ class FixedWalk:
 
 
 @dataclass(frozen=True)
-class DenseWalk:
-    """A traced (N, N) matrix."""
+class LearnedWalk:
+    """A traced matrix, or an operator, which is only ever solved for the labelled rows."""
 
-    matrix: Float[Array, "N N"]
-
-    @property
-    def size(self) -> int:
-        return len(self.matrix)
-
-    def rows(self, rows: Rows) -> tuple[Array, Array]:
-        return _with_atoms(self.matrix[rows])
-
-    def log_prob(self, rows: Rows, atoms: Array) -> Array:
-        return _log_product(self.matrix[rows, atoms])
-
-    def draw_atoms(self, key: Array) -> Array:
-        cumulative = jnp.cumsum(self.matrix, axis=1)
-        target = jax.random.uniform(key, (self.size, 1)) * cumulative[:, -1:]
-        return jnp.argmax(cumulative > target, axis=1).astype(jnp.int32)
-
-    def mix(self, rows: Rows, values: Array) -> Array:
-        return self.matrix[rows] @ values
-
-
-@dataclass(frozen=True)
-class OperatorWalk:
-    """B as an operator. Only the labelled rows are ever solved for."""
-
-    operator: WalkOperator
+    given: Float[Array, "N N"] | WalkOperator
 
     @property
     def size(self) -> int:
-        return self.operator.size
+        return self.given.shape[0]
 
     def rows(self, rows: Rows) -> tuple[Array, Array]:
-        return _with_atoms(self._solve(rows))
+        atoms = jnp.broadcast_to(jnp.arange(self.size, dtype=jnp.int32), (len(rows), self.size))
+        if not isinstance(self.given, WalkOperator):
+            return atoms, self.given[rows]
+        remedy = "Fix gamma, and pass truncated_walk(W, gamma)."
+        require_memory(48.0 * atoms.size, f"Solving for {len(rows):,} rows of B", remedy)
+        return atoms, jnp.asarray(self.given.rows(rows))
 
     def log_prob(self, rows: Rows, atoms: Array) -> Array:
-        return _log_product(self._solve(rows)[jnp.arange(len(rows)), atoms])
+        weights = self.rows(rows)[1][jnp.arange(len(rows)), atoms]
+        # A weight can underflow to 0, and the chain must still be able to move off it.
+        return jnp.log(jnp.maximum(weights, jnp.finfo(weights.dtype).tiny)).sum()
 
     def draw_atoms(self, key: Array) -> Array:
-        """Walk from every row, each time going on with probability γ."""
-        operator, size = self.operator, self.size
-        if is_traced(operator.transition):
-            return DenseWalk(self._solve(np.arange(size))).draw_atoms(key)
+        operator, size = self.given, self.size
+        if not isinstance(operator, WalkOperator) or is_traced(operator.transition):
+            weights = self.rows(np.arange(size))[1]
+            return jax.vmap(pick)(weights, jax.random.uniform(key, (size,))).astype(jnp.int32)
+        # Walk from every row, each time going on with probability γ.
         table = row_table(_to_scipy(operator.transition))
         starts = jnp.asarray(table.starts)
         gamma, limit = jnp.broadcast_to(operator.gamma, size), operator.steps
@@ -158,15 +128,7 @@ class OperatorWalk:
         return jax.lax.while_loop(lambda state: state[2].any(), step, everyone)[1]
 
     def mix(self, rows: Rows, values: Array) -> Array:
-        return jnp.asarray(self.operator @ values)[rows]
-
-    def _solve(self, rows: Rows) -> Float[Array, "R N"]:
-        require_memory(
-            48.0 * len(rows) * self.size,
-            f"Solving for {len(rows):,} rows of B",
-            "Fix gamma, and pass truncated_walk(W, gamma).",
-        )
-        return jnp.asarray(self.operator.rows(rows))
+        return jnp.asarray(self.given @ values)[rows]
 
 
 class TabulatedWalk(NamedTuple):
@@ -193,17 +155,7 @@ class TabulatedWalk(NamedTuple):
         return jnp.einsum("rw,rwk->rk", self.weights, values[self.atoms])
 
 
-def tabulate(walk: sp.csr_array, rows: Rows) -> TabulatedWalk:
-    return TabulatedWalk(*padded_rows(walk, rows), row_table(walk))
-
-
-def _with_atoms(weights: Float[Array, "R N"]) -> tuple[Array, Array]:
-    return jnp.broadcast_to(jnp.arange(weights.shape[1], dtype=jnp.int32), weights.shape), weights
-
-
-def _log_product(weights: Array) -> Array:
-    """A weight can underflow to 0, and the chain must still be able to move off it."""
-    return jnp.log(jnp.maximum(weights, jnp.finfo(weights.dtype).tiny)).sum()
+Walk = FixedWalk | LearnedWalk | TabulatedWalk
 
 
 def _to_scipy(transition: ArrayLike | PaddedMatrix) -> sp.csr_array:

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from jaxtyping import Array, Float, Int
 
 from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
 from nebc_bayes.samplers.categorical import RowTable, draw_atoms, padded_rows, pick, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
@@ -41,7 +42,7 @@ class Data(NamedTuple):
     base: BaseDraws
     alpha: Scalar
     y: Int[np.ndarray, " N"]
-    corners: Int[np.ndarray, " N"] | None = None  # at α = 0, a class for each atom that y allows
+    corners: Int[np.ndarray, " N"]  # of `possible_corners`, where the chain starts
 
 
 def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
@@ -50,7 +51,8 @@ def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
 
 
 def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> Data:
-    return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y)
+    corners = possible_corners(walk, y[:, None] == np.arange(base.shape[1]), alpha)
+    return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y, corners)
 
 
 @jax.jit
@@ -58,7 +60,7 @@ def start(labels: Labels, corners: Array | None = None) -> Int[Array, " L"]:
     """Start each label on its own atom, where no two collide, or else on its likeliest."""
     score = labels.weights * (1 + 1e9 * (labels.atoms == labels.rows[:, None]))
     if corners is not None:
-        score *= corners[labels.atoms] == labels.classes[:, None]
+        score *= (corners[labels.atoms] < 0) | (corners[labels.atoms] == labels.classes[:, None])
     return labels.atoms[jnp.arange(len(score)), jnp.argmax(score, axis=1)]
 
 

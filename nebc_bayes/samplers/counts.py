@@ -16,6 +16,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.urn import BASE_FLOOR, SMALLEST_ALPHA, Scalar
 from nebc_bayes.samplers.categorical import RowTable, draw_labels, padded_rows, pick, row_table
 from nebc_bayes.samplers.collapsed import SWEEPS_PER_BASE_DRAW
@@ -67,11 +68,11 @@ def log_likelihood(table: Table, atoms: Float[Array, "N K"]) -> Array:
     return _gain(table.y, mix(table, atoms), table.y / table.y.sum(axis=1, keepdims=True)).sum()
 
 
-def start(table: Table, prior: Array, corners: Array | None = None) -> Float[Array, "N K"]:
+def start(table: Table, prior: Array, corners: Array | int = -1) -> Float[Array, "N K"]:
     """Start log g* at the shares of the labels that reach it, or at a corner if α is near 0."""
     labels = jnp.einsum("nh,nhk->nk", table.column_weights, jnp.asarray(table.y)[table.rows])
     shares = jax.nn.log_softmax(jnp.log(prior + labels))
-    corner = jax.nn.one_hot(shares.argmax(axis=1) if corners is None else corners, prior.shape[1])
+    corner = jax.nn.one_hot(jnp.where(corners < 0, shares.argmax(axis=1), corners), prior.shape[1])
     return jnp.where(prior.sum(axis=1, keepdims=True) < 1e-3, (corner - 1) / prior, shares)
 
 
@@ -187,7 +188,7 @@ class Data(NamedTuple):
     base: BaseDraws
     alpha: Scalar
     y: Int[np.ndarray, " N"]
-    corners: Int[np.ndarray, " N"] | None = None  # at α = 0, a class for each atom that y allows
+    corners: Int[np.ndarray, " N"]  # of `possible_corners`, where the chain starts
 
 
 def prepare(
@@ -195,7 +196,9 @@ def prepare(
 ) -> Data:
     rows = np.flatnonzero(y >= 0)
     table = count_table(counts[rows], *padded_rows(walk, rows), len(y))
-    return Data(table, row_table(walk), base, np.float64(alpha), y)
+    return Data(
+        table, row_table(walk), base, np.float64(alpha), y, possible_corners(walk, counts, alpha)
+    )
 
 
 def init(key: Array, data: Data) -> Array:

@@ -53,7 +53,7 @@ def test_defaults_are_accurate_and_calibrated_on_digits(digits):
     assert abs(probs.max(axis=1).mean() - accuracy) < 0.03
     assert log_loss(truth, probs) < 0.15
     assert model.graph_helped_
-    assert "B is truncated" in model.summary()
+    assert "B is truncated" in model.summary(verbose=True)
 
 
 def test_flipped_labels_rank_first(digits):
@@ -76,7 +76,7 @@ def test_one_label_per_class_falls_back_on_the_priors():
     model = nb.DDDClassifier().fit(X, np.where(np.arange(150) < 3, TRUTH, -1))
     assert (model.gamma_, model.alpha_, model.graph_helped_) == (0.3, 1.0, None)
     assert model.suspect_labels().empty
-    assert "from its prior alone" in model.summary()
+    assert "from its prior alone" in model.summary(verbose=True)
 
 
 def test_one_table_holds_the_answers(model):
@@ -186,7 +186,7 @@ def test_a_fitted_base_has_no_log_likelihood():
 
 def test_a_convergence_warning_points_at_the_call_that_sampled():
     with pytest.warns(ConvergenceWarning) as caught:
-        nb.DDDClassifier(num_samples=8).fit(X, Y).summary()
+        nb.DDDClassifier(num_samples=8).fit(X, Y).summary(verbose=True)
     assert {warning.filename for warning in caught} == {__file__}
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import nebc_bayes as nb
 from nebc_bayes.graph import dense_walk
+from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import build_graph
 from tests.oracles import SMALL, blobs, graphs, plain_walk
 
@@ -51,6 +52,35 @@ def test_degrees_of_very_different_size_cost_no_accuracy(large):
     sizes = 10.0 ** np.random.default_rng(0).uniform(-60, 60, 400)
     W = large * np.outer(sizes, sizes)
     np.testing.assert_allclose(nb.walk_matrix(W, 0.9), plain_walk(W, 0.9), rtol=0, atol=1e-12)
+
+
+@given(graphs(sizes=[7]), st.integers(0, 10**6))
+def test_a_gamma_for_each_row_gives_the_same_walk_in_every_form(W, seed):
+    gamma = np.random.default_rng(seed).choice([0, 0.5, 1, 1], len(W))
+    gamma[~reaches(sp.csr_array(W), gamma < 1)] = 0
+    expected = plain_walk(W, gamma)
+    np.testing.assert_allclose(nb.walk_matrix(W, gamma), expected, atol=1e-7)
+    kept, dropped = nb.truncated_walk(W, gamma)
+    assert (np.abs(kept.toarray() - expected).sum(axis=1) / 2 <= dropped + 1e-6).all()
+    assert dropped.max() < 0.2
+    np.testing.assert_allclose(
+        nb.walk_operator(W, gamma) @ expected, expected @ expected, atol=1e-7
+    )
+
+
+def test_anchors_on_a_large_graph_and_their_gradient(large):
+    gamma, v = np.where(np.arange(400) % 40 == 5, 0.0, 1.0), np.linspace(0, 1, 400)
+    gamma[-1] = 0.5  # where every directed walk can end
+    expected, step = plain_walk(large, gamma), 1e-6 * (np.arange(400) == 45)
+    np.testing.assert_allclose(nb.walk_operator(large, gamma).rows([3]), expected[[3]], atol=1e-8)
+    kept = nb.truncated_walk(large, gamma, max_atoms=3)
+    distance = np.abs(kept.matrix.toarray() - expected).sum(axis=1) / 2
+    np.testing.assert_allclose(distance, kept.dropped_mass, atol=1e-6)
+    slope = (plain_walk(large, gamma + step) - plain_walk(large, gamma - step))[3] @ v / 2e-6
+    with jax.enable_x64(True):
+        for build in nb.walk_matrix, nb.walk_operator:
+            gradient = jax.jit(jax.grad(lambda gamma, build=build: (build(large, gamma) @ v)[3]))
+            assert gradient(gamma)[45] == pytest.approx(slope, rel=1e-4)
 
 
 @pytest.mark.parametrize("steps", [0, 3])
@@ -99,7 +129,8 @@ def test_truncation_reports_a_true_bound(large, gamma):
         (np.ones((2, 3)), 0.5, "square"),
         ([[0, -1], [1, 0]], 0.5, "non-negative, but row 0, column 1"),
         ([[0, 1], [np.nan, 0]], 0.5, "row 1, column 0 is nan"),
-        *[(np.ones((2, 2)), gamma, r"\[0, 1\)") for gamma in (1.0, -0.1, np.nan)],
+        (np.ones((2, 2)), [1, 1], "row 0 never ends"),
+        *[(np.ones((2, 2)), gamma, r"\[0, 1\)") for gamma in (1.0, -0.1, np.nan, [0.5], [0, 2])],
     ],
 )
 @pytest.mark.parametrize("build", [nb.walk_matrix, nb.walk_operator, nb.truncated_walk])

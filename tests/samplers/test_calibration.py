@@ -1,5 +1,7 @@
 """Tests of whole joint distributions: Geweke's, and simulation-based calibration."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,13 +11,14 @@ import pytest
 import scipy.sparse as sp
 from numpyro.infer import NUTS, Predictive
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
 from nebc_bayes.ddd.urn import urn_probability
 from nebc_bayes.ppl.alternation import Latent
 from nebc_bayes.ppl.urns import assign
 from nebc_bayes.samplers import collapsed
-from tests.oracles import SIGMA, B, indicators
+from tests.oracles import SIGMA, B, indicators, plain_walk
 
 ALPHA = 0.5
 
@@ -125,3 +128,24 @@ def test_the_kernel_ranks_the_true_parameters_uniformly_and_a_broken_one_does_no
         means = scale(draws[name][:, warmup:]).mean(axis=1)
         assert np.corrcoef(means, scale(truth[name]))[0, 1] > 0.3
     assert uniformity(run_all(np.int32(1)), "alpha") < 1e-6  # each label finds itself in its urn
+
+
+@pytest.mark.parametrize(
+    ("gamma", "totals"),
+    [([0.5] * 4, [40, 400, 0, 4000]), ([0, 1, 1, 0], [1, 1, 0, 1])],
+    ids=["counts", "anchors"],
+)
+def test_the_true_class_probabilities_rank_uniformly_among_their_draws(gamma, totals):
+    """Each replicate is one component of the graph, so that a single run serves them all."""
+    replicates, rng = 150, np.random.default_rng(0)
+    chain = plain_walk(np.eye(4, k=1) + np.eye(4, k=-1), np.array(gamma))
+    walk, sigma = sp.block_diag([chain] * replicates, "csr"), np.tile([0.5, 0.3, 0.2], (600, 1))
+    g = walk @ rng.dirichlet(sigma[0], len(sigma))
+    counts = rng.multinomial(np.tile(totals, replicates), g / g.sum(axis=1, keepdims=True))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is thinned
+        posterior = nb.sample_posterior(walk, sigma, counts, num_samples=390, num_chains=1)
+    draws = posterior.probability_draws().reshape(390, -1, 4, 3)[::10, ..., 0]
+    for row, truth in enumerate(g[:, 0].reshape(-1, 4).T):
+        ranks = (draws[..., row] < truth).sum(axis=0)
+        assert stats.chisquare(np.bincount(ranks // 8, minlength=5)).pvalue > 1e-3
+        assert np.corrcoef(draws[..., row].mean(axis=0), truth)[0, 1] > 0.3

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import jax
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 KERNELS = {nb.RhoLambdaGibbs: "rho_lambda_marginals", nb.CollapsedGibbs: "exact_marginals"}
 
 
+@cache
 def check_kernel(kernel, method):
     mcmc = MCMC(
         kernel(),

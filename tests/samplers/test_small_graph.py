@@ -7,7 +7,18 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
-from tests.oracles import CASES, DRAWS, SIGMA, B, Y, exact_marginals, indicators, z_score
+from tests.oracles import (
+    CASES,
+    DRAWS,
+    SIGMA,
+    B,
+    Y,
+    evidence,
+    exact_marginals,
+    indicators,
+    plain_walk,
+    z_score,
+)
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["alpha"])
 
@@ -106,6 +117,46 @@ def test_collapsed_moves_a_pair_that_a_tiny_base_probability_glues_together():
     assert len(np.unique(posterior.exact().z[0, :, 0])) == 5
 
 
+@pytest.mark.parametrize(
+    ("alpha", "taken"), [(0, "collapsed"), (0.01, "collapsed"), (20, "rho_lambda")]
+)
+def test_auto_keeps_rho_lambda_only_where_it_is_close(alpha, taken):
+    sigma = np.where(Y[:, None] < 0, [0.02, 0.98], [0.98, 0.02])
+    posterior, expected = (
+        sample("auto", alpha, sigma=sigma),
+        exact_marginals(B, sigma, Y, alpha or 1e-13),
+    )
+    assert posterior.sampler == taken
+    assert f"Sampler: {taken}" in repr(posterior)
+    assert "chosen because" in repr(posterior)
+    assert np.abs(posterior.proba - expected)[Y < 0].max() < 0.02
+    if taken == "collapsed":
+        with pytest.warns(ConvergenceWarning, match="ρ/λ probabilities are off by"):
+            sample("rho_lambda", alpha, sigma=sigma).credible_intervals()
+
+
+ANCHORED = plain_walk(np.ones((5, 5)) + 9 * np.eye(5, k=1), np.array([1, 0, 1, 1, 0]))
+
+
+@pytest.mark.parametrize("sampler", ["auto", "collapsed", "nuts"])
+def test_with_anchors_the_exact_samplers_match_enumeration(sampler):
+    expected = exact_marginals(ANCHORED, SIGMA, Y, 0.3)
+    assert_close_in_standard_errors(sample(sampler, 0.3, ANCHORED), expected)
+
+
+def test_with_anchors_rho_lambda_and_the_path_in_alpha_are_right():
+    rho, lam = nb.rho_lambda(ANCHORED, 0.3, "triangle")
+    np.testing.assert_allclose(nb.rho_lambda(ANCHORED, 0.3), (rho, lam), atol=1e-12)
+    posterior = sample("rho_lambda", 0.3, ANCHORED)
+    np.testing.assert_allclose(posterior.proba[1:3], (rho @ SIGMA + lam @ posterior.proba)[1:3])
+    assert z_score(indicators(posterior.labels[..., 1:3], 2), posterior.proba[1:3]).max() < 4
+    path = nb.sweep_alpha(ANCHORED, SIGMA, Y, [0.3], num_samples=DRAWS).isel(alpha=0)
+    gap = np.abs(path["proba"].sel(sampler="collapsed") - exact_marginals(ANCHORED, SIGMA, Y, 0.3))
+    assert (gap[1:3] <= 4 * path["proba_mcse"][1:3]).all()
+    gap = path["log_evidence"] - np.log(evidence(ANCHORED, SIGMA, Y, 0.3))
+    assert abs(gap) < 4 * path["log_evidence_error"]
+
+
 def blocked(rows):
     """Return a B whose labelled rows 0, 3 and 4 are the given ones."""
     walk = B.copy()
@@ -123,6 +174,12 @@ def test_collapsed_warns_when_only_a_rotation_of_three_could_move_it():
     walk = blocked([[0.5, 0, 0, 0.5, 0], [0, 0, 0, 0.5, 0.5], [0.5, 0, 0, 0, 0.5]])
     with pytest.warns(ConvergenceWarning, match="3 labels never left their atom"):
         sample("collapsed", 0, walk, np.full((5, 3), 1 / 3), np.array([0, -1, -1, 1, 2]))
+
+
+def test_labels_that_only_one_choice_of_classes_explains_are_possible_at_zero():
+    walk = blocked([[0.9, 0.1, 0, 0, 0], [0.9, 0.1, 0, 0, 0], [1, 0, 0, 0, 0]])
+    posterior = sample("collapsed", 0, walk)
+    assert_close_in_standard_errors(posterior, exact_marginals(walk, SIGMA, Y, 1e-13))
 
 
 def test_impossible_labels_at_zero_are_an_error():
