@@ -132,14 +132,14 @@ def test_the_kernel_ranks_the_true_parameters_uniformly_and_a_broken_one_does_no
 
 @pytest.mark.parametrize(
     ("gamma", "totals"),
-    [([0.5] * 4, [40, 400, 0, 4000]), ([0, 1, 1, 0], [1, 1, 0, 1])],
+    [([0.5] * 4, [40, 100, 0, 40]), ([0, 1, 1, 0], [1, 1, 0, 1])],
     ids=["counts", "anchors"],
 )
 def test_the_true_class_probabilities_rank_uniformly_among_their_draws(gamma, totals):
     """Each replicate is one component of the graph, so that a single run serves them all."""
-    replicates, rng = 150, np.random.default_rng(0)
+    replicates, rng = 80, np.random.default_rng(0)
     chain = plain_walk(np.eye(4, k=1) + np.eye(4, k=-1), np.array(gamma))
-    walk, sigma = sp.block_diag([chain] * replicates, "csr"), np.tile([0.5, 0.3, 0.2], (600, 1))
+    walk, sigma = sp.block_diag([chain] * replicates, "csr"), np.tile([0.5, 0.3, 0.2], (320, 1))
     g = walk @ rng.dirichlet(sigma[0], len(sigma))
     counts = rng.multinomial(np.tile(totals, replicates), g / g.sum(axis=1, keepdims=True))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is thinned

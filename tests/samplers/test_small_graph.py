@@ -144,6 +144,7 @@ def test_with_anchors_the_exact_samplers_match_enumeration(sampler):
     assert_close_in_standard_errors(sample(sampler, 0.3, ANCHORED), expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*never left their atom")  # at α = 0 they cannot
 def test_with_anchors_rho_lambda_and_the_path_in_alpha_are_right():
     rho, lam = nb.rho_lambda(ANCHORED, 0.3, "triangle")
     np.testing.assert_allclose(nb.rho_lambda(ANCHORED, 0.3), (rho, lam), atol=1e-12)
@@ -176,6 +177,7 @@ def test_collapsed_warns_when_only_a_rotation_of_three_could_move_it():
         sample("collapsed", 0, walk, np.full((5, 3), 1 / 3), np.array([0, -1, -1, 1, 2]))
 
 
+@pytest.mark.filterwarnings("ignore:.*never left their atom")  # at α = 0 they cannot
 def test_labels_that_only_one_choice_of_classes_explains_are_possible_at_zero():
     walk = blocked([[0.9, 0.1, 0, 0, 0], [0.9, 0.1, 0, 0, 0], [1, 0, 0, 0, 0]])
     posterior = sample("collapsed", 0, walk)
