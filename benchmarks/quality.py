@@ -24,7 +24,7 @@ from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
 from benchmarks.report import machine, publish
 from benchmarks.tuning import constants_without
-from nebc_bayes.bases.draws import mean_probs
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.calibration import priors
 
@@ -184,7 +184,7 @@ def ablation(options):
         for _, labelled, scored in problem.splits:
             given = keep_labels(problem.y, labelled)
             posterior = model.fit(problem.X, given).posterior_
-            walk, base = posterior.problem.walk, mean_probs(posterior.problem.base)
+            walk, base = posterior.problem.walk, base_moments(posterior.problem.base).mean
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 graph, uniform = (m.fit(problem.X, given).label_distributions_ for m in others)
             parts = {

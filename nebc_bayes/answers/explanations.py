@@ -38,7 +38,7 @@ def explain(
     spans = blocks(len(rows), min(256, 2**25 // (len(labelled) + 1)))
     shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
     profile = None if columns is None else _Profile.of(columns, probs)
-    lines, each_row = [], zip(rows, predicted, shares, strict=True)
+    lines, each_row = list[tuple](), zip(rows, predicted, shares, strict=True)
     for row, k, weights in progress_bar("Explaining", len(rows), " rows", each_row):
         head, weights = (row, classes[k]), weights * (y[labelled] == k)
         for i in _largest(weights, count):

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.draws import TabulatedBase, mean_probs
+from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.held_out import held_out_probs
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.calibration.design import detect
 from nebc_bayes.calibration.held_out_labels import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
@@ -124,7 +125,7 @@ def _held_out(sample: Sample) -> HeldOutLabels:
     problem, y, rows = sample.problem, sample.problem.y, np.flatnonzero(sample.problem.y >= 0)
     probs = np.zeros((len(rows), len(problem.classes)))
     if len(rows) and not sample.base_saw_labels and sample.sampler != "joint":
-        base, alpha = mean_probs(problem.base), np.array([np.median(sample.alpha)])
+        base, alpha = base_moments(problem.base).mean, np.array([np.median(sample.alpha)])
         probs = held_out_probs(problem.walk[rows], rows, y, lambda _, at: base[at], alpha)[0]
     design = str(detect(y, None).name) if len(rows) else "chosen"
     return HeldOutLabels(rows, y[rows], probs, np.ones(len(rows)), design)

@@ -53,15 +53,7 @@ def _proba(
 
 def some(new_rows: NewRows, rows: slice) -> NewRows:
     """Return a run of the rows."""
-    X, points, prior, votes, *links = (
-        None if field is None else field[rows]
-        for field in (
-            new_rows.X,
-            new_rows.points,
-            new_rows.prior_proba,
-            new_rows.votes,
-            *new_rows.attachment,
-        )
-    )
+    fields = new_rows.X, new_rows.points, new_rows.prior_proba, new_rows.votes, *new_rows.attachment
+    X, points, prior, votes, *links = (None if each is None else each[rows] for each in fields)
     given = new_rows.given.iloc[rows] if isinstance(new_rows.given, pd.DataFrame) else X
     return NewRows(X, given, points, Attachment._make(links), prior, votes)

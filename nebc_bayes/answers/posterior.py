@@ -1,7 +1,7 @@
 """The `Posterior` that users get: a sampler's record, with a method for each question."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,7 +49,7 @@ class Posterior(Sample):
     @classmethod
     def of(cls, sample: Sample, index: pd.Index | None = None) -> Self:
         """Put the questions on a sampler's record. The two share whatever either computes."""
-        return cls(**vars(sample) | {"index": index})
+        return replace(cls(**vars(sample)), index=index)
 
     @property
     def classes(self) -> np.ndarray:

@@ -52,9 +52,8 @@ def compare_labels(
 
     with_itself = totals @ walk.power(2).sum(axis=1)
     if pairs(totals) > 1e-9:
-        statistics["agreement of nearby labels"] = np.round(
-            [*map(pairs, tables)] / pairs(totals), 9
-        )
+        agreement = np.array([pairs(counts) for counts in tables]) / pairs(totals)
+        statistics["agreement of nearby labels"] = agreement.round(9)
 
     def summarize(observed: float, *drawn: float) -> list[float]:
         values = np.array(drawn)

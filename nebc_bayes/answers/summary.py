@@ -27,11 +27,8 @@ def _answer(posterior: Posterior, verbose: bool, level: float) -> list[str]:
         return ["Every row is labelled."]
     counts, size = posterior.class_count_intervals(level), len(posterior.unlabelled)
     accuracy, interval = posterior.expected_accuracy(level), f"{100 * level:g}% interval"
-    listed = (
-        counts
-        if verbose
-        else counts[counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES]
-    )
+    is_large = counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES
+    listed = counts if verbose else counts[is_large]
     lines = [
         f"Expected accuracy on the unlabelled rows: {accuracy['mean']:.1%} "
         f"({interval} {accuracy['lower']:.1%} to {accuracy['upper']:.1%})",

@@ -143,8 +143,9 @@ def find_allies(votes: Votes, guess: Int[np.ndarray, " N"] | None) -> sp.csr_arr
     chance = min(shares @ shares / shares.sum() ** 2, 0.95)
     if guess is not None:
         naming = [sp.hstack([m, sp.csr_array(guess[:, None] == r)]) for r, m in enumerate(naming)]
-    together = (sum(naming).T @ sum(naming)).toarray() + 2
-    alike = (sum(m.T @ m for m in naming).toarray() + 1) / together
+    spoke = sp.csr_array(sum(naming))
+    together = (spoke.T @ spoke).toarray() + 2
+    alike = (sp.csr_array(sum(m.T @ m for m in naming)).toarray() + 1) / together
     # Each κ is moved by two standard errors against the finding, so that luck makes no allies.
     error = 2 * np.sqrt(alike * (1 - alike) / together)
     low, high = ((alike + sign * error - chance).clip(0) / (1 - chance) for sign in (-1, 1))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
-from nebc_bayes._numerics import blocks, in_float64
+from nebc_bayes._numerics import in_float64
 from nebc_bayes.bases.pooled import PooledBase
 
 if TYPE_CHECKING:
@@ -61,9 +61,8 @@ class TabulatedBase(NamedTuple):
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
         import jax.numpy as jnp
 
-        return jnp.asarray(self.probs)[number % self.num_draws][
-            ALL if self.line is None else self.line
-        ]
+        lines = jnp.asarray(self.probs)[number % self.num_draws]
+        return lines if self.line is None else lines[self.line]
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         if self.line is not None:
@@ -153,14 +152,3 @@ def on_device(base: BaseDraws) -> Callable[[int], np.ndarray]:
 
     placed = jax.device_put(base)
     return lambda number: draw_of(placed, number)
-
-
-def mean_probs(base: BaseDraws) -> Float[np.ndarray, "N K"]:
-    """Return E[σ] over all draws."""
-    (size, num_classes), numbers = base.shape, np.arange(base.num_draws)
-    total = np.zeros((num_classes, size))
-    for rows in blocks(size, 4096):
-        part = base.on_rows(rows)
-        for span in blocks(len(numbers), 2**20 // (num_classes * min(size, 4096))):
-            total[:, rows] += part.at(numbers[span]).sum(axis=0, dtype=float)
-    return total.T / len(numbers)

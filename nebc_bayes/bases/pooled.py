@@ -59,8 +59,8 @@ class PooledScores(NamedTuple):
         return odds
 
     def on_rows(self, rows: slice | np.ndarray) -> "PooledScores":
-        parts = self.scores[:, :, rows], self.deviations[:, rows]
-        return PooledScores(*map(np.ascontiguousarray, parts), self.deal)  # type: ignore[call-arg]
+        scores = np.ascontiguousarray(self.scores[:, :, rows])
+        return PooledScores(scores, np.ascontiguousarray(self.deviations[:, rows]), self.deal)
 
 
 class PooledBase(NamedTuple):
@@ -113,7 +113,7 @@ def pooled_base(
     pool = rng.standard_normal((size, features.shape[1]), np.float32)
     # A Latin rectangle: no member twice in one draw, and none twice for one class.
     member = (rng.permutation(size)[:pairs, None] + rng.permutation(size)[:num_classes]) % size
-    sign = rng.choice(np.float32([-1, 1]), member.shape)
+    sign = rng.choice(np.array([-1, 1], np.float32), member.shape)
     # In their own order, some chains would mirror others, which raises R-hat for no fault.
     order = rng.permutation(count)
     member, factor = np.vstack([member, member])[order], np.vstack([sign, -sign])[order]

@@ -10,7 +10,8 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.confusions import Votes
-from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase, mean_probs
+from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum
 
@@ -99,7 +100,7 @@ class FittedBase:
 
     def as_panel(self) -> Panel:
         def scores(rows: np.ndarray) -> np.ndarray:
-            return np.log(np.maximum(mean_probs(self.draws.on_rows(rows)), FLOOR))[None]
+            return np.log(np.maximum(base_moments(self.draws.on_rows(rows)).mean, FLOOR))[None]
 
         def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
             assert self.held_out is not None

@@ -50,9 +50,8 @@ class Voting(NamedTuple):
         first = consensus(votes)
         agreed = consensus(votes, self._taught(task, votes, first).outputs, first.beliefs)
         taught = self._taught(task, votes, agreed)
-        agreed = agreed._replace(
-            beliefs=softmax(np.log(taught.outputs + 1e-9) + agreed.evidence, 1)
-        )
+        beliefs = softmax(np.log(taught.outputs + 1e-9) + agreed.evidence, axis=1)
+        agreed = agreed._replace(beliefs=beliefs)
         named = {"taught by votes": taught} | _source_experts(task, votes, agreed)
 
         voters = votes.by_source() @ (1 / (1 + agreed.allies.sum(axis=1)))
@@ -63,10 +62,8 @@ class Voting(NamedTuple):
         if (y >= 0).any():  # What these experts know, a consensus that holds has taught already.
             usual, _, (mean, precision) = self.stack.convene(task)
             precision = la.block_diag((1 + 3 * trust) * precision, prior.precision)
-            named, prior = (
-                usual | named,
-                Normal(np.append((1 - trust) * mean, prior.mean), precision),
-            )
+            prior = Normal(np.append((1 - trust) * mean, prior.mean), precision)
+            named = usual | named
         else:  # Nothing can test the sources' model, so the answers assume it.
             prior = prior._replace(precision=_ASSUMED * prior.precision)
         fitted = pool_experts(task, named, prior, num_draws, seed)
@@ -96,7 +93,7 @@ class Voting(NamedTuple):
 
         def deviations(rng: np.random.Generator, rank: int) -> np.ndarray:
             weighted = zip(theta, experts, strict=False)
-            return sum(w * e.deviations(rng, rank) for w, e in weighted if e.deviations)
+            return np.asarray(sum(w * e.deviations(rng, rank) for w, e in weighted if e.deviations))
 
         bounds = [(0, None)] * len(experts) + [(None, None)] * size
         theta = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x

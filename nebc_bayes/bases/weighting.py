@@ -76,19 +76,19 @@ def trial_of(experts: Sequence[Expert], y: np.ndarray, groups: np.ndarray | None
 def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
     kinds, unevenness, agreement, num_classes, labels_per_class, gap = situation
     # The trends were fitted within these limits, and are not carried beyond them.
-    plenty, many = min(max(labels_per_class, 1), 200) / 10, min(num_classes, 100) / 2
+    labels, classes = min(max(labels_per_class, 1), 200) / 10, min(num_classes, 100) / 2
     given = np.array([kind == outside.KIND for kind in kinds])
     shares = np.array([prior.shares.get(kind, 0.0) for kind in kinds])
-    shares *= [plenty**prior.graph_labels if kind in _GRAPH_KINDS else 1 for kind in kinds]
+    shares *= [labels**prior.graph_labels if kind in _GRAPH_KINDS else 1 for kind in kinds]
     mean = prior.total * shares / max(shares.sum(), 1e-12)
-    mean *= many**prior.classes * plenty**prior.labels
+    mean *= classes**prior.classes * labels**prior.labels
     mean *= np.exp(prior.unevenness * (unevenness - 0.5))
     mean *= 1 if gap is None else (min(gap, 0.1) / 0.02) ** prior.gap
-    variance = prior.own_sd**2 * np.where(given, prior.outside, mean * many**prior.classes)
+    variance = prior.own_sd**2 * np.where(given, prior.outside, mean * classes**prior.classes)
     mean[given] = prior.outside * agreement
     covariance = np.diag(variance) + prior.common_sd**2 * np.outer(mean, mean)
     ratio = np.array(kinds) == RATIO
-    covariance = covariance * plenty**prior.freedom + np.diag(ratio * 0.25**2)
+    covariance = covariance * labels**prior.freedom + np.diag(ratio * 0.25**2)
     return Normal(mean + 0.75 * ratio, np.linalg.inv(covariance))
 
 

@@ -100,6 +100,8 @@ def tilted_held_out(panel: Panel, tilt: Tilt) -> HeldOut:
 
     def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         predictors = Predictors.of_scores(panel.held_out(rows, atoms))
-        return sum(predictors.probabilities(theta[None])[0] for theta in few).T / len(few)
+        return np.transpose(sum(predictors.probabilities(theta[None])[0] for theta in few)) / len(
+            few
+        )
 
     return held_out

@@ -28,9 +28,8 @@ _FOLLOWS = {
 class Design(NamedTuple):
     name: str | None = None  # None if none was asked for, or the model was stored in format 1
     reason: str | None = None  # why "auto" took it; None if the user named it
-    offsets: str = (
-        "none"  # what they rest on: a design, "either", "audit", "known", "votes", "counts", "none"
-    )
+    # What the offsets rest on: a design, "either", "audit", "known", "votes", "counts" or "none".
+    offsets: str = "none"
     audited: int = 0
     copies: int = 0  # labelled rows that repeat another, and were not counted again
     groups: int = 0  # of labelled rows, if each was held out whole
@@ -58,10 +57,7 @@ def detect(
         return Design("per_class", quota, "per_class")
     in_a_run = _in_a_run(y >= 0)
     shares, shift, rest = None, 0.0, 0.0
-    if (
-        predictions is not None
-        and min(len(predictions.held_out), len(predictions.unlabelled)) >= 10
-    ):
+    if predictions and min(len(predictions.held_out), len(predictions.unlabelled)) >= 10:
         shares, shift, rest = _compare(predictions)
     if rest > _STANDARD_ERRORS:
         reason = "the labelled rows are predicted differently from the others"

@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     detected: bool = False
 
     @property
-    def count(self) -> int:
+    def num_labelled(self) -> int:
         """The number of groups that have a label, or 0 if rows stand alone."""
         return 0 if self.of_row is None else len(np.unique(self.of_row[self.y >= 0]))
 
@@ -48,11 +48,9 @@ def find_groups(
 def _copies(y: np.ndarray, points: np.ndarray) -> Bool[np.ndarray, " N"]:
     """Mark all but the first of equal rows with equal labels, unless chance explains them."""
     rows, size = np.flatnonzero(y >= 0), points.max() + 1
-    repeated = np.zeros(len(y), dtype=bool)
-    repeated[rows] = True
-    repeated[rows[np.unique(points[rows] + size * y[rows].astype(int), return_index=True)[1]]] = (
-        False
-    )
+    first = np.unique(points[rows] + size * y[rows].astype(int), return_index=True)[1]
+    repeated = y >= 0
+    repeated[rows[first]] = False
     if not repeated.any():
         return repeated
     # An unlabelled row's twins show how many a labelled one should have. Classes may be labelled
@@ -62,7 +60,7 @@ def _copies(y: np.ndarray, points: np.ndarray) -> Bool[np.ndarray, " N"]:
     if not others.any():  # Then only the number of distinct rows can tell.
         return repeated & (np.mean(labels == 1) > 0.5)
     expected = rate * (len(np.unique(y[rows])) * labels @ others + 0.5) / 2
-    return repeated & _exceeds(labels @ (labels - 1) / 2, expected)
+    return repeated & _exceeds(float(labels @ (labels - 1)) / 2, float(expected))
 
 
 def _clumps(y: np.ndarray, counted: np.ndarray, graph: Graph) -> Int[np.ndarray, " N"] | None:

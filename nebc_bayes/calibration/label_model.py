@@ -1,9 +1,9 @@
 """The label model: a small Bayesian regression of the labels on the experts' scores.
 
-    σ_ik ∝ exp(Σ_e w_e f_eik + Σ_d z_id β_dk),        θ = (w, β) ~ Normal
+    σ_ik ∝ exp(Σ_e w_e f_eik + β_k),        θ = (w, β) ~ Normal
 
-On a labelled row, f is an expert's score with that label held out. The first column of z is the
-constant, whose β are the class offsets. The design chooses the likelihood and nothing else:
+On a labelled row, f is an expert's score with that label held out, and β are the class offsets. The
+design chooses the likelihood and nothing else:
 
     Π_i σ_{i y_i}^{a_i}                   if a row's class had no say in whether it got a label
     Π_i (σ_{i y_i} / π_{y_i})^{a_i}       if the labels were picked per class
@@ -25,51 +25,36 @@ from nebc_bayes.bases.protocol import Normal
 
 
 class Predictors(NamedTuple):
-    """What the model knows of some rows. θ is flat: first w, and then β row by row."""
+    """The experts' scores on some rows. x_ik is the gradient of a logit with respect to θ."""
 
     scores: Float[np.ndarray, "E K n"]
-    columns: Float[np.ndarray, "n D"]
 
     @classmethod
     def of_scores(cls, scores: Float[np.ndarray, "E n K"]) -> "Predictors":
-        """Return the predictors whose z is the constant alone."""
-        return cls(np.ascontiguousarray(scores.swapaxes(1, 2)), np.ones((scores.shape[1], 1)))
+        return cls(np.ascontiguousarray(scores.swapaxes(1, 2)))
 
     def probabilities(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K n"]:
         """Return σ, in the precision of `thetas`."""
-        experts, size, _ = self.scores.shape
-        slopes = thetas[:, experts:].reshape(len(thetas), -1, size).swapaxes(1, 2)
-        logits = np.tensordot(thetas[:, :experts], self.scores.astype(thetas.dtype), 1)
-        columns = self.columns.T.astype(thetas.dtype)
-        logits += slopes * columns if len(columns) == 1 else slopes @ columns
+        weights, offsets = np.hsplit(thetas, [len(self.scores)])
+        logits = np.tensordot(weights, self.scores.astype(thetas.dtype), 1)
+        logits += offsets[:, :, None]
         logits -= logits.max(axis=1, keepdims=True)
         odds = np.exp(logits, out=logits)
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
     def by_row(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "n P"]:
-        """Return Σ_k weights_ki x_ik, where x_ik is the gradient of a logit with respect to θ."""
-        of_slopes = self.columns[:, :, None] * weights.T[:, None, :]
-        of_weights = np.einsum("ekn,kn->ne", self.scores, weights)
-        return np.hstack([of_weights, of_slopes.reshape(-1, len(weights) * self.columns.shape[1])])
+        """Return Σ_k weights_ki x_ik."""
+        return np.hstack([np.einsum("ekn,kn->ne", self.scores, weights), weights.T])
 
     def by_class(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "K P"]:
         """Return Σ_i weights_ki x_ik."""
-        of_slopes = (weights @ self.columns)[:, :, None] * np.eye(len(weights))[:, None, :]
-        of_weights = np.einsum("ekn,kn->ke", self.scores, weights)
-        return np.hstack([of_weights, of_slopes.reshape(len(weights), -1)])
+        return np.hstack([np.einsum("ekn,kn->ke", self.scores, weights), np.diag(weights.sum(1))])
 
     def information(self, probs: np.ndarray, weights: Float[np.ndarray, "K n"]) -> np.ndarray:
         """Return Σ_ik weights_ki c cᵀ, where c is the gradient of log σ_ik, x_ik less its mean."""
-        (experts, size, _), width = self.scores.shape, self.columns.shape[1]
-        blocks = np.zeros((width, size, width, size))
-        for k in range(size):
-            blocks[:, k, :, k] = (self.columns.T * weights[k]) @ self.columns
-        squares = np.pad(blocks.reshape(width * size, -1), (experts, 0))
-        for expert, score in enumerate(self.scores):
-            squares[expert] = self.by_row(weights * score).sum(axis=0)
-        squares[:, :experts] = squares[:experts].T
-        means = self.by_row(probs)
+        of_experts = [self.by_row(weights * score).sum(axis=0) for score in self.scores]
+        squares, means = np.vstack([*of_experts, self.by_class(weights)]), self.by_row(probs)
         crossed = means.T @ (self.by_row(weights) - weights.sum(axis=0)[:, None] * means / 2)
         return squares - crossed - crossed.T
 

@@ -46,7 +46,7 @@ def draw_parameters(
     spans = blocks(count, _IN_CACHE // (size * rows))
     log_shares = np.vstack([model.log_shares(thetas[span].astype(np.float32)) for span in spans])
     thetas *= powers
-    thetas[:, experts : experts + size] += (1 - powers) * log_shares
+    thetas[:, experts:] += (1 - powers) * log_shares
     return thetas
 
 
@@ -111,7 +111,7 @@ def posterior_draws(
     A model too large for that keeps the normal draws. It has many labels, which make it nearly
     normal, or many classes, among which the proposals would find nothing better.
     """
-    width, rows = len(normal.mean), len(model.classes) + len(model.population.columns)
+    width, rows = len(normal.mean), len(model.classes) + model.population.scores.shape[2]
     cost = rows * model.labelled.scores.shape[1]
     root = la.inv(la.cholesky(normal.precision))
     size = min(_BUDGET // cost, _MAX_PROPOSALS * count)

@@ -1,4 +1,4 @@
-"""The quadrature rule for the integrals in `quadrature.py`."""
+"""The quadrature rule for the integrals in `conditionals.py`."""
 
 import numpy as np
 from jaxtyping import Float

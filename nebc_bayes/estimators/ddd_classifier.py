@@ -472,13 +472,8 @@ class DDDClassifier(GraphClassifier):
         has_no_say = self.gamma is not None or name in ("auto", "graph_gp")
         if data.counts is not None:
             name, base = ("logistic", as_base("logistic")) if name == "auto" else (name, base)
-            _refuse_beside_counts(
-                name == "graph_gp" and self.sampler != "joint",
-                shares,
-                audit,
-                groups,
-                data.prior_proba,
-            )
+            unfit_base = name == "graph_gp" and self.sampler != "joint"
+            _refuse_beside_counts(unfit_base, shares, audit, groups, data.prior_proba)
         options = Options(
             base=base,
             base_name=name,

@@ -60,7 +60,7 @@ def encode_labels(
         )
     number = {name: code for code, name in enumerate(classes.tolist())}
     title = getattr(y, "name", None)
-    labels = pd.Series(np.where(labelled, values, None), dtype=object, name=title)
+    labels = pd.Series(values, dtype=object, name=title).where(labelled, None)
     # -1 is the default marker, so it can be a class only because the user changed that.
     check_classes(labels, () if declared is None else number, meant=(-1, "-1"))
     codes = np.full(len(values), -1, dtype=np.int32)
@@ -69,7 +69,8 @@ def encode_labels(
 
 
 def is_table(y: object) -> bool:
-    return len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
 
 
 def read_counts(y: Any, declared: LabelsLike | None, size: int) -> tuple[Any, Any, Any]:

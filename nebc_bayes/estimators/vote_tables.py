@@ -29,7 +29,7 @@ def read_votes(
     index: pd.Index | None,
 ) -> tuple[np.ndarray, np.ndarray, Votes]:
     """Return the classes, each row's trusted class or -1, and the votes."""
-    y = [None] * size if y is None or not np.size(y) else y
+    y = [None] * size if y is None or not np.asarray(y, object).size else y
     table, (labels, given) = long_form(votes, size, index, unlabeled), read_labels(y, unlabeled)
     if declared is None and grades_of(y, unlabeled) is None:
         declared = _classes(table, pd.Series(labels).where(given).reindex(range(size)))

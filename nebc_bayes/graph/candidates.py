@@ -5,7 +5,7 @@ an `order` of the points in which it is quickest to ask. A point may be among it
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -46,8 +46,8 @@ class Cells:
         self._points, self._width = points, 16 * -(-points.shape[1] // 16)  # whole vector registers
         count = max(size // max(CELL_SIZE, 4 * k), 1)
         layout = f"IVF{count}(IVF{math.isqrt(count)},Flat),SQfp16"
-        self._index: Any = faiss.index_factory(self._width, layout)
-        self._centres: Any = faiss.downcast_index(self._index.quantizer)
+        self._index = cast(Any, faiss.index_factory(self._width, layout))
+        self._centres = cast(Any, faiss.downcast_index(self._index.quantizer))
         self._centres.make_direct_map()  # a point is stored as its offset from its centre
         self._centres.nprobe = 3
         for index in self._index, self._centres:

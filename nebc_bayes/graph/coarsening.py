@@ -30,9 +30,8 @@ def _join_closest(matrix: sp.csr_array, sizes: np.ndarray) -> Int[np.ndarray, " 
     nodes = np.arange(len(sizes), dtype=np.int32)
     rows = np.repeat(nodes, np.diff(matrix.indptr))
     score = np.where(matrix.indices == rows, 0, matrix.data / sizes[matrix.indices])
-    best = (score == np.maximum.reduceat(np.append(score, 0), matrix.indptr[:-1])[rows]) & (
-        score > 0
-    )
+    highest = np.maximum.reduceat(np.append(score, 0), matrix.indptr[:-1])
+    best = (score == highest[rows]) & (score > 0)
     closest = nodes.copy()
     closest[rows[best]] = matrix.indices[best]
     links = sp.csr_array((np.ones(len(nodes)), (nodes, closest)), matrix.shape)

@@ -15,12 +15,7 @@ from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.absorption import walk_columns
 from nebc_bayes.graph.affinity import transition_matrix, without_diagonal
 from nebc_bayes.graph.padded import PaddedMatrix
-from nebc_bayes.graph.walk import (
-    WalkOperator,
-    apply_walk,
-    num_iterations,
-    walk_operator,
-)
+from nebc_bayes.graph.walk import WalkOperator, apply_walk, num_iterations, walk_operator
 
 _COLUMN_BLOCK = 16  # columns that are iterated together, to stay in cache
 
@@ -48,7 +43,7 @@ def walk_matrix(
     )
     walk = walk_operator(W, gamma, steps=steps)
     if isinstance(walk.gamma, np.ndarray) and steps is None:
-        return sum(part.toarray() for part in walk_columns(check_nonnegative(W, "W"), walk.gamma))
+        return sp.csr_array(sum(walk_columns(check_nonnegative(W, "W"), walk.gamma))).toarray()
     if isinstance(walk.transition, np.ndarray):
         return _dense_walk(walk.transition, walk.gamma, steps)
     if not is_traced(gamma) and _iterating_is_cheaper(walk):
@@ -86,7 +81,7 @@ def _iterating_is_cheaper(walk: WalkOperator) -> bool:
     return 12 * int(num_iterations(walk)) * len(walk.transition.columns) < inversion
 
 
-def _by_cholesky(affinity: sp.csr_array, gamma: float) -> np.ndarray:
+def _by_cholesky(affinity: sp.csr_array, gamma: ArrayLike) -> np.ndarray:
     """With R = D^½, I - γ R T R⁻¹ is symmetric positive definite, and inverts in N³ steps."""
     degree = without_diagonal(affinity).sum(axis=1)
     root = np.sqrt(np.where(degree > 0, degree, 1))

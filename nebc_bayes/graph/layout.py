@@ -32,6 +32,5 @@ def layout(weights: sp.csr_array, nodes: Int[np.ndarray, " n"]) -> Float[np.ndar
     # Equal points would stay on top of one another.
     points = points + np.random.default_rng(0).normal(0, 0.025, points.shape)
     perplexity = min(30.0, (len(nodes) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=350, angle=0.8, random_state=0).fit_transform(
-        points
-    )
+    embedding = TSNE(perplexity=perplexity, max_iter=350, angle=0.8, random_state=0)
+    return embedding.fit_transform(points)

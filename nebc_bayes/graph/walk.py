@@ -154,9 +154,8 @@ def _solve_any(walk: WalkOperator, move: Move, rhs: Array) -> Array:
 
     def is_moving(state: tuple[int, Array, Array]) -> Array:
         number, old, new = state
-        return (jnp.abs(new - old).max() > tolerance * jnp.abs(new).max()) & (
-            number < _MAX_PLAIN_STEPS
-        )
+        moved = jnp.abs(new - old).max() > tolerance * jnp.abs(new).max()
+        return moved & (number < _MAX_PLAIN_STEPS)
 
     first = 0, guess, rhs + move(guess)
     return jax.lax.while_loop(is_moving, lambda s: (s[0] + 1, s[2], rhs + move(s[2])), first)[2]

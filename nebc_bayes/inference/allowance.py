@@ -50,6 +50,7 @@ def assumed_design(
     picking: Picking, rows: Rows, groups: Groups, problem: Problem, check: LabelCheck
 ) -> Design:
     audited, unlabelled = int(picking.audit.sum()), np.flatnonzero(rows.y < 0)
+    grouped = groups.num_labelled
     if len(unlabelled) == len(rows.y):
         design = Design(offsets="votes")
     elif picking.design != "auto":
@@ -65,11 +66,11 @@ def assumed_design(
             _, classes, worth = _evidence(rows, groups, check)
             probs = some[:, atoms] @ draws.mean(axis=0).T
             predictions = Predictions(check.probs, classes, worth.sum(), probs)
-        design = detect(groups.y, None if groups.count else rows.graph.affinity, predictions)
+        design = detect(groups.y, None if grouped else rows.graph.affinity, predictions)
     if design.name != "random" and picking.audit[check.rows].sum() >= _FEWEST_AUDITED:
         design = design._replace(offsets="audit")
     return design._replace(
-        audited=audited, copies=groups.copies, groups=groups.count, groups_detected=groups.detected
+        audited=audited, copies=groups.copies, groups=grouped, groups_detected=groups.detected
     )
 
 
@@ -77,7 +78,7 @@ def _evidence(rows: Rows, groups: Groups, check: LabelCheck) -> Evidence:
     classes, worth = rows.y[check.rows], np.ones(len(check.rows))
     if groups.of_row is not None and check.probs is not None:
         residuals = (classes[:, None] == np.arange(len(rows.classes))) - check.probs
-        worth = worth_of_labels(groups.of_row[check.rows], residuals, np.sum(rows.y < 0))
+        worth = worth_of_labels(groups.of_row[check.rows], residuals, int(np.sum(rows.y < 0)))
     return Evidence(check.rows, classes, worth)
 
 

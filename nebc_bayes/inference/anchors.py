@@ -37,7 +37,7 @@ class Anchors(NamedTuple):
         """Return σ at the anchors. Any other row, which no walk ends at, gets its likeliest's."""
         weights = normalize(self.walk.matrix[:, self.rows].T, "l1").astype(np.float32)
         numbers, base = np.arange(base.num_draws), base.on_rows(slice(None))
-        spans = blocks(len(numbers), 2**22 // np.prod(base.shape))
+        spans = blocks(len(numbers), 2**22 // int(np.prod(base.shape)))
         probs = np.array([weights @ draw.T for span in spans for draw in base.at(numbers[span])])
         return TabulatedBase(probs / probs.sum(axis=2, keepdims=True), weights.argmax(axis=0))
 

@@ -43,10 +43,8 @@ def sample_jointly(
     sites = run.kept["sites"]
     drawn = sites.pop("alpha") if isinstance(data.alpha, Distribution) else float(data.alpha)
     flat = jax.tree.map(lambda draws: draws.reshape(-1, *draws.shape[2:]), sites)
-    learned, names = (
-        ProgramBase(features, flat, base, num_classes),
-        read_classes(classes, num_classes),
-    )
+    learned = ProgramBase(features, flat, base, num_classes)
+    names = read_classes(classes, num_classes)
     problem = Problem(walk, dropped, learned, codes, names, None, counts)
     posterior = from_atoms("joint", problem, drawn, run, schedule, [])
     return replace(posterior, parameters=sites | run.kept["deterministic"]).warn_of_problems()

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from scipy.special import logsumexp
 
 from nebc_bayes._messages import Message, Setting
-from nebc_bayes.bases.draws import tilted
+from nebc_bayes.bases.draws import BaseDraws, tilted
 from nebc_bayes.bases.held_out import (
     GAMMA_PRIOR,
     Checker,
@@ -16,7 +16,7 @@ from nebc_bayes.bases.held_out import (
     checkable_labels,
     choose_smoothing,
 )
-from nebc_bayes.bases.protocol import Base, Data
+from nebc_bayes.bases.protocol import Base, Data, FittedBase
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import Groups, find_groups
 from nebc_bayes.calibration.known import typical_offset, unlabelled_shares, with_offset
@@ -45,7 +45,6 @@ from nebc_bayes.samplers.schedule import Schedule
 
 WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
 DEFAULT_ATOMS = 32
-_OF_COUNTS = Design(offsets="counts")
 _UNCHECKED = LabelCheck(np.zeros(0, int), np.zeros(0), None)
 
 
@@ -67,6 +66,19 @@ class Options(NamedTuple):
     def given(self) -> tuple[str, ...]:
         names = "gamma", "alpha", "anchors"
         return tuple(name for name in names if getattr(self, name) not in (None, "auto"))
+
+
+class Walk(NamedTuple):
+    """B, and what `Fit` records of it."""
+
+    truncated: TruncatedWalk
+    gamma: float
+    atoms_kept: int | None = None
+    anchors: Anchors | None = None
+
+    def problem(self, draws: BaseDraws, rows: Rows, counts: np.ndarray | None = None) -> Problem:
+        base = self.anchors.base(draws) if self.anchors else draws
+        return Problem(*self.truncated, base, rows.y, rows.classes, rows.graph.ordering, counts)
 
 
 def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
@@ -99,8 +111,8 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
     if data.votes is not None:  # the graph is among the experts that they teach, and not set apart
         check = check._replace(graph_gain=None)
     del transition
-    walk, shape = _walk(data.graph, smoothing.gamma, anchors, options)
-    problem = Problem(*walk, base.draws, rows.y, rows.classes, data.graph.ordering)
+    walk = _walk(data.graph, smoothing.gamma, anchors, options)
+    problem = walk._replace(anchors=None).problem(base.draws, rows)
 
     design = assumed_design(picking, rows, groups, problem, check)
     allowance = Allowance(design._replace(offsets="none"))
@@ -110,31 +122,12 @@ def fit_given_base(data: Data, rows: Rows, options: Options) -> Fit:
         allowance = allow_for(
             design, picking, known, base, problem, rows, groups, checker, check, schedule
         )
-    design, tilt, labels, notes = allowance
     # The held-out functions hold every expert's features, a third of a large fit's memory.
     base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     del held_out, without_graph
-
-    draws = tilted(base.draws, tilt)
-    problem = problem._replace(base=anchors.base(draws) if anchors else draws)
-    posterior = replace(
-        _posterior(problem, checker.alpha, options),
-        base_saw_labels=base.saw_labels,
-        notes=base.approximations + notes + _search_note(data.graph),
-        held_out=labels,
-    )
-    return Fit(
-        rows,
-        base,
-        tilt,
-        shape.pop("gamma"),
-        check,
-        posterior,
-        options.base_name,
-        options.given,
-        design,
-        **shape,
-    )
+    problem = walk.problem(tilted(base.draws, allowance.tilt), rows)
+    posterior = _posterior(problem, checker.alpha, options)
+    return _record(rows, base, walk, check, allowance, posterior, options)
 
 
 def fit_counts(data: Data, rows: Rows, options: Options) -> Fit:
@@ -146,28 +139,10 @@ def fit_counts(data: Data, rows: Rows, options: Options) -> Fit:
     held_out = base.held_out or (lambda _, atoms: base.draws.at(np.zeros(1, int), atoms)[0].T)
     transition = transition_matrix(data.graph.affinity)
     gamma, alpha = smoothing_of_counts(transition, counts, held_out, options.gamma, options.alpha)
-    anchors = _fixed_anchors(data.graph, options)
-    walk, shape = _walk(data.graph, gamma, anchors, options)
-    draws = anchors.base(base.draws) if anchors else base.draws
-    problem = Problem(*walk, draws, rows.y, rows.classes, data.graph.ordering, counts)
-    posterior = replace(
-        _posterior(problem, alpha, options),
-        base_saw_labels=base.saw_labels,
-        notes=_search_note(data.graph),
-    )
-    base, name, given = replace(base, held_out=None), options.base_name, options.given
-    return Fit(
-        rows,
-        base,
-        None,
-        shape.pop("gamma"),
-        _UNCHECKED,
-        posterior,
-        name,
-        given,
-        _OF_COUNTS,
-        **shape,
-    )
+    walk = _walk(data.graph, gamma, None, options)
+    posterior = _posterior(walk.problem(base.draws, rows, counts), alpha, options)
+    base, allowance = replace(base, held_out=None), Allowance(Design(offsets="counts"))
+    return _record(rows, base, walk, _UNCHECKED, allowance, posterior, options)
 
 
 def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
@@ -187,10 +162,9 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
     base = options.base.as_program(data)
     # Choosing γ from the labels would use them twice, which this sampler exists to avoid.
     gamma = GAMMA_PRIOR[0] if options.gamma is None else options.gamma
-    anchors = _fixed_anchors(data.graph, options)
-    walk, shape = _walk(data.graph, gamma, anchors, options)
+    walk = _walk(data.graph, gamma, None, options)
     posterior = sample_jointly(
-        walk,
+        walk.truncated,
         base.draws.features,
         rows.y if data.counts is None else data.counts,
         base.draws.program,
@@ -198,12 +172,27 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
         options.schedule.warmed(NUTS_WARMUP),
         rows.classes,
     )
-    posterior = replace(posterior, notes=_search_note(data.graph))
     base, check = replace(base, draws=posterior.problem.base), _check_joint_labels(posterior)
     design = assumed_design(options.picking, rows, Groups(rows.y, None), posterior.problem, check)
-    design = design._replace(offsets="none")
-    name, given = options.base_name, options.given
-    return Fit(rows, base, None, shape.pop("gamma"), check, posterior, name, given, design, **shape)
+    allowance = Allowance(design._replace(offsets="none"))
+    return _record(rows, base, walk, check, allowance, posterior, options)
+
+
+def _record(
+    rows: Rows,
+    base: FittedBase,
+    walk: Walk,
+    check: LabelCheck,
+    allowance: Allowance,
+    posterior: Sample,
+    options: Options,
+) -> Fit:
+    design, tilt, labels, notes = allowance
+    notes = base.approximations + notes + _search_note(rows.graph)
+    posterior = replace(posterior, base_saw_labels=base.saw_labels, notes=notes, held_out=labels)
+    fit = Fit(rows, base, tilt, walk.gamma, check, posterior, options.base_name, options.given)
+    anchors = walk.anchors.rows if walk.anchors else None
+    return replace(fit, design=design, atoms_kept=walk.atoms_kept, anchors=anchors)
 
 
 def _posterior(problem: Problem, alpha: float, options: Options) -> Sample:
@@ -228,18 +217,13 @@ def _anchors(graph: Graph, count: Any, options: Options) -> Anchors:
     return place_anchors(graph, count, kept, options.schedule.seed)
 
 
-def _fixed_anchors(graph: Graph, options: Options) -> Anchors | None:
-    return _anchors(graph, options.anchors, options) if "anchors" in options.given else None
-
-
-def _walk(
-    graph: Graph, gamma: float, anchors: Anchors | None, options: Options
-) -> tuple[TruncatedWalk, dict[str, Any]]:
-    """Return B, and the fields of `Fit` that describe it."""
+def _walk(graph: Graph, gamma: float, anchors: Anchors | None, options: Options) -> Walk:
+    if anchors is None and "anchors" in options.given:
+        anchors = _anchors(graph, options.anchors, options)
     if anchors:
-        return anchors.walk, {"gamma": 1.0, "anchors": anchors.rows}
+        return Walk(anchors.walk, 1.0, anchors=anchors)
     kept = _atoms_kept(graph, options.max_atoms)
-    return walk_of(graph, gamma, kept), {"gamma": gamma, "atoms_kept": kept}
+    return Walk(walk_of(graph, gamma, kept), gamma, kept)
 
 
 def _atoms_kept(graph: Graph, limit: int | str | None) -> int:

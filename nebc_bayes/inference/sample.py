@@ -219,7 +219,8 @@ class Sample:
     def moments(self) -> AtomMoments:
         """Return the posterior of g*, by its first two moments."""
         if self.memo.moments is None and are_many(self.problem.counts):
-            mean, variance = self.exact().atom_mean, np.var(self.exact().g_star, axis=(0, 1))
+            _, mean, g_star = self.exact()
+            variance = np.asarray(g_star).var(axis=(0, 1))
             self.memo.moments = AtomMoments(mean, variance, np.zeros_like(mean), 0.0)
         if self.memo.moments is None:
             walk, y, z = self.problem.walk, self.problem.by_label()[1], self.label_atoms()

@@ -57,12 +57,12 @@ class Question(dict):
 
 def ask(name: str, **more: object) -> Question:
     """Show the handlers a sample site, and return what they make of it."""
-    site = {"type": "sample", "name": name, "fn": DependentDirichlet(np.int32(0)), "args": ()}
-    site |= {"kwargs": {"rng_key": None, "sample_shape": ()}, "value": None, "scale": None}
-    site |= {"is_observed": False, "intermediates": None, "cond_indep_stack": [], "infer": {}}
-    question = Question(site | more)
-    apply_stack(question)
-    return question
+    site = Question(type="sample", name=name, fn=DependentDirichlet(np.int32(0)), args=())
+    site.update(kwargs={"rng_key": None, "sample_shape": ()}, value=None, scale=None, infer={})
+    site.update(is_observed=False, intermediates=None, cond_indep_stack=[])
+    site.update(more)
+    apply_stack(site)
+    return site
 
 
 def supplied(name: str) -> Array | None:

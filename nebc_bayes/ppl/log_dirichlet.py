@@ -30,7 +30,7 @@ class StandardLogGamma(dist.Distribution):
 
     def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
         c = self.concentration
-        return log_gamma_density(c, value / jnp.sqrt(c)) - jnp.log(c) / 2
+        return log_gamma_density(c, jnp.divide(value, jnp.sqrt(c))) - jnp.log(c) / 2
 
 
 def log_gamma_density(c: Array, shift: Array | float) -> Array:

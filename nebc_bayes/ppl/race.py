@@ -34,7 +34,8 @@ def sweep(key: Array, state: State, urns: Urns, classes: Array) -> tuple[State, 
     fresh, rows = start(fresh_key, urns), _positions(urns)
     base_time = -jnp.expm1(-jax.random.exponential(base_key, rows.shape) / urns.alpha)
     base_time = jnp.where(fresh.origin < 0, 0, base_time)  # a given label copies nothing
-    source = _race(race_key, *urns.walk.rows(rows), jnp.maximum(fresh.origin, 0), base_time)
+    columns, values = urns.walk.rows(rows)
+    source = _race(race_key, columns, values, jnp.maximum(fresh.origin, 0), base_time)
     state = rho_lambda.sweep(state, fresh, source, jnp.arange(len(rows)))
     y = jnp.pad(classes, (len(rows) - len(classes), 0))
     labels = rho_lambda.labels_of(state, urns.base_probs, y)

@@ -11,7 +11,7 @@ What the statement does depends on who runs the model:
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -214,6 +214,7 @@ def _draw(statement: Statement, urns: Urns, key: Array | None, given: Array | No
         )
     atom_key, key = jax.random.split(jax.random.key(0) if key is None else key)
     totals = _totals(statement, urns)
+    g: Any
     if supplied(f"{name}_g_star_gamma") is not None:  # a draw of NUTS
         labels, g = _draw_from(key, urns, _relaxed_atoms(name, urns))
     else:
@@ -229,8 +230,9 @@ def _draw(statement: Statement, urns: Urns, key: Array | None, given: Array | No
 def _totals(statement: Statement, urns: Urns) -> Array | None:
     totals = statement.total_count
     if totals is None:
-        is_table = np.ndim(statement.obs) == 2 and urns.log_likelihood is None
-        return jnp.ravel(statement.obs.sum(axis=1)) if is_table else None  # type: ignore[union-attr]
+        obs: Any = statement.obs
+        is_table = np.ndim(obs) == 2 and urns.log_likelihood is None
+        return jnp.ravel(obs.sum(axis=1)) if is_table else None
     if np.shape(totals) not in ((), (urns.walk.size,)) or not (
         is_traced(totals) or np.all(np.equal(np.abs(totals) // 1, totals))
     ):

@@ -62,7 +62,8 @@ class Statement:
 
     def tabulate(self, counts: Any) -> Table:
         rows = np.flatnonzero(counts.any(axis=1))
-        return count_table(counts[rows], *self.walk.rows(rows), self.walk.size)
+        atoms, weights = self.walk.rows(rows)
+        return count_table(counts[rows], atoms, weights, self.walk.size)
 
     def _base_probs(self, atoms: Array | None) -> Float[Array, "R K"]:
         size, probs = self.walk.size, self.sigma
@@ -79,7 +80,7 @@ class Statement:
         return jnp.asarray(probs) if atoms is None else jnp.asarray(probs)[atoms]
 
 
-def _read_obs(obs: MatrixLike | Observed | None, size: int, num_classes: int) -> tuple[Any, Any]:
+def _read_obs(obs: Any, size: int, num_classes: int) -> tuple[Any, Any]:
     """Return class numbers and any counts, or the labels as listed if they are traced."""
     if isinstance(obs, Observed):
         return obs, None

@@ -66,7 +66,7 @@ class SummedAtoms(Urns):
         return Assignment(None, jnp.asarray(self.observed.classes), None, log_atoms)
 
     def _alpha_is(self, limit: float) -> bool:
-        return not is_traced(self.alpha) and self.alpha == limit
+        return not is_traced(self.alpha) and bool(self.alpha == limit)
 
     @property
     def _prior(self) -> Float[Array, "N K"]:

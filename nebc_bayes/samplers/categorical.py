@@ -111,7 +111,7 @@ def draw_atoms(key: Array, table: RowTable) -> Int[Array, " N"]:
     return take(table.atoms, draw_entries(table, uniform))
 
 
-def draw_labels(key: Array, table: RowTable, g_star: Array, y: ArrayLike) -> Int[Array, " N"]:
+def draw_labels(key: Array, table: RowTable, g_star: Array, y: np.ndarray) -> Int[Array, " N"]:
     """Fill in the missing labels, given the atoms."""
     atom_key, class_key = jax.random.split(key)
     uniform = jax.random.uniform(class_key, np.shape(y))

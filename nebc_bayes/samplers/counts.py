@@ -41,6 +41,7 @@ class Table(NamedTuple):
 
 def count_table(y: ArrayLike, atoms: ArrayLike, weights: ArrayLike, size: int) -> Table:
     """Add the columns to padded rows of B. Traced rows are whole, and need only transposing."""
+    columns: tuple[ArrayLike, ArrayLike]
     if isinstance(weights, np.ndarray):
         entries = np.indices(weights.shape)[0].ravel(), np.ravel(atoms)
         part = sp.csr_array((weights.ravel(), entries), (len(weights), size))
@@ -68,7 +69,7 @@ def log_likelihood(table: Table, atoms: Float[Array, "N K"]) -> Array:
     return _gain(table.y, mix(table, atoms), table.y / table.y.sum(axis=1, keepdims=True)).sum()
 
 
-def start(table: Table, prior: Array, corners: Array | int = -1) -> Float[Array, "N K"]:
+def start(table: Table, prior: Array, corners: np.ndarray | int = -1) -> Float[Array, "N K"]:
     """Start log g* at the shares of the labels that reach it, or at a corner if α is near 0."""
     labels = jnp.einsum("nh,nhk->nk", table.column_weights, jnp.asarray(table.y)[table.rows])
     shares = jax.nn.log_softmax(jnp.log(prior + labels))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Hashable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from nebc_bayes.tables.rules import Rule
 Names = str | Collection[Hashable] | None
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a raw DataFrame into features: numbers, categories, gaps, dates, text and vectors.
 
@@ -60,28 +62,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['mass', 'soil=', 'soil=clay']
     """
 
-    def __init__(
-        self,
-        *,
-        features: Names = None,
-        ignore: Names = None,
-        numeric: Names = None,
-        categorical: Names = None,
-        text: Names = None,
-        embed: bool | str | None = False,
-        standardize: bool = True,
-        decimal: str | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.features = features
-        self.ignore = ignore
-        self.numeric = numeric
-        self.categorical = categorical
-        self.text = text
-        self.embed = embed
-        self.standardize = standardize
-        self.decimal = decimal
-        self.progress = progress
+    features: Names = None
+    ignore: Names = None
+    numeric: Names = None
+    categorical: Names = None
+    text: Names = None
+    embed: bool | str | None = False
+    standardize: bool = True
+    decimal: str | None = None
+    progress: bool | None = None
 
     @classmethod
     def of_rules(

@@ -17,10 +17,10 @@ from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
 
 import nebc_bayes as nb
-from nebc_bayes.bases.draws import mean_probs
 from nebc_bayes.bases.experts import relevance
 from nebc_bayes.bases.experts.expert import Task
 from nebc_bayes.bases.fitted_constants import DEFAULT
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.weighting import Normal, Trial, fit_weights
@@ -157,7 +157,7 @@ def test_the_draws_spread_most_where_no_label_is_near():
     first = fitted.draws._replace(deal=deal).at(np.arange(400))[:, 0]
     shares = np.array([first[:, group == g].mean(axis=1) for g in range(3)])
     assert shares[2].std() > 3 * shares[:2].std(axis=1).max()
-    assert 0.2 < mean_probs(fitted.draws)[group == 2, 0].mean() < 0.8
+    assert 0.2 < base_moments(fitted.draws).mean[group == 2, 0].mean() < 0.8
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_many_small_components_isolated_nodes_and_a_hub_leave_the_large_componen
     y = np.concatenate([hide(truth, 20), np.full(470, -1)])
     y[[300, 303]] = 1, 0
     fitted = Stack(graph_alone=True).fit(data_of(W, W), y, num_classes=2, num_draws=100, seed=0)
-    probs = mean_probs(fitted.draws)
+    probs = base_moments(fitted.draws).mean
     assert np.mean(probs[:FITTED].argmax(axis=1) == truth) > 0.95
     assert probs[[301, 302, 304, 305], [1, 1, 0, 0]].min() > 0.75
     assert np.abs(probs[306:] - 0.5).max() < 0.2

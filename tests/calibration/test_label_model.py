@@ -90,11 +90,8 @@ def test_the_bounds_on_a_share_are_those_of_nuts(per_class, count):
 
 def random_model(seed, per_class, size):
     rng = np.random.default_rng(seed)
-    labelled, population = (
-        Predictors(rng.normal(size=(2, size, n)), np.c_[np.ones(n), rng.normal(size=n)])
-        for n in (30, 50)
-    )
-    prior = Normal(rng.normal(size=2 + 2 * size) / 3, np.eye(2 + 2 * size))
+    labelled, population = (Predictors(rng.normal(size=(2, size, n))) for n in (30, 50))
+    prior = Normal(rng.normal(size=2 + size) / 3, np.eye(2 + size))
     classes = np.arange(30) % size
     return LabelModel(labelled, classes, rng.random(30), per_class, population, prior, np.inf)
 
@@ -112,8 +109,8 @@ def test_the_mode_is_the_one_that_scipy_finds(seed, per_class, size):
 def test_the_information_is_that_of_the_written_out_design(seed, size):
     predictors = random_model(seed, False, size).labelled
     rng = np.random.default_rng(seed)
-    theta, weights = rng.normal(size=2 + 2 * size), rng.random((size, 30))
-    dummies = np.einsum("nd,kl->kndl", predictors.columns, np.eye(size)).reshape(size, 30, -1)
+    theta, weights = rng.normal(size=2 + size), rng.random((size, 30))
+    dummies = np.repeat(np.eye(size)[:, None], 30, axis=1)
     design = np.concatenate([np.moveaxis(predictors.scores, 0, 2), dummies], axis=2)
     probs = softmax(design @ theta, axis=0)
     centred = design - np.einsum("kn,knp->np", probs, design)

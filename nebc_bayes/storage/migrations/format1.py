@@ -26,6 +26,8 @@ from nebc_bayes.inference.sample import Memo, Sample
 from nebc_bayes.samplers.schedule import Schedule
 from nebc_bayes.storage.entries import Entries
 
+_KERNEL = Kernel(5.0, 2.0, 3.0, 2.0, 0.9)
+
 
 def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
     """Return the file's flat entries, with the records that they make today."""
@@ -37,10 +39,11 @@ def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
     geometry = None
     if "points" in record:
         names = "points", "point_center", "point_scale", "point_radius", "num_neighbors"
-        geometry = Geometry(*_each(record, *names), constants=Kernel(5.0, 2.0, 3.0, 2.0, 0.9))  # type: ignore[misc]
-    graph = Graph(
-        *_each(record, "graph_kind", "affinity", "point_of_row", "far"), geometry=geometry
-    )  # type: ignore[misc]
+        geometry = replace(Geometry(*_each(record, *names)), constants=_KERNEL)
+    kind, affinity, point_of_row, far = _each(
+        record, "graph_kind", "affinity", "point_of_row", "far"
+    )
+    graph = Graph(kind, affinity, point_of_row, far, geometry)
     rows = Rows(graph, *_each(record, "labels", "classes", "row_index", "unreached"))
     record["rows"] = rows
     if "sampler" in record:

@@ -115,11 +115,9 @@ def _pooled(old: Any, mixing: np.ndarray) -> PooledBase:
     scores = np.einsum("ej,njk->ekn", np.linalg.pinv(mixing), mixtures).astype(np.float32)
     weights = deal.scale[:, None] * (old.pool[deal.mean[:, 0], : count * size : size] @ mixing)
     factor = deal.scale[:, None] * deal.sign
-    deviations = (
-        np.ascontiguousarray(part[:, count * size :]) for part in (old.features, old.pool)
-    )
+    features, pool = (part[:, count * size :].copy() for part in (old.features, old.pool))
     new = Deal(weights.astype(np.float32), deal.offset, deal.deviation, factor)
-    return PooledBase(scores, *deviations, new)  # type: ignore[call-arg]
+    return PooledBase(scores, features, pool, new)
 
 
 def _fit(offsets: np.ndarray | None, constants: None, from_format1: bool, **fields: Any) -> Fit:
@@ -134,7 +132,7 @@ def _fit(offsets: np.ndarray | None, constants: None, from_format1: bool, **fiel
             rows, old.classes, old.probs, np.ones(len(rows)), old.design, accuracy, False
         )
         posterior = replace(posterior, held_out=labels)
-    return Fit(**fields | {"tilt": tilt, "posterior": posterior})
+    return replace(Fit(tilt=tilt, **fields), posterior=posterior)
 
 
 def _held_out_rows(posterior: Any, check: LabelCheck, offsets: Any) -> np.ndarray:
