@@ -1,6 +1,6 @@
 """Votes from language models, people and simulated sources, beside crowd-kit.
 
-    python -m benchmarks.votes FOLDER [--only models music ...] [--trials 4]
+    python -m benchmarks.votes FOLDER [--only models music ...] [--trials 4] [--write]
 
 The folder holds emotion.csv, politeness.csv, persuasion.csv, music.csv and music-votes.csv, which
 docs/votes.md describes. The peers are left out if crowd-kit is not installed.
@@ -20,6 +20,7 @@ from sklearn.datasets import load_digits
 
 import nebc_bayes as nb
 from benchmarks.metrics import scores
+from benchmarks.report import PAGE, publish
 
 TASKS = "emotion", "politeness", "persuasion"
 TRUSTED = 50
@@ -135,13 +136,10 @@ def simulated_crowd(rng, size, num_classes, num_sources, per_row, biased):
     if biased:
         confusions = rng.standard_gamma(4 * confusions) + 1e-9
     step = rng.integers(1, num_sources // per_row, (size, per_row)).cumsum(axis=1)
-    row, source = (
-        np.arange(size).repeat(per_row),
-        (step + rng.integers(num_sources, size=(size, 1))).ravel() % num_sources,
-    )
-    label = (confusions[source, truth[row]] / rng.exponential(size=(len(row), num_classes))).argmax(
-        axis=1
-    )
+    row = np.arange(size).repeat(per_row)
+    source = (step + rng.integers(num_sources, size=(size, 1))).ravel() % num_sources
+    race = confusions[source, truth[row]] / rng.exponential(size=(len(row), num_classes))
+    label = race.argmax(axis=1)
     return X, pd.Series(truth), pd.DataFrame({"row": row, "source": source, "label": label})
 
 
@@ -187,13 +185,16 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=4)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     warnings.simplefilter("ignore", nb.DataWarning)
     for name in args.only:
-        runs = pd.DataFrame(PARTS[name](args.folder, args.trials)).groupby(["case", "method"])
-        table = runs.mean().map("{:.3f}".format) + " ± " + runs.sem().map("{:.3f}".format)
-        table = table.replace({" ± nan": "", "nan": ""}, regex=True)
-        print(f"\n{name}: mean ± standard error\n{table.to_string()}", flush=True)
+        lines = pd.DataFrame(PARTS[name](args.folder, args.trials))
+        runs = lines.groupby(["case", "method"], sort=False)
+        table = runs.mean().map("{:.3g}".format) + " ± " + runs.sem().map("{:.2g}".format)
+        table = table.replace({" ± nan": "", "nan": ""}, regex=True).reset_index()
+        text = table.to_markdown(index=False, disable_numparse=True)
+        publish(name, text, args.write, PAGE.with_name("votes.md"))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from shutil import copytree
 from tempfile import TemporaryDirectory
 
 import nbformat
@@ -30,7 +31,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for path in arguments.paths:
         with TemporaryDirectory() as scratch:
-            notebook = run(path, scratch if arguments.check else str(FOLDER))
+            copytree(FOLDER.parent / "examples", Path(scratch, "examples"))
+            (elsewhere := Path(scratch, "notebooks")).mkdir()
+            notebook = run(path, str(elsewhere if arguments.check else FOLDER))
         if not arguments.check:
             nbformat.write(notebook, path)
         print(f"Ran {path.name}", flush=True)
