@@ -1,6 +1,6 @@
 """Ordered classes: the ranked probability score, and the harm of a false order.
 
-    python -m benchmarks.ordered [--trials 10] [--tables diabetes anes96]
+    python -m benchmarks.ordered [--trials 10] [--tables diabetes anes96] [--write]
 
 Each trial labels 100 random rows and scores the others.
 """
@@ -17,6 +17,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import nebc_bayes as nb
 from benchmarks import data
+from benchmarks.report import PAGE, publish
 
 TABLES = ["diabetes", "anes96", "marketing", "linear", "friedman", "marriage"]
 
@@ -77,6 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     table = pd.DataFrame(
@@ -85,7 +87,9 @@ def main():
             for name in args.tables
         }
     )
-    print(table.assign(mean=table.mean(axis=1)).round(4).to_string())
+    table = table.assign(mean=table.mean(axis=1)).set_axis(list(map(": ".join, table.index)))
+    text = table.map("{:#.3g}".format).to_markdown(disable_numparse=True)
+    publish("ordered", text, args.write, PAGE.with_name("ordered-classes.md"))
 
 
 if __name__ == "__main__":

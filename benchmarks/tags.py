@@ -1,6 +1,6 @@
 """Several tags on a row: average precision, the intervals of the shares, and the time.
 
-    python -m benchmarks.tags FOLDER [--trials 10] [--only debtags time]
+    python -m benchmarks.tags FOLDER [--trials 10] [--only quality time] [--write]
 
 FOLDER holds debtags.csv. Each trial labels 150 random rows whole, and scores the others.
 """
@@ -19,6 +19,7 @@ from sklearn.multioutput import MultiOutputClassifier
 
 import nebc_bayes as nb
 from benchmarks import data
+from benchmarks.report import PAGE, publish
 
 NUM_LABELS = 150
 TABLES = ["debtags", "segments", "rules"]
@@ -77,20 +78,31 @@ def times(size=20_000, count=20):
     return seconds
 
 
+def quality(folder, trials):
+    def means(X, truth):
+        return pd.DataFrame(trial_scores(X, truth, trial) for trial in range(trials)).mean()
+
+    return pd.DataFrame({name: means(*load(name, folder)) for name in TABLES})
+
+
+def speed(_, trials):
+    seconds = pd.DataFrame(times() for _ in range(min(trials, 3))).median()
+    table = seconds.set_axis(pd.MultiIndex.from_tuples(seconds.index)).unstack()
+    return table.assign(ratio=table["MultiLabelDDD"] / table["DDDClassifier"])
+
+
 def main():
+    parts = {"quality": quality, "time": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--only", nargs="+", choices=[*TABLES, "time"], default=[*TABLES, "time"])
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in args.only:
-        if name == "time":
-            scores = pd.DataFrame(times() for _ in range(min(args.trials, 3)))
-        else:
-            X, truth = load(name, args.folder)
-            scores = pd.DataFrame(trial_scores(X, truth, trial) for trial in range(args.trials))
-        print(name, scores.agg(["mean", "sem"]).T.round(3).to_string(), sep="\n", flush=True)
+        text = parts[name](args.folder, args.trials).to_markdown(floatfmt="#.3g")
+        publish(name, text, args.write, PAGE.with_name("tags.md"))
 
 
 if __name__ == "__main__":
