@@ -35,7 +35,7 @@ def loss(results):
     mean = results.groupby("cell").mean(numeric_only=True)
     scores = 5 * np.log(mean["log loss"]) + np.log(mean["count score"] * mean["hit score"])
     shortfall = (90 - mean[["count coverage", "hit coverage"]]).clip(lower=0).sum(axis=1)
-    return (scores + shortfall / 30).sum()
+    return (scores + shortfall / 10).sum()
 
 
 def results_of(found, priors):

@@ -67,6 +67,7 @@ class Panel(NamedTuple):
     prior_is_fitted: bool = False
     gain: float = 1.0  # on the logits, to undo the softening by the experts' own deviations
     offset_sd: float | None = None  # of the offsets' prior, if the scores already tell the shares
+    seen: np.ndarray | slice = slice(None)  # the classes that a label or a vote names
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

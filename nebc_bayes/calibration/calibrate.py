@@ -30,8 +30,8 @@ class Evidence(NamedTuple):
 
 
 def powers_of(design: str, evidence: Evidence, priors: Priors) -> Float[np.ndarray, " n"]:
-    """A chosen label is discounted twice, since the others also had a say in picking it."""
-    return evidence.worth * priors.power ** (2 if design == "chosen" else 1)
+    """A chosen label counts for less still: the others had a say in picking it, and it is hard."""
+    return evidence.worth * priors.power ** (4 if design == "chosen" else 1)
 
 
 def label_model_of(
@@ -63,6 +63,7 @@ def label_model_of(
         prior,
         priors.share_scale,
         priors.carry_over,
+        panel.seen,
     )
 
 

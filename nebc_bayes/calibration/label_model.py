@@ -10,7 +10,8 @@ design chooses the likelihood and nothing else:
 
 The second is the likelihood of a case-control study: a label of class k is a draw from
 p(x | k) = p(k | x) p(x) / π_k, where π(θ) is the population's mean of σ. The powers a_i are how
-much each label counts. A Cauchy factor on log π lets many classes pool their shares.
+much each label counts. A Cauchy factor on log π lets many classes pool their shares. A class with
+no label at all stays out of it, as it may well be absent.
 
 `numpyro_model.py` states the same density, and `laplace.py` draws from it without a compilation.
 """
@@ -68,6 +69,7 @@ class LabelModel(NamedTuple):
     prior: Normal
     share_scale: float  # inf leaves the Cauchy factor out
     carry_over: float = 1.0  # as in `Priors`
+    pooled: np.ndarray | slice = slice(None)  # the classes that the Cauchy factor covers
 
     @property
     def class_powers(self) -> Float[np.ndarray, " K"]:
@@ -88,8 +90,8 @@ class LabelModel(NamedTuple):
         """
         own = self.labelled.probabilities(thetas)[:, self.classes, np.arange(len(self.classes))]
         log_shares, distance = self.log_shares(thetas), thetas - self.prior.mean
-        size = log_shares.shape[1]
-        unevenness = size * log_shares.var(axis=1)
+        size = log_shares[:, self.pooled].shape[1]
+        unevenness = size * log_shares[:, self.pooled].var(axis=1)
         if share_variance is None:
             pooling = size / 2 * np.log1p(unevenness / self.share_scale**2)
         else:

@@ -95,10 +95,11 @@ def _expand(model: LabelModel, theta: np.ndarray) -> Expansion:
         curvature = population.information(rest, powers[:, None] * members) - between
     else:
         curvature = labelled.information(probs, trust * probs)
+    log_shares, share_slopes = np.log(shares)[model.pooled], share_slopes[model.pooled]
     return Expansion(
         slope - model.prior.precision @ (theta - model.prior.mean),
         curvature + model.prior.precision,
-        np.log(shares) - np.log(shares).mean(),
+        log_shares - log_shares.mean(),
         share_slopes - share_slopes.mean(axis=0),
     )
 

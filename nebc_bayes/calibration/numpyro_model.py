@@ -21,6 +21,7 @@ def label_model(
     offset_sd: float = PRIORS.offset_sd,
     share_scale: float = PRIORS.share_scale,
     carry_over_sd: float = 0.0,
+    pooled: Int[Array, " P"] | slice = slice(None),
 ) -> None:
     """Weigh experts and shift classes: σ_ik ∝ exp(Σ_e w_e f_eik + β_k).
 
@@ -37,6 +38,7 @@ def label_model(
         offset_sd: of the normal prior on each β_k.
         share_scale: of the Cauchy factor on the log shares' distances from their mean.
         carry_over_sd: of log λ. The unlabelled rows take π (σ / π)^λ, with π the mean of σ.
+        pooled: the classes that the Cauchy factor covers. A fit leaves out those with no label.
     """
     size = scores.shape[2]
     w = numpyro.sample("weights", weight_prior)
@@ -44,7 +46,8 @@ def label_model(
     logits = jnp.einsum("e,enk->nk", w, scores) + beta
 
     log_shares = jnp.log(jax.nn.softmax(logits).mean(axis=0) + LEAST_PROBABILITY)
-    numpyro.factor("pooling", -size / 2 * jnp.log1p(size * log_shares.var() / share_scale**2))
+    count, variance = len(log_shares[pooled]), log_shares[pooled].var()
+    numpyro.factor("pooling", -count / 2 * jnp.log1p(count * variance / share_scale**2))
 
     held_out = jax.nn.softmax(jnp.einsum("e,enk->nk", w, held_out_scores) + beta)
     log_likelihood = jnp.log(held_out[jnp.arange(len(y)), y] + LEAST_PROBABILITY)

@@ -19,6 +19,7 @@ _RATE_PRIOR = 0.2, 3.0  # a Beta law: most tables have few wrong labels, and som
 _POWERS = np.geomspace(0.5, 16, 21)
 _POWER_SLOPE, _POWER_SD = 4.0, 0.7  # log w is about this times ε, as wrong labels flatten p
 _TOO_MANY = 0.1  # the rate that is warned of, once ε is half a standard deviation above it
+_FEWEST_WRONG = 3  # One or two contradicted labels tell no rate, and `label_doubt` names them.
 _SIGNIFICANCE = 1e-3
 _REMEDY = Message(
     " The answers take every label as true, and may be biased. Give such labels as ",
@@ -51,7 +52,8 @@ def with_rate(check: LabelCheck, y: Int[np.ndarray, " N"], size: int) -> LabelCh
         score - ((np.log(_POWERS)[:, None] - _POWER_SLOPE * rates.T) / _POWER_SD) ** 2 / 2
     )
     rate, power = posterior.sum(axis=0) @ rates[:, 0], posterior.sum(axis=1) @ _POWERS
-    if rate - np.sqrt(posterior.sum(axis=0) @ (rates[:, 0] - rate) ** 2) / 2 > _TOO_MANY:
+    sd = np.sqrt(posterior.sum(axis=0) @ (rates[:, 0] - rate) ** 2)
+    if rate - sd / 2 > _TOO_MANY and rate * len(check.rows) >= _FEWEST_WRONG:
         finding = f"About {rate:.0%} of the labels seem wrong, as the others contradict them."
         warn(Message(finding, _REMEDY))
     return check._replace(wrong_label_rate=float(rate), sharpening=float(power))

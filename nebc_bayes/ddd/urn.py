@@ -49,6 +49,6 @@ def draw_dirichlet(
     rng: np.random.Generator, concentration: Float[np.ndarray, "... K"]
 ) -> Float[np.ndarray, "... K"]:
     """Draw in logarithms, and with NumPy, whose gamma sampler is far faster than JAX's."""
-    a = np.maximum(concentration, 1e-300)
+    a = np.maximum(concentration, 1e-300, dtype=float)
     log_gamma = np.log(rng.standard_gamma(a + 1)) - rng.standard_exponential(a.shape) / a
     return softmax(log_gamma, axis=-1)

@@ -96,6 +96,8 @@ def allow_for(
 ) -> Allowance:
     """Return draws of the weights and offsets, and the held-out labels as they predict them."""
     panel, evidence = base.as_panel(), _evidence(rows, groups, check)
+    if rows.votes is None:
+        panel = panel._replace(seen=np.unique(rows.y[rows.y >= 0]))
     used = picking.audit[check.rows] if design.offsets == "audit" else slice(None)
     evidence = Evidence._make(part[used] for part in evidence)
     # Rows that no label reaches say nothing of the shares.

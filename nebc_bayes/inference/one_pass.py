@@ -172,6 +172,8 @@ def fit_jointly(data: Data, rows: Rows, options: Options) -> Fit:
         options.schedule.warmed(NUTS_WARMUP),
         rows.classes,
     )
+    # The sampler's copy of B differs in its last digits from the one that `load` derives.
+    posterior = replace(posterior, problem=posterior.problem._replace(walk=walk.truncated.matrix))
     base, check = replace(base, draws=posterior.problem.base), _check_joint_labels(posterior)
     design = assumed_design(options.picking, rows, Groups(rows.y, None), posterior.problem, check)
     allowance = Allowance(design._replace(offsets="none"))

@@ -31,10 +31,8 @@ def sheet_grids(path: Path, sheet: str | None) -> list[Grid]:
         if not chosen:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
         sources = dict(_sheet_sources(path, chosen))
-        return [
-            _grid(name, book.get_sheet_by_name(name).to_python(False), sources.get(name))
-            for name in chosen
-        ]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen)
+        return [_grid(s.name, s.to_python(False), sources.get(s.name)) for s in sheets]
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ValueError(
             f"{path} cannot be read as a workbook ({error}). Save it again without a password, "

@@ -106,7 +106,7 @@ def test_imputations_keep_the_given_labels_and_the_overall_shares(settings):
 @pytest.mark.parametrize("base", ["uniform", "auto"])
 def test_a_fit_without_a_label_model_still_compares_groups(base):
     X, y, truth, group = study(0)
-    model = fit(X, y, base=base, label_design=None)
+    model = fit(X, y, base=base, label_design=None, anchors=None)
     assert model.posterior_.held_out is None
     found = model.posterior_.class_shares(0.99, by=group, versus=0).loc[1, "spam"]
     assert 0.1 < found.lower < truth[group == 1].mean() - truth[group == 0].mean() < found.upper

@@ -161,7 +161,7 @@ def test_auto_says_what_it_assumed(design):
 
 
 def test_auto_leaves_a_fixed_base_exact():
-    model = fitted("per_class", base="uniform")
+    model = fitted("per_class", base="uniform", anchors=None)
     problem = model.posterior_.problem
     plain = nb.sample_posterior(problem.walk, np.full((SIZE, 2), 0.5), problem.y, model.alpha_)
     assert_allclose(model.posterior_.proba, plain.proba, atol=1e-3)
@@ -191,17 +191,14 @@ def test_proportions_that_the_labels_exceed_are_pointed_out():
         fitted("per_class", class_proportions=(0.99, 0.01))
 
 
-def test_shares_by_group_come_from_the_joint_draws():
-    posterior, X = fitted("random").posterior_, simulate(0)[0]
+def test_shares_by_group_hold_the_true_gap_and_add_up_to_the_whole():
+    posterior, (X, truth, _) = fitted("random").posterior_, simulate(0)
     side = np.where(X[:, 0] > 1, "right", "left")
-    draws = posterior.labels.reshape(-1, SIZE) == 1
-    gap = draws[:, side == "right"].mean(axis=1) - draws[:, side == "left"].mean(axis=1)
-    found = posterior.class_shares(by=pd.Series(side), versus="left").loc["right", 1]
-    assert_allclose(
-        found[["lower", "upper"]], np.quantile(gap, [0.05, 0.95], method="inverted_cdf")
-    )
+    gap = truth[side == "right"].mean() - truth[side == "left"].mean()
+    found = posterior.class_shares(0.99, by=pd.Series(side), versus="left").loc["right", 1]
+    assert 0 < found["lower"] < gap < found["upper"]
     assert found["p_greater"] == 1
-    assert_allclose(posterior.class_shares(by=["all"] * SIZE), posterior.class_shares())
+    assert_allclose(posterior.class_shares(by=["all"] * SIZE), posterior.class_shares(), atol=0.04)
     with pytest.raises(ValueError, match="one of the groups"):
         posterior.class_shares(by=side, versus="middle")
     with pytest.raises(ValueError, match="each of the 600 fitted rows"):

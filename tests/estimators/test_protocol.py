@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 
 import nebc_bayes as nb
+from nebc_bayes.tables.blocks import mark_blocks
 from tests.data.format1.make import GIVEN, NEW, TRUTH, X, Y
 
 pytestmark = pytest.mark.filterwarnings("ignore::nebc_bayes.DataWarning")
@@ -75,6 +76,7 @@ def test_a_base_sees_the_network_the_probabilities_and_the_vectors():
     base, W = Recorded(draws=GIVEN, saw_labels=False), rbf_kernel(X)
     names = ["mass[kg]", "x[0]", "x[1]", "text[a]", "text[b]"]
     frame = pd.DataFrame(np.column_stack([X, np.eye(2)[TRUTH % 2]]), columns=names)
+    frame = mark_blocks(frame, {"text": (3, 5)})  # as `TableEncoder` does
     nb.DDDClassifier(base=base).fit(frame, Y, affinity=W, prior_proba=GIVEN)
     data = base.seen[0][0]
     assert_allclose(data.graph.affinity.toarray(), W - np.eye(len(W)))
@@ -106,7 +108,7 @@ def test_extras_that_do_not_fit_are_refused(options, extras, message):
 
 def test_new_rows_bring_what_the_fitted_ones_did():
     model = nb.DDDClassifier(base=Recorded(draws=GIVEN)).fit(X, Y, prior_proba=GIVEN)
-    with pytest.raises(ValueError, match="Pass prior_proba= here too"):
+    with pytest.raises(ValueError, match="prior_proba.*Give them here too"):
         model.predict(NEW)
     with pytest.raises(ValueError, match="fitted without affinity"):
         model.predict(NEW, prior_proba=GIVEN[:6], affinity=rbf_kernel(NEW, X))

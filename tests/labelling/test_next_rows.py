@@ -37,7 +37,7 @@ def test_queries_match_conditioning_the_whole_covariance(seed):
 
 
 def test_under_a_fixed_base_the_spread_is_near_that_of_exact_draws():
-    posterior = fitted(base="uniform").posterior_
+    posterior = fitted(base="uniform", anchors=None).posterior_
     rows = posterior.unlabelled
     order = np.argsort(-posterior.proba[rows], axis=1)[None]
     draws = np.take_along_axis(posterior.probability_draws(rows), order, axis=2)
