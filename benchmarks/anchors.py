@@ -53,7 +53,8 @@ def scores(X, truth):
                 found["The harmonic function"] = harmonic.label_distributions_
             for method, proba in found.items():
                 right = np.mean(proba[scored].argmax(axis=1) == truth[scored])
-                yield name, method, 100 * right, log_loss(truth[scored], proba[scored])
+                loss = log_loss(truth[scored], proba[scored], labels=np.unique(truth))
+                yield name, method, 100 * right, loss
 
 
 if __name__ == "__main__":
