@@ -190,7 +190,7 @@ def ablation(options):
             parts = {
                 "The base alone": base,
                 "The base and the walk (α = ∞)": walk @ base,
-                "The default, `rho_lambda`": model.label_distributions_,
+                "The default": model.label_distributions_,
                 "`collapsed`": walk @ posterior.exact().atom_mean,  # what that sampler averages
                 '`base="graph_gp"`': graph,
                 '`base="uniform"`': uniform,
