@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from numpyro import handlers
 from numpyro.infer import MCMC, NUTS, init_to_median
 from scipy.special import softmax
+from scipy.stats import hypergeom
 from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
@@ -58,7 +59,9 @@ def test_every_answer_rests_on_the_votes(model):
     assert len(right) > 60
     assert right.mean() > 0.75
     agreed = VOTES[["good", "fair"]].nunique(axis=1).to_numpy() == 1
-    assert agreed[model.rows_to_label(10)].mean() < agreed.mean() / 2
+    asked = agreed[model.rows_to_label(50)]
+    by_chance = hypergeom(len(agreed), agreed.sum(), len(asked))
+    assert asked.sum() < by_chance.mean() - 3 * by_chance.std()
     reasons = model.explain(np.flatnonzero(agreed)[-1]).query("kind == 'vote'")
     assert reasons["source"].tolist()[:2] == ["good", "fair"]
 
