@@ -42,7 +42,7 @@ def test_random_labels_are_seldom_taken_for_others():
     truth = np.array([rng.choice(3, p=p) for p in probs])
     samples = (rng.choice(600, 60, replace=False) for _ in range(200))
     designs = [design_of(r, truth[r], probs[r], np.delete(probs, r, 0)) for r in samples]
-    assert [design.offsets for design in designs].num_labelled("random") >= 190
+    assert [design.offsets for design in designs].count("random") >= 190
 
 
 @pytest.mark.parametrize(("later", "expected"), [(0.7, "per_class"), (0.3, "either")])
