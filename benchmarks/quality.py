@@ -35,7 +35,9 @@ FORMATS = [".1f", ".3f", ".3f"]
 
 
 def ours(source, graph_alone=False, **settings):
-    return nb.DDDClassifier(base=Stack(constants_without(source), graph_alone), **settings)
+    return nb.DDDClassifier(
+        base=Stack(constants_without(source), graph_alone), anchors=None, **settings
+    )
 
 
 def scores_of(model, y, rows):

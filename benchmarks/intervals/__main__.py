@@ -67,7 +67,7 @@ def labels_of(truth, cell, trial):
 
 
 def trial_rows(X, truth, cells, base_constants):
-    model = nb.DDDClassifier(base=Stack(base_constants))
+    model = nb.DDDClassifier(base=Stack(base_constants), anchors=None)
     for cell in cells:
         for trial in range(FIRST_SEED, FIRST_SEED + TRIALS):
             model.set_params(random_state=trial, label_design="auto")

@@ -54,7 +54,7 @@ def prepare(name, cell, trial):
         return None
     design = "per_class" if cell.endswith("pc") else "random" if cell.endswith("r") else "chosen"
     base, audit = Stack(tuning.constants_without(name)), None
-    model = nb.DDDClassifier(base=base, label_design=design, num_samples=DRAWS // 4)
+    model = nb.DDDClassifier(base=base, anchors=None, label_design=design, num_samples=DRAWS // 4)
     model.set_params(random_state=trial)
     with (
         warnings.catch_warnings(action="ignore"),

@@ -61,7 +61,9 @@ def fitted(name, X, truth, cell, seed):
         others = np.setdiff1d(np.arange(len(truth)), rows)
         extra = np.random.default_rng([seed, 1]).choice(others, AUDITED, replace=False)
         rows, audit = np.append(rows, extra), np.isin(np.arange(len(truth)), extra)
-    model = nb.DDDClassifier(base=Stack(tuning.constants_without(name)), random_state=seed)
+    model = nb.DDDClassifier(
+        base=Stack(tuning.constants_without(name)), anchors=None, random_state=seed
+    )
     with warnings.catch_warnings(action="ignore"):
         model.fit(X, keep_labels(truth, rows), audit=audit)
     return model
