@@ -129,6 +129,13 @@ def test_equal_numbers_of_labels_do_not_hide_a_rare_class():
     assert held >= binom.ppf(0.01, 8, 0.9)
 
 
+def test_a_declared_class_that_random_labels_miss_is_rare():
+    X, truth, rng = simulate(0)
+    rows = pick("random", X, truth, rng)
+    shares = fit(X, truth, rows, classes=[0, 1, 2]).posterior_.class_shares()
+    assert shares["mean"][2] < 3 / len(rows)  # the rule of three
+
+
 def test_a_row_far_from_every_label_has_wider_bounds_than_one_beside_them():
     rng, cluster = np.random.default_rng(0), np.arange(300) % 3
     X = rng.standard_normal((300, 3)) + 10 * np.eye(3)[cluster]
