@@ -1,18 +1,17 @@
 """Measure the analyses on tables whose every label is known, for docs/analyses.md."""
 
-import argparse
 from itertools import product
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from benchmarks.data import FURTHER, PRACTICE, UNSEEN, load
-from benchmarks.report import PAGE, publish
+from benchmarks.report import PAGE, choose_parts, publish
 from benchmarks.studies import protocol, scoring
 
 TRIALS = {"100r": 4, "400r": 4, "5pc": 1, "30pc": 1, "audit": 1}
 OTHER_TRIALS = {"100r": 1, "400r": 1}
+BATCH_TRIAL = 1  # The allowance for a batch's own error was set with trial 0 in view.
 
 
 def with_error(records, column):
@@ -60,11 +59,6 @@ def acceptance(records):
     ]
 
 
-def null(records):
-    groups = records.groupby(["tables", "cell"], sort=False)
-    return [{f"`{cell}`{tables}": with_error(part, "rejected") for (tables, cell), part in groups}]
-
-
 def new_batches(records):
     methods = ["ours", "mean prediction", "QuaPy's EM", "QuaPy's adjusted count"]
     return [
@@ -75,38 +69,44 @@ def new_batches(records):
     ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    parser.add_argument("--cache", metavar="DIR", help="keep each fit's scores here")
-    arguments = parser.parse_args()
-    study, batches = map(
-        joblib.Memory(arguments.cache, verbose=0).cache, (scoring.study, scoring.batches)
-    )
-
-    def show(name, lines):
-        table = pd.DataFrame(lines).to_markdown(index=False, disable_numparse=True)
-        publish(name, table, arguments.write, PAGE.with_name("analyses.md"))
-
+def studies():
     sets = ("", PRACTICE, TRIALS), (", other tables", FURTHER + UNSEEN, OTHER_TRIALS)
     records = pd.DataFrame(
         {"tables": tables, "table": name, "cell": cell, "with_group": with_group, **record}
         for tables, names, trials in sets
         for cell, name in product(trials, filter(protocol.study_of, names))
         for trial, with_group in product(range(trials[cell]), (True, False))
-        for record in study(name, cell, trial, with_group)
+        for record in scoring.study(name, cell, trial, with_group)
     )
-    show("studies", intervals(records))
-    show("null", null(records))
-    show("accept", acceptance(records))
+    return {"studies": intervals(records), "accept": acceptance(records)}
+
+
+def null():
+    lines = []
+    for cell in "100r", "400r":
+        records = pd.DataFrame(
+            {"table": name, **record}
+            for name in filter(protocol.study_of, PRACTICE)
+            for record in scoring.nulls(name, cell)
+        )
+        claims = {claim: with_error(records, claim) for claim in records.columns[1:]}
+        lines.append({"Labels": f"`{cell}`", **claims})
+    return {"null": lines}
+
+
+def batches():
     large = [name for name in PRACTICE if len(load(name)[1]) >= protocol.FEWEST_ROWS]
     records = pd.DataFrame(
         {"table": name, "cell": cell, **record}
         for name, cell in product(large, ("100r", "400r"))
-        for record in batches(name, cell, 0)
+        for record in scoring.batches(name, cell, BATCH_TRIAL)
     )
-    show("batches", new_batches(records))
+    return {"batches": new_batches(records)}
 
 
 if __name__ == "__main__":
-    main()
+    chosen, write = choose_parts({f.__name__: f for f in (studies, null, batches)}, __doc__)
+    for part in chosen:
+        for name, lines in part().items():
+            table = pd.DataFrame(lines).to_markdown(index=False, disable_numparse=True)
+            publish(name, table, write, PAGE.with_name("analyses.md"))

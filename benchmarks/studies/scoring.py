@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import statsmodels.api as sm
 
 from benchmarks.data import load
 from benchmarks.intervals.scores import interval_scores
@@ -11,7 +12,7 @@ from nebc_bayes.answers.acceptance import accepted
 
 QUESTIONS = ["difference", "group's slope", "covariate's slope"]
 PRECISION = 0.95
-BATCHES = 6
+BATCHES, SHUFFLES = 6, 4
 
 
 def scored(lower, upper, truth):
@@ -49,9 +50,37 @@ def study(name, cell, trial, with_group):
         for method, found in bounds.items()
         for i, question in enumerate(QUESTIONS)
     ]
-    lower, upper = difference(rng.permutation(group))
-    records.append({"question": "null", "rejected": 100 * (lower > 0 or upper < 0)})
     return [*records, {"question": "accept", **acceptance(model, truth)}]
+
+
+def nulls(name, cell):
+    """Shuffle the groups. The population then has no difference, and the table a small one."""
+    model, records = protocol.fit_study(name, cell, 0, True), []
+    (target, group, *_), truth = protocol.study_of(name), load(name)[1]
+    member, rng = truth == target, np.random.default_rng(model.random_state + 1)
+    for sides in (rng.permutation(group) for _ in range(SHUFFLES)):
+        design = sm.add_constant(1.0 * sides)
+
+        def regression(labels, design=design):
+            return sm.OLS(1.0 * (labels == target), design).fit()
+
+        table = model.posterior_.class_shares(by=sides.astype(int), versus=0).loc[1, target]
+        population = model.estimate(regression, sides, population=True).iloc[1]
+        claims = {
+            "`population=True` excludes 0": (population, 0),
+            "`versus=` misses the table's own difference": (
+                table,
+                member[sides].mean() - member[~sides].mean(),
+            ),
+            "`versus=` excludes 0": (table, 0),
+        }
+        records.append(
+            {
+                claim: 100 * (not found["lower"] <= value <= found["upper"])
+                for claim, (found, value) in claims.items()
+            }
+        )
+    return records
 
 
 def acceptance(model, truth):

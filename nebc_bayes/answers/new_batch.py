@@ -18,6 +18,7 @@ from nebc_bayes.answers.imputation import impute, intervals
 from nebc_bayes.inference.fit import Fit
 
 _NOVEL = 0.97
+_SAMPLES = 2  # A batch's rows repeat and cluster, so it errs as much again as the fitted sample.
 _STANDARD_ERRORS, _SLACK = 3, 0.05  # New rows are answered a little differently from fitted ones.
 
 
@@ -45,7 +46,7 @@ def batch_shares(fit: Fit, totals: Mapping[str, float], level: float) -> pd.Data
     means, sizes = sums / sums[..., -1:], sums[..., -1].mean(axis=0)
     # The noise of q, and of A as a sample of its classes.
     within = (signs.T @ signs - (sums.swapaxes(1, 2) @ means).mean(axis=0)) / len(rows)
-    noise = within * (1 / totals["rows"] + seen[:size] ** 2 @ (1 / (sizes + 1)))
+    noise = within * (1 / totals["rows"] + _SAMPLES * seen[:size] ** 2 @ (1 / (sizes + 1)))
     spread = (noise + np.cov(seen[:size] @ means, rowvar=False))[:size, :size]
     whiten = np.linalg.inv(np.linalg.cholesky(spread + 1e-8 * np.eye(size)))
     rng, firmness = np.random.default_rng([sample.seed, 23]), np.sqrt(size * (size + 1))
