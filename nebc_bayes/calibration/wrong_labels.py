@@ -20,7 +20,7 @@ _POWERS = np.geomspace(0.5, 16, 21)
 _POWER_SLOPE, _POWER_SD = 4.0, 0.7  # log w is about this times ε, as wrong labels flatten p
 _TOO_MANY = 0.1  # the rate that is warned of, once ε is half a standard deviation above it
 _FEWEST_WRONG = 3  # One or two contradicted labels tell no rate, and `label_doubt` names them.
-_SIGNIFICANCE = 1e-3
+_SIGNIFICANCE = 0.05  # False alarms are rarer than this, unless nearly every row has a label.
 _REMEDY = Message(
     " The answers take every label as true, and may be biased. Give such labels as ",
     Setting("votes", words="votes="),
