@@ -23,7 +23,7 @@ def warn_of_weak_evidence(
     if not known_shares:
         # Next to none is under 4% of an even share, unless the labels are as rare.
         labels = np.bincount(rows.y[rows.y >= 0], minlength=size)
-        starved |= won < len(probs) * np.minimum(0.04 / size, 0.5 * labels / max(labels.sum(), 1))
+        starved |= won < len(probs) * np.minimum(0.04 / size, 0.5 * labels / (labels.sum() or 1))
     if len(probs) < 10 * size:
         return
     findings = [] if known_shares or not remedy else _collapse(rows, probs, remedy)
