@@ -127,7 +127,8 @@ class Urns:
     def fingerprint(self) -> Float[Array, " 3"]:
         """Return a few numbers that change with the rows, with B and with σ."""
         rows = np.arange(self.walk.size)
-        left, right = np.sin(rows**1.5 + 1), jnp.asarray(np.cos(rows**1.5)[:, None])
+        left = np.sin(rows**1.5 + 1)
+        right: Any = np.cos(rows**1.5)[:, None]  # NumPy's, so that a fixed B is not traced
         classes = np.sin(np.arange(self.num_classes) + 0.5)
         sums = left @ self.walk.mix(rows, right)[:, 0], left @ self.base_probs @ classes
         return jnp.append(jnp.stack(sums) / np.sqrt(len(rows)), len(rows))
