@@ -131,7 +131,7 @@ def _entries(tree: xr.DataTree) -> dict[str, Any]:
     if tree.attrs["format_version"] == 1:
         return format2.migrate_rules(format1.migrate(stored, tree))
     if tree.attrs["format_version"] == 2:
-        return format2.migrate_rules(format2.migrate(stored))
+        return format2.migrate_rules(format2.migrate(stored, tree))
     return stored.decoded({})
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 
@@ -12,7 +13,6 @@ from nebc_bayes.bases.draws import shifted, tilted
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.pooled import Deal, PooledBase, linear_base
 from nebc_bayes.calibration.held_out_labels import HeldOutLabels
-from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.sample import Memo
 from nebc_bayes.storage.entries import Entries
@@ -70,9 +70,9 @@ _REPLACED = {
 }
 
 
-def migrate(stored: Entries) -> dict[str, Any]:
+def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
     builders = {
-        "record": lambda content: _record(*content),
+        "record": lambda content: _record(tree, *content),
         "logistic_base": lambda _: tagged("logistic_base"),
     }
     return stored.decoded(builders)
@@ -86,7 +86,7 @@ def migrate_rules(entries: dict[str, Any]) -> dict[str, Any]:
     return entries | {"encoder": {} if entries.get("is_pipeline") else None}
 
 
-def _record(path: str, pairs: list[list[Any]]) -> object:
+def _record(tree: xr.DataTree, path: str, pairs: list[list[Any]]) -> object:
     fields = dict(pairs)
     if path in _DROPPED:
         return None
@@ -96,7 +96,7 @@ def _record(path: str, pairs: list[list[Any]]) -> object:
         return linear_base(**fields)
     tag = _TAGS[path]
     if tag == "fit":
-        return _fit(**fields)
+        return _fit(tree, **fields)
     if tag == "stack":
         fields["draws"] = _pooled(fields["draws"], fields.pop("mixing"))
     if tag == "stack_constants":
@@ -120,14 +120,20 @@ def _pooled(old: Any, mixing: np.ndarray) -> PooledBase:
     return PooledBase(scores, features, pool, new)
 
 
-def _fit(offsets: np.ndarray | None, constants: None, from_format1: bool, **fields: Any) -> Fit:
+def _fit(
+    tree: xr.DataTree,
+    offsets: np.ndarray | None,
+    constants: None,
+    from_format1: bool,
+    **fields: Any,
+) -> Fit:
     base, posterior = fields["base"].draws, fields["posterior"]
     tilt = tilt_of(base, offsets)
     posterior = replace(posterior, problem=posterior.problem._replace(base=tilted(base, tilt)))
     if posterior.held_out is not None:
         shifts = np.zeros((1, base.shape[1])) if fields["design"].offsets == "known" else offsets
         old, rows = posterior.held_out, _held_out_rows(posterior, fields["label_check"], shifts)
-        accuracy = _accuracy(posterior, Fit(tilt=tilt, **fields))
+        accuracy = _accuracy(posterior, np.concatenate(tree["posterior"]["y_missing"].to_numpy()))
         labels = HeldOutLabels(  # Its shares had laws of their own, which analyses keep.
             rows, old.classes, old.probs, np.ones(len(rows)), old.design, accuracy, False
         )
@@ -146,20 +152,15 @@ def _held_out_rows(posterior: Any, check: LabelCheck, offsets: Any) -> np.ndarra
     return rows
 
 
-def _accuracy(posterior: Any, fit: Fit) -> tuple[float, np.ndarray]:
+def _accuracy(posterior: Any, missing: np.ndarray) -> tuple[float, np.ndarray]:
     """Draw the accuracy from a Beta law of the held-out hits, as format 2's models did."""
     old, rows = posterior.held_out, posterior.unlabelled
     own, rng = posterior.proba[rows].max(axis=1).mean(), np.random.default_rng([posterior.seed, 6])
     right = old.probs.argmax(axis=1) == old.classes
     groups, shares = np.zeros_like(old.classes), np.ones((posterior.schedule.num_draws, 1))
     if old.design == "per_class" and len(groups):
-        if fit.atoms_kept is not None:  # B was not stored
-            walk, dropped = walk_of(fit.rows.graph, fit.gamma, fit.atoms_kept)
-            problem = posterior.problem._replace(walk=walk, dropped_mass=dropped)
-            posterior = replace(
-                posterior, problem=problem._replace(ordering=fit.rows.graph.ordering)
-            )
-        groups, shares = old.classes, posterior.drawn_counts() / len(rows)
+        counts = [np.bincount(draw, minlength=old.probs.shape[1]) for draw in missing]
+        groups, shares = old.classes, np.array(counts) / len(rows)
     hits, misses = (np.bincount(groups, h, shares.shape[1]) for h in (right, ~right))
     prior = (old.prior_weight * np.array([own, 1 - own]) + 0.5) / shares.shape[1]
     rates = (shares * rng.beta(hits + prior[0], misses + prior[1], shares.shape)).sum(axis=1)
