@@ -1,4 +1,4 @@
-"""What commits 18a29da and c847fe1 stored. Never replace these files."""
+"""What commits 18a29da, c847fe1 and a9e975e stored. Never replace these files."""
 
 import json
 
@@ -11,6 +11,7 @@ from nebc_bayes.storage import tags
 from tests.data.format1.make import CASES, FOLDER, answers
 from tests.data.format2 import make as format2
 from tests.data.format2 import make_kinds
+from tests.data.format3 import make as format3
 
 pytestmark = [
     pytest.mark.usefixtures("quick_compilation"),
@@ -56,6 +57,18 @@ def test_every_kind_of_model_in_format_2_keeps_its_answers_when_saved_again(name
             tree["model"].attrs["entries"], object_hook=lambda v: kinds.append(v.get("record"))
         )
     assert {kind[0] for kind in kinds if kind} <= set(tags.RECORDS)
+
+
+@pytest.mark.parametrize("name", format3.NAMES)
+def test_every_kind_of_model_in_format_3_keeps_its_answers_when_saved_again(name, tmp_path):
+    expected, model = np.load(format3.FOLDER / "answers.npz"), format3.load(name)
+    nb.save(model, tmp_path / "again.nc")
+    for version in model, nb.load(tmp_path / "again.nc"):
+        for key, found in format3.answers(name, version).items():
+            if found.dtype.kind == "U":
+                np.testing.assert_array_equal(found, expected[key], err_msg=key)
+            else:
+                np.testing.assert_allclose(found, expected[key], atol=1e-4, err_msg=key)
 
 
 @pytest.mark.parametrize("tag", tags.RECORDS | tags.FUNCTIONS)
