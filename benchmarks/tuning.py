@@ -69,8 +69,8 @@ def cases_of(problem, constants):
     with reusing(Memory()):
         for cell, labelled, scored in problem.splits:
             task = Task(data, keep_labels(problem.y, labelled), len(classes), constants)
-            experts, rows = list(Stack(constants).consult(task)[0].values()), sample_of(scored, 500)
-            hidden = np.array([expert.reading(expert.outputs[rows]).T for expert in experts])
+            experts, rows = list(Stack(constants).fit_experts(task)[0].values()), sample_of(scored, 500)
+            hidden = np.array([expert.log_link(expert.outputs[rows]).T for expert in experts])
             trials = trial_of(experts, task.y), Trial(hidden, problem.y[rows])
             yield Case(problem.source, problem.group, cell, situation(task, experts), *trials)
 
@@ -167,8 +167,8 @@ def main():
     parser.add_argument("--refinements", type=int, default=1, help="Newton steps after the first")
     arguments = parser.parse_args()
     changes = {name: float(value) for name, value in (pair.split("=") for pair in arguments.set)}
-    consult = joblib.Memory(arguments.cache, verbose=0).cache(all_cases)
-    cases = consult(arguments.folder, DEFAULT._replace(weights=START, **changes))
+    fit_experts = joblib.Memory(arguments.cache, verbose=0).cache(all_cases)
+    cases = fit_experts(arguments.folder, DEFAULT._replace(weights=START, **changes))
     priors = fit_priors(cases, arguments.refinements)
     results = left_out_scores(cases, priors)
     for levels in (["group", "source"], "group"):

@@ -92,7 +92,7 @@ def plot_groups(
         ax.set(xticks=[], yticks=[])
         ax.spines[["left", "bottom"]].set_visible(False)
     else:
-        points, names = _plane(align_rows(embedding, fit.rows.known_as, "embedding"))
+        points, names = _plane(align_rows(embedding, fit.observed.index, "embedding"))
         ax.set(xlabel=names[0], ylabel=names[1])
     _draw_rows(ax, points, fit.proba, fit.rows.classes, fit.rows.y >= 0)
     for number, group in groups.iterrows():

@@ -13,11 +13,11 @@ from benchmarks import tuning
 from benchmarks.data import draw_labels, keep_labels, load
 from benchmarks.intervals.scores import interval_scores
 from benchmarks.metrics import scores
-from nebc_bayes.bases.draws import Tilt, tilted
+from nebc_bayes.bases.draws import Calibration, calibrated
 from nebc_bayes.bases.pooled import PooledBase
 from nebc_bayes.bases.protocol import Normal, Panel
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.calibration.calibrate import Evidence, draw_tilt
+from nebc_bayes.calibration.calibrate import Evidence, draw_calibration
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.inference import allowance
 
@@ -58,7 +58,7 @@ def prepare(name, cell, trial):
     model.set_params(random_state=trial)
     with (
         warnings.catch_warnings(action="ignore"),
-        mock.patch.object(allowance, "draw_tilt", wraps=draw_tilt) as called,
+        mock.patch.object(allowance, "draw_calibration", wraps=draw_calibration) as called,
     ):
         chosen = design == "chosen"
         rows = choose_labels(model, X, truth, trial) if chosen else draw_labels(truth, cell, trial)
@@ -96,8 +96,8 @@ def try_priors(case, priors):
         prior_is_fitted=True,
     )
     seed = int(rng.integers(2**31))
-    tilt = draw_tilt(panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed)
-    draws = tilted(base, Tilt(*(case.gain * part for part in tilt))).at(np.arange(DRAWS))
+    calibration = draw_calibration(panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed)
+    draws = calibrated(base, Calibration(*(case.gain * part for part in calibration))).at(np.arange(DRAWS))
     probs, truth = case.walk @ draws.mean(axis=0).T + case.copied, case.truth[case.hidden]
     probs /= probs.sum(axis=1, keepdims=True)
 

@@ -3,40 +3,57 @@
 The longest list of the surest rows whose accuracy reaches a precision in enough of the imputations.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
-from nebc_bayes.answers.imputation import impute
-from nebc_bayes.inference.costs import decide
-from nebc_bayes.inference.fit import Fit, once_per_fit
-from nebc_bayes.inference.sample import spread_evenly
+from nebc_bayes.answers.imputation import impute, intervals
+from nebc_bayes.inference.fit import Fit, once_per_fit, unlabelled_rows
+from nebc_bayes.inference.trace import spread_evenly
 
 _MAX_LISTS = 1_000
 _MORE_LABELS = 25 * 2 ** np.arange(10)
 _WORTHWHILE = 0.05  # the least gain that is worth naming, as a share of the rows
 
 
+def confidence(fits: Sequence[Fit]) -> Float[np.ndarray, " N"]:
+    """Return the chance that a row's class is right, or all its tags, were they independent."""
+    chances = [np.take_along_axis(f.proba, f.observed.decide(f.proba)[:, None], 1) for f in fits]
+    return np.hstack(chances).prod(axis=1)
+
+
 @once_per_fit
-def _lists(fit: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws lists"]]:
+def _lists(*fits: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws lists"]]:
     """Return each list's least confidence, its length, and draws of its accuracy."""
-    rows, probs = fit.posterior.unlabelled, fit.proba
-    predicted = decide(probs, fit.rows.costs)
-    confidence = probs[np.arange(len(probs)), predicted]
-    rows = rows[np.argsort(-confidence[rows])]
-    ends = np.flatnonzero(np.diff(confidence[rows], append=-1))  # Equal rows stay together.
-    ends, predicted = ends[spread_evenly(len(ends), _MAX_LISTS)], predicted[rows]
-    right = [np.cumsum(y[rows] == predicted)[ends] for y in impute(fit.posterior, [])]
-    return confidence[rows[ends]], ends + 1, np.array(right) / (ends + 1)
+    rows, sure = np.flatnonzero(unlabelled_rows(fits)), confidence(fits)
+    rows = rows[np.argsort(-sure[rows])]
+    ends = np.flatnonzero(np.diff(sure[rows], append=-1))  # Equal rows stay together.
+    ends = ends[spread_evenly(len(ends), _MAX_LISTS)]
+    predicted = np.column_stack([fit.observed.decide(fit.proba)[rows] for fit in fits])
+    completed = impute([fit.posterior for fit in fits], [])
+    right = [np.cumsum((y[rows] == predicted).all(axis=1))[ends] for y in completed]
+    return sure[rows[ends]], ends + 1, np.array(right) / (ends + 1)
 
 
-def accepted(fit: Fit, precision: float, level: float, more: int = 0) -> tuple[float, int]:
+def joint_accuracy(fits: Sequence[Fit], level: float) -> pd.Series:
+    """Return the `mean`, `lower` and `upper` share of unlabelled rows whose tags are all right."""
+    if not unlabelled_rows(fits).any():
+        raise ValueError("Every row is labelled, so there is no prediction to be right about.")
+    return intervals(_lists(*fits)[2][:, -1:], level, pd.RangeIndex(1)).iloc[0]
+
+
+def accepted(
+    fits: Sequence[Fit], precision: float, level: float, more: int = 0
+) -> tuple[float, int]:
     """Return the least confidence that is accepted, and how many unlabelled rows have it.
 
     `more` random labels would narrow what is unknown of each accuracy, but not its chance part.
     """
     if not 0 < precision < 1:
         raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
-    least, lengths, draws = _lists(fit)
+    least, lengths, draws = _lists(*fits)
     if more:
         mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
         per_row = mean * (1 - mean) + 1e-12
@@ -47,13 +64,13 @@ def accepted(fit: Fit, precision: float, level: float, more: int = 0) -> tuple[f
     return least[enough].min(initial=np.inf), int(lengths[enough].max(initial=0))
 
 
-def accept_note(fit: Fit, precision: float, level: float) -> str:
-    size, now = len(fit.posterior.unlabelled), accepted(fit, precision, level)[1]
+def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
+    size, now = unlabelled_rows(fits).sum(), accepted(fits, precision, level)[1]
     note = (
         f"{now:,} of the {size:,} unlabelled rows can be accepted: with a chance of about "
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."
     )
     for more in _MORE_LABELS[size - now > _MORE_LABELS]:
-        if (then := accepted(fit, precision, level, more)[1]) >= now + _WORTHWHILE * size:
+        if (then := accepted(fits, precision, level, more)[1]) >= now + _WORTHWHILE * size:
             return f"{note} {more:,} more random labels would raise that to about {then:,} rows."
     return note + " More labels would add few, unless they improve the fit." * (now < size)

@@ -52,6 +52,6 @@ class Columns(NamedTuple):
         named = self.names is not None and not sp.issparse(variants)
         given = pd.DataFrame(variants, columns=self.names) if named else variants
         # Another model's probabilities are left out, as they cannot follow a change to the columns.
-        prior = np.full((count, size), 1 / size) if "prior_proba" in self.rows.extras else None
+        prior = np.full((count, size), 1 / size) if "prior_proba" in self.rows.inputs else None
         joined = joined._replace(duplicate=np.full(count, -1))
         return NewRows(variants, given, points, joined, prior)

@@ -17,7 +17,7 @@ from nebc_bayes.inference.likelihood import (
     row_log_likelihood,
     without_ties,
 )
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +27,7 @@ _NOISE = "Each score carries noise that breaks ties and leaves the leave-one-out
 
 
 def to_datatree(
-    posterior: Sample,
+    posterior: Trace,
     probabilities: bool = False,
     log_likelihood: bool = False,
     predictive: bool = False,

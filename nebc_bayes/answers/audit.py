@@ -27,7 +27,7 @@ def audit_size(fit: Fit, width: float, level: float) -> dict[str, int]:
     if labels is not None and labels.design != "chosen" and len(labels.classes):
         errors = (labels.classes[:, None] == np.arange(len(residual))) - labels.probs
         residual = np.maximum(residual, errors.var(axis=0))
-        accuracy = min(accuracy, max(labels.hits.mean(), 0.5))
+        accuracy = min(accuracy, max(np.mean(labels.probs.argmax(axis=1) == labels.classes), 0.5))
 
     def size(variance: float) -> int:
         # Solve width = 2 z √(variance / n + 1 / n²), whose second term is for errors not yet seen.

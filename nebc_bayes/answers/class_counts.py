@@ -5,27 +5,30 @@ import pandas as pd
 from jaxtyping import Int
 
 from nebc_bayes.inference.probability_draws import equal_tails
-from nebc_bayes.inference.sample import Sample
 from nebc_bayes.inference.totals import class_totals
+from nebc_bayes.inference.trace import Trace
 
 
-def class_counts(sample: Sample) -> Int[np.ndarray, "draws K"]:
+def class_counts(trace: Trace) -> Int[np.ndarray, "draws K"]:
     """Count among all unlabelled rows. Those left out continue a Pólya urn of the fitted ones."""
-    counts = sample.drawn_counts()
-    if not sample.rows_left_out:
+    counts, left_out = trace.drawn_counts(trace.unlabelled), trace.observed.rows_left_out
+    if not left_out:
         return counts
-    rng = np.random.default_rng([sample.seed, 5])
-    odds = rng.standard_gamma(counts + 1 / counts.shape[1])  # a class may be missed by the sample
-    return counts + rng.multinomial(sample.rows_left_out, odds / odds.sum(axis=1, keepdims=True))
+    rng, sampled = (
+        np.random.default_rng([trace.seed, 5]),
+        trace.drawn_counts(trace.observed.sampled),
+    )
+    odds = rng.standard_gamma(sampled + 1 / counts.shape[1])  # A class may be missed by the sample.
+    return counts + rng.multinomial(left_out, odds / odds.sum(axis=1, keepdims=True))
 
 
-def count_intervals(sample: Sample, level: float) -> pd.DataFrame:
-    rows = sample.unlabelled
-    if sample.totals_by_moments and rows.size:
-        draws = np.rint(class_totals(sample) * (len(rows) + sample.rows_left_out)).astype(int)
+def count_intervals(trace: Trace, level: float) -> pd.DataFrame:
+    rows, left_out = trace.unlabelled, trace.observed.rows_left_out
+    if trace.totals_by_moments and rows.size:
+        draws = np.rint(class_totals(trace) * (len(rows) + left_out)).astype(int)
     else:
-        draws = class_counts(sample)
+        draws = class_counts(trace)
     lower, upper = equal_tails(draws, level, "inverted_cdf").T
-    mean = sample.proba[rows].sum(axis=0) * (1 + sample.rows_left_out / max(len(rows), 1))
+    mean = trace.observed.weights[rows] @ trace.proba[rows]
     columns = {"mean": mean, "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, pd.Index(sample.problem.classes, name="class"))
+    return pd.DataFrame(columns, pd.Index(trace.problem.classes, name="class"))

@@ -8,20 +8,20 @@ from numpy.typing import ArrayLike
 
 from nebc_bayes.answers.class_counts import count_intervals
 from nebc_bayes.answers.imputation import impute, intervals
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
 
 
-def class_shares(sample: Sample, level: float) -> pd.DataFrame:
-    y, size = sample.problem.y, len(sample.problem.classes)
-    counts = count_intervals(sample, level).add(np.bincount(y[y >= 0], minlength=size), axis=0)
-    return counts / (len(y) + sample.rows_left_out)
+def class_shares(trace: Trace, level: float) -> pd.DataFrame:
+    y, size = trace.problem.y, len(trace.problem.classes)
+    counts = count_intervals(trace, level).add(np.bincount(y[y >= 0], minlength=size), axis=0)
+    return counts / (len(y) + trace.observed.rows_left_out)
 
 
 def shares_by_group(
-    sample: Sample, by: ArrayLike, versus: Hashable | None, level: float
+    trace: Trace, by: ArrayLike, versus: Hashable | None, level: float
 ) -> pd.DataFrame:
     """Return each group's shares, or their difference from those of the group `versus`."""
-    y, size = sample.problem.y, len(sample.problem.classes)
+    y, size = trace.problem.y, len(trace.problem.classes)
     if np.shape(by) != y.shape:
         raise ValueError(
             f"by must name the group of each of the {len(y):,} fitted rows, in "
@@ -30,14 +30,13 @@ def shares_by_group(
     codes, groups = pd.factorize(pd.Series(by), sort=True, use_na_sentinel=False)
     if versus is not None and versus not in groups:
         raise ValueError(f"versus must be one of the groups {groups.tolist()}; got {versus!r}.")
-    # Unlabelled rows stand for those that were left out of the fit, too.
-    weights = 1 + (y < 0) * sample.rows_left_out / max(len(sample.unlabelled), 1)
-    completed, cells = impute(sample, pd.Categorical(codes)), size * len(groups)
-    counts = np.array([np.bincount(size * codes + each, weights, cells) for each in completed])
+    completed, weights = impute([trace], pd.Categorical(codes)), trace.observed.weights
+    cells = size * len(groups)
+    counts = np.array([np.bincount(size * codes + y[:, 0], weights, cells) for y in completed])
     draws = counts.reshape(len(counts), -1, size) / np.bincount(codes, weights)[:, None]
     if versus is not None:
         others = groups != versus
         draws, groups = draws[:, others] - draws[:, [groups.get_loc(versus)]], groups[others]
-    index = pd.MultiIndex.from_product([groups, sample.problem.classes], names=["group", "class"])
+    index = pd.MultiIndex.from_product([groups, trace.problem.classes], names=["group", "class"])
     table = intervals(draws := draws.reshape(len(draws), -1), level, index)
     return table if versus is None else table.assign(p_greater=(draws > 0).mean(axis=0))

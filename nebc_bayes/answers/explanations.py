@@ -15,9 +15,8 @@ from nebc_bayes._progress import progress_bar
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.new_rows import own_atom_and_steps
 from nebc_bayes.graph.affinity import transition_matrix
-from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.fit import Fit, once_per_fit
-from nebc_bayes.inference.sample import spread_evenly
+from nebc_bayes.inference.trace import spread_evenly
 
 _NUM_WALKS, _MAX_STEPS = 256, 100
 _FEW_MEETINGS = 20  # walks; the shares among fewer are mostly noise, and count for less
@@ -34,7 +33,7 @@ def explain(
     fit: Fit, rows: Int[np.ndarray, " R"], count: int, columns: Columns | None
 ) -> pd.DataFrame:
     y, classes, probs = fit.rows.y, fit.rows.classes, fit.proba
-    labelled, predicted = np.flatnonzero(y >= 0), decide(probs[rows], fit.rows.costs)
+    labelled, predicted = np.flatnonzero(y >= 0), fit.observed.decide(probs[rows])
     spans = blocks(len(rows), min(256, 2**25 // (len(labelled) + 1)))
     shares = (weights for span in spans for weights in label_weights(fit, rows[span]))
     profile = None if columns is None else _Profile.of(columns, probs)
@@ -54,7 +53,7 @@ def explain(
 
 def _voters(fit: Fit, row: int, k: int) -> list[tuple[object, float]]:
     """Return who voted for class k here, and how often such a vote is right, best first."""
-    if (votes := fit.rows.votes) is None:
+    if (votes := fit.observed.votes) is None:
         return []
     cells = votes.said[[row]].indices
     cells = cells[cells % votes.num_classes == k]

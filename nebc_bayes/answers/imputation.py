@@ -2,14 +2,18 @@
 
 Draws made from X alone know nothing of a column that X lacks, and shrink the effect of one that it
 has. So the label model is fitted again with those columns, in `calibration/second_stage.py`.
+
+Tags are imputed one after another. Each has as further columns the residuals of the earlier ones,
+their values less their probabilities. So tags that go together do so in the imputations too.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
@@ -18,12 +22,13 @@ from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.held_out import held_out_probs
 from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.softmax import SoftmaxRegression
 from nebc_bayes.calibration.design import detect
-from nebc_bayes.calibration.held_out_labels import HeldOutLabels
+from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
 from nebc_bayes.calibration.second_stage import draw_coefficients, read_given
 from nebc_bayes.inference.probability_draws import equal_tails
-from nebc_bayes.inference.sample import Sample, spread_evenly
+from nebc_bayes.inference.trace import Trace, spread_evenly
 
 DRAWS = 400
 _FLOOR = 1e-4  # added to a probability, so that one wrong label cannot decide w
@@ -31,12 +36,28 @@ _POWER = 0.8  # on each label's likelihood, since held-out errors are not indepe
 _MATCHED = 1_000  # rows on which a draw's shares are set to the fit's
 
 
-def impute(sample: Sample, given: ArrayLike, count: int = DRAWS) -> Iterator[Int[np.ndarray, " N"]]:
-    """Yield all rows' class numbers, `count` times."""
-    y, rows, size = sample.problem.y, sample.unlabelled, len(sample.problem.classes)
-    z, terms = read_given(given, len(y))
-    labels, fitted = sample.held_out or _held_out(sample), sample.proba[rows]
-    if sample.held_out is None and not labels.probs.any() and len(labels.rows):
+def impute(
+    traces: Sequence[Trace], given: ArrayLike, count: int = DRAWS
+) -> Iterator[Int[np.ndarray, "N traces"]]:
+    """Yield all rows' class numbers `count` times, in one column, or in one for each tag."""
+    z, terms = read_given(given, len(traces[0].proba))
+    imputers = [_imputer(trace, traces[:t], z, terms, count) for t, trace in enumerate(traces)]
+    expected = np.array([trace.proba[:, 1] for trace in traces], "f4")
+    for number in range(count):
+        completed, residuals = np.zeros(expected.shape, np.int32), np.zeros_like(expected)
+        for t, imputer in enumerate(imputers):
+            completed[t] = imputer(number, residuals[:t])
+            residuals[t] = completed[t] - expected[t]
+        yield completed.T
+
+
+def _imputer(
+    trace: Trace, earlier: Sequence[Trace], z: sp.csr_array, terms: np.ndarray, count: int
+) -> Callable[[int, np.ndarray], Int[np.ndarray, " N"]]:
+    """Return the function that makes a draw, given its number and the earlier tags' residuals."""
+    y, rows, size = trace.problem.y, trace.unlabelled, len(trace.problem.classes)
+    labels, fitted = _held_out(trace), trace.proba[rows]
+    if trace.held_out is None and not labels.probs.any() and len(labels.rows):
         # Nothing measures the fit beside the labels, so one of them has to answer alone.
         if terms.any():
             fitted = np.zeros_like(fitted)
@@ -44,27 +65,44 @@ def impute(sample: Sample, given: ArrayLike, count: int = DRAWS) -> Iterator[Int
             labels = labels._replace(worth=0 * labels.worth, design="chosen")
     start = np.log((np.bincount(labels.classes, minlength=size) + 1) / (fitted.sum(axis=0) + 1))
     start = (start - start.mean()) * (labels.design == "per_class")
-    evidence = np.log(labels.probs + _FLOOR), z[labels.rows], labels.classes, _POWER * labels.worth
-    thetas = draw_coefficients(*evidence, terms, start, count, sample.seed).astype("f4")
-    scores, z = np.log(fitted.T + _FLOOR).astype("f4", order="C"), z[rows].astype("f4")
-
-    def probs(theta: np.ndarray, scores: np.ndarray, z: np.ndarray) -> Float[np.ndarray, "K n"]:
-        logits = theta[0] * scores
-        logits += (z @ theta[1:].reshape(-1, size)).T
-        odds = np.exp(logits - logits.max(axis=0), out=logits)
-        return odds / odds.sum(axis=0)
+    rng, some = (
+        np.random.default_rng([trace.seed, 22, len(earlier)]),
+        sample_of(np.arange(len(rows)), _MATCHED),
+    )
+    known = _with_residuals(z, labels.rows, [_held_out_residuals(each) for each in earlier])
+    regression = SoftmaxRegression(np.log(labels.probs.T + _FLOOR)[None], known)
+    terms = np.append(terms, np.full(len(earlier), terms[-1] + 1))
+    evidence = regression, labels.classes, _POWER * labels.worth, terms, start
+    thetas = draw_coefficients(*evidence, count, trace.seed + len(earlier)).astype("f4")
+    scores = np.log(fitted.T + _FLOOR).astype("f4", order="C")[None]
 
     if len(rows) and not (labels.design == "random" and labels.tell_shares):
-        some = sample_of(np.arange(len(rows)), _MATCHED)
-        part = scores[:, some], z[some]
-        drawn = TabulatedBase(np.array([probs(theta, *part) for theta in thetas]).swapaxes(1, 2))
-        wanted = _fitted_shares(sample, rows[some], count)
+        typical = [(rng.random(len(y)) < e.proba[:, 1]) - e.proba[:, 1] for e in earlier]
+        part = SoftmaxRegression(scores[:, :, some], _with_residuals(z, rows[some], typical))
+        drawn = TabulatedBase(part.probabilities(thetas).swapaxes(1, 2))
+        wanted = _fitted_shares(trace, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
-    rng = np.random.default_rng([sample.seed, 22])
-    for theta in thetas:
+    unlabelled = SoftmaxRegression(scores, z[rows].astype("f4"))
+
+    def draw(number: int, residuals: Float[np.ndarray, "tags N"]) -> Int[np.ndarray, " N"]:
+        own, of_tags = np.split(thetas[number], [1 + size * z.shape[1]])
+        shift = (of_tags.reshape(-1, size).T @ residuals)[:, rows] if earlier else None
+        probs = unlabelled.probabilities(own, shift)
         completed, chance = y.copy(), rng.random(len(rows), np.float32)
-        completed[rows] = sum(below < chance for below in accumulate(probs(theta, scores, z)[:-1]))
-        yield completed
+        completed[rows] = sum(below < chance for below in accumulate(probs[:-1]))
+        return completed
+
+    return draw
+
+
+def _with_residuals(z: sp.csr_array, rows: np.ndarray, residuals: list[np.ndarray]) -> sp.csr_array:
+    columns = [sp.csr_array(column[rows, None]) for column in residuals]
+    return sp.hstack([z[rows], *columns], "csr")
+
+
+def _held_out_residuals(tag: Trace) -> Float[np.ndarray, " N"]:
+    labels = _held_out(tag)
+    return np.bincount(labels.rows, labels.classes - labels.probs[:, 1], len(tag.proba))
 
 
 def intervals(draws: Float[np.ndarray, "S R"], level: float, index: pd.Index) -> pd.DataFrame:
@@ -112,20 +150,23 @@ def _stacked(values: list[pd.Series]) -> pd.DataFrame:
     return draws
 
 
-def _fitted_shares(sample: Sample, rows: np.ndarray, count: int) -> Float[np.ndarray, "count K"]:
+def _fitted_shares(trace: Trace, rows: np.ndarray, count: int) -> Float[np.ndarray, "count K"]:
     """Return the fit's own draws of these rows' shares, which allow for its design."""
-    base = sample.problem.base
+    base = trace.problem.base
     drawn = base.at(spread_evenly(max(base.num_draws, count), count), rows).mean(axis=2) + 1e-9
-    drawn *= (sample.proba[rows].mean(axis=0) + 1e-9) / drawn.mean(axis=0)
+    drawn *= (trace.proba[rows].mean(axis=0) + 1e-9) / drawn.mean(axis=0)
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 
-def _held_out(sample: Sample) -> HeldOutLabels:
-    """Hold out the labels of a fit without a label model. If its base saw them, `probs` is 0."""
-    problem, y, rows = sample.problem, sample.problem.y, np.flatnonzero(sample.problem.y >= 0)
+def _held_out(trace: Trace) -> HeldOutLabels:
+    """A fit with no label model holds its labels out now. If its base saw them, `probs` is 0."""
+    if trace.held_out is not None:
+        return trace.held_out
+    problem, y, rows = trace.problem, trace.problem.y, np.flatnonzero(trace.problem.y >= 0)
     probs = np.zeros((len(rows), len(problem.classes)))
-    if len(rows) and not sample.base_saw_labels and sample.sampler != "joint":
-        base, alpha = base_moments(problem.base).mean, np.array([np.median(sample.alpha)])
+    if len(rows) and not trace.base_saw_labels and trace.sampler != "joint":
+        base, alpha = base_moments(problem.base).mean, np.array([np.median(trace.alpha)])
         probs = held_out_probs(problem.walk[rows], rows, y, lambda _, at: base[at], alpha)[0]
-    design = str(detect(y, None).name) if len(rows) else "chosen"
-    return HeldOutLabels(rows, y[rows], probs, np.ones(len(rows)), design)
+    labels = HeldOutLabels(rows, y[rows], probs, np.ones(len(rows)))
+    design = detect(y, None, labels, probs[:0]).name if len(rows) else "chosen"
+    return labels._replace(design=str(design))

@@ -10,12 +10,23 @@ import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float
 
-from nebc_bayes.bases.draws import BaseDraws, tilted
+from nebc_bayes.bases.draws import BaseDraws, calibrated
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment
 from nebc_bayes.inference.atom_moments import AtomMoments, empty_atoms
 from nebc_bayes.inference.fit import Fit
+from nebc_bayes.observations.vote_tables import encode_votes
+
+
+def with_votes(fit: Fit, new_rows: NewRows, lines: pd.DataFrame | None) -> NewRows:
+    """Give new rows their votes. A row that equals a fitted one then has an answer of its own."""
+    size, votes = new_rows.X.shape[0], fit.observed.votes
+    if lines is None or votes is None:
+        return new_rows
+    said = encode_votes(lines, size, fit.observed.classes, votes.sources).said
+    joined = new_rows.attachment._replace(duplicate=np.full(size, -1))
+    return new_rows._replace(attachment=joined, votes=said)
 
 
 def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarray, sp.csr_array]:
@@ -25,7 +36,7 @@ def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarr
     known = np.flatnonzero(duplicate >= 0)
     same = sp.csr_array((np.ones(len(known)), (known, duplicate[known])), step.shape)
     steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0), dtype=float) @ step + same)
-    return tilted(fit.base.extend(new_rows), fit.tilt), 1 - steps.sum(axis=1), steps
+    return calibrated(fit.base.extend(new_rows), fit.calibration), 1 - steps.sum(axis=1), steps
 
 
 def new_proba(fit: Fit, new_rows: NewRows, exact: bool | None = None) -> Float[np.ndarray, "n K"]:

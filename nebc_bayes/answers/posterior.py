@@ -1,7 +1,7 @@
 """The `Posterior` that users get: a sampler's record, with a method for each question."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,16 +21,15 @@ from nebc_bayes.answers import (
     prediction_sets,
 )
 from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_counts
-from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
 from nebc_bayes.labelling import next_rows
 
 RowsLike = int | Sequence[int] | np.ndarray | slice | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Sample):
+class Posterior(Trace):
     """The posterior of the missing labels. `sample_posterior` and `DDDClassifier` make one.
 
     Attributes:
@@ -41,15 +40,22 @@ class Posterior(Sample):
         labels: (chains, draws, N) joint draws of all labels, as class numbers. They know only X:
             to relate labels to any column, use `DDDClassifier.imputations`.
         parameters: draws of the base's parameters, if they were sampled jointly.
-        index: the fitted rows' pandas index, if they had one. Arguments are aligned to it.
     """
 
-    index: pd.Index | None = None
-
     @classmethod
-    def of(cls, sample: Sample, index: pd.Index | None = None) -> Self:
+    def of(cls, trace: Trace) -> Self:
         """Put the questions on a sampler's record. The two share whatever either computes."""
-        return replace(cls(**vars(sample)), index=index)
+        return cls(**vars(trace))
+
+    @property
+    def index(self) -> pd.Index | None:
+        """The fitted rows' pandas index, if they had one. Arguments are aligned to it."""
+        return self.observed.index
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the classes are grades, from the lowest."""
+        return self.observed.ordered
 
     @property
     def classes(self) -> np.ndarray:
@@ -155,7 +161,7 @@ class Posterior(Sample):
         nats, is split into `entropy_evidence`, which more labels could remove, and
         `entropy_overlap`, which would remain. `exact` is that of `DDDClassifier.results`.
         """
-        answers = self.row_uncertainty(decide(self.proba, self.costs), check_level(level), exact)
+        answers = self.row_uncertainty(self.observed.decide(self.proba), check_level(level), exact)
         return pd.DataFrame(answers._asdict())
 
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nebc_bayes.calibration.held_out_labels import HeldOutLabels
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.calibration.groups import HeldOutLabels
+from nebc_bayes.inference.trace import Trace
 
 
 def prediction_sets(
@@ -33,10 +33,10 @@ def _shortest_ranges(probs: Float[np.ndarray, "N K"], level: float) -> Bool[np.n
 
 
 def calibrated_sets(
-    sample: Sample, probs: Float[np.ndarray, "N K"], level: float, per_class: bool
+    trace: Trace, probs: Float[np.ndarray, "N K"], level: float, per_class: bool
 ) -> Bool[np.ndarray, "N K"]:
     """Return the classes above a threshold that held-out labels set, and always the likeliest."""
-    fitted, labels = sample.proba[sample.unlabelled], sample.held_out
+    fitted, labels = trace.proba[trace.unlabelled], trace.held_out
     if per_class:
         least = np.array(
             [_class_threshold(fitted[:, k], labels, k, level) for k in range(probs.shape[1])]
@@ -55,7 +55,9 @@ def calibrated_sets(
             )
         least = _conformal(labels.probs[np.arange(len(weights)), labels.classes], weights, level)
     sets = ((probs >= least) & (probs > 0)) | (probs == probs.max(axis=1, keepdims=True))
-    if sample.ordered:  # A class enters if there is one of the set at or beyond it on each side.
+    if (
+        trace.observed.ordered
+    ):  # A class enters if there is one of the set at or beyond it on each side.
         return (sets.cumsum(axis=1) > 0) & (sets[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
     return sets
 

@@ -14,7 +14,6 @@ from nebc_bayes.answers.suspects import probability_wrong
 from nebc_bayes.answers.unlabeled_groups import unlabeled_groups
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.inference.atom_moments import beta_uncertainty
-from nebc_bayes.inference.costs import decide
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
 from nebc_bayes.labelling.next_rows import rows_to_label
@@ -28,10 +27,10 @@ _UNCERTAINTY = list(RowUncertainty._fields)
 def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     probs, classes = fit.proba, fit.rows.classes
     table = fit.rows.table(probs)
-    given = pd.Categorical.from_codes(fit.rows.y, pd.Index(classes), fit.posterior.ordered)
+    given = pd.Categorical.from_codes(fit.rows.y, pd.Index(classes), fit.observed.ordered)
     table.insert(0, "given", given)
     _add_sets(table, fit, probs, level)
-    predicted = decide(probs, fit.rows.costs)
+    predicted = fit.observed.decide(probs)
     table[_UNCERTAINTY] = np.transpose(fit.posterior.row_uncertainty(predicted, level, exact))
     add_advice(table, probability_wrong(fit), next_rows(fit, _NUM_QUERIES))
     table["novelty"] = novelty.of_fitted_rows(fit)
@@ -46,7 +45,7 @@ def add_advice(table: pd.DataFrame, doubts: pd.Series, queries: np.ndarray) -> N
 
 def next_rows(fit: Fit, count: int) -> np.ndarray:
     """Return the rows to label next. With votes, rows that are equal in X still differ."""
-    graph = fit.rows.graph if fit.rows.votes is None else None
+    graph = fit.rows.graph if fit.observed.votes is None else None
     return rows_to_label(fit.posterior, count, graph, unlabeled_groups(fit))
 
 
@@ -63,7 +62,7 @@ def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -
 def _by_moments(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np.ndarray]:
     def summarize(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         probs, g = new_moments(fit, some(new_rows, rows))
-        return probs, np.transpose(beta_uncertainty(g, decide(probs, fit.rows.costs), level))
+        return probs, np.transpose(beta_uncertainty(g, fit.observed.decide(probs), level))
 
     spans = blocks(new_rows.X.shape[0], _ROWS_AT_ONCE)
     parts = map(summarize, progress_bar("Predicting", len(spans), " blocks", spans))
@@ -77,7 +76,7 @@ def _by_draws(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np
     def summarize(rows: slice) -> np.ndarray:
         own, stay, steps = own_atom_and_steps(fit, some(new_rows, rows))
         draws = atoms.of_new_rows(steps @ fit.posterior.problem.walk, stay, own)
-        predicted = decide(probs[rows], fit.rows.costs)
+        predicted = fit.observed.decide(probs[rows])
         return np.transpose(row_uncertainty(draws, len(atoms.z), predicted, level))
 
     return probs, in_row_blocks(len(probs), 4 * len(atoms.z) * probs.shape[1], summarize)
@@ -85,7 +84,7 @@ def _by_draws(fit: Fit, new_rows: NewRows, level: float) -> tuple[np.ndarray, np
 
 def _add_sets(table: pd.DataFrame, fit: Fit, probs: np.ndarray, level: float) -> None:
     """A prediction set lists the most probable class first, or the lowest of ordered ones."""
-    classes, ordered = fit.rows.classes, fit.posterior.ordered
+    classes, ordered = fit.rows.classes, fit.observed.ordered
     sets = prediction_sets(probs, level, ordered)
     sizes, ranked = sets.sum(axis=1), np.argsort(~sets if ordered else -probs, 1, kind="stable")
     members = np.array(classes.tolist(), object)[ranked[np.arange(len(classes)) < sizes[:, None]]]

@@ -4,18 +4,21 @@ Its votes are counted against draws of the rows' classes. Each count then gives 
 its rates, so an interval covers both the doubt about the classes and the source's own luck.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from nebc_bayes.answers.acceptance import confidence
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import equal_tails
-from nebc_bayes.inference.sample import spread_evenly
+from nebc_bayes.inference.trace import spread_evenly
 
 _NUM_DRAWS = 400
 
 
 def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
-    if (votes := fit.rows.votes) is None:
+    if (votes := fit.observed.votes) is None:
         raise ValueError("This model was fitted without votes. Fit with votes=.")
     draws, classes = fit.posterior.label_draws, fit.rows.classes
     rng, size = np.random.default_rng([fit.posterior.seed, 23]), len(classes)
@@ -40,9 +43,9 @@ def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
     return table.join(pd.DataFrame(counts, dtype=int)).set_index(votes.sources)
 
 
-def agreement(fit: Fit) -> tuple[float, float] | None:
+def agreement(fits: Sequence[Fit]) -> tuple[float, float] | None:
     """Return how often two votes on one row are alike, and Fleiss's κ. None if no row has two."""
-    counts = _by_class(fit)
+    counts = np.vstack(list(map(_by_class, fits)))
     totals, shares = counts.sum(axis=1), counts.sum(axis=0) / max(counts.sum(), 1)
     if not (pairs := totals @ (totals - 1)):
         return None
@@ -50,12 +53,13 @@ def agreement(fit: Fit) -> tuple[float, float] | None:
     return alike, (alike - chance) / (1 - chance)
 
 
-def disputed(fit: Fit) -> np.ndarray:
-    """Return the rows with no trusted label whose votes differ, the least sure first."""
-    rows = np.flatnonzero((np.count_nonzero(_by_class(fit), axis=1) > 1) & (fit.rows.y < 0))
-    return rows[np.argsort(fit.proba[rows].max(axis=1), kind="stable")]
+def disputed(fits: Sequence[Fit]) -> np.ndarray:
+    """Return the rows with no trusted label whose votes differ on anything, least sure first."""
+    differ = [(np.count_nonzero(_by_class(fit), axis=1) > 1) & (fit.rows.y < 0) for fit in fits]
+    rows = np.flatnonzero(np.any(differ, axis=0))
+    return rows[np.argsort(confidence(fits)[rows], kind="stable")]
 
 
 def _by_class(fit: Fit) -> np.ndarray:
-    votes = fit.rows.votes
+    votes = fit.observed.votes
     return 0 * fit.proba if votes is None else votes.by_class(np.ones(len(votes.sources) + 1))

@@ -4,7 +4,6 @@ from nebc_bayes._messages import Message, Setting
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.answers.unlabeled_groups import group_note
 from nebc_bayes.bases.held_out import LabelCheck
-from nebc_bayes.calibration.design import note
 from nebc_bayes.inference.fit import Fit
 
 _MOST_CLASSES = 20  # that are listed, unless the summary is verbose
@@ -12,7 +11,7 @@ _MOST_CLASSES = 20  # that are listed, unless the summary is verbose
 
 def summary(fit: Fit, verbose: bool, level: float = 0.9) -> Message:
     posterior = Posterior.of(fit.posterior)
-    lines = [*_answer(posterior, verbose, level), *group_note(fit), note(fit.design)]
+    lines = [*_answer(posterior, verbose, level), *group_note(fit), fit.design_note]
     if verbose:
         return Message.of_lines([*lines, posterior.__repr__(), *_settings(fit)])
     lines += [Message("Trouble in the chains: ", text) for text in posterior.trouble]
@@ -25,14 +24,15 @@ def summary(fit: Fit, verbose: bool, level: float = 0.9) -> Message:
 def _answer(posterior: Posterior, verbose: bool, level: float) -> list[str]:
     if not posterior.unlabelled.size:
         return ["Every row is labelled."]
-    counts, size = posterior.class_count_intervals(level), len(posterior.unlabelled)
+    counts = posterior.class_count_intervals(level)
+    size = len(posterior.unlabelled) + posterior.observed.rows_left_out
     accuracy, interval = posterior.expected_accuracy(level), f"{100 * level:g}% interval"
     is_large = counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES
     listed = counts if verbose else counts[is_large]
     lines = [
         f"Expected accuracy on the unlabelled rows: {accuracy['mean']:.1%} "
         f"({interval} {accuracy['lower']:.1%} to {accuracy['upper']:.1%})",
-        f"Classes of the {size + posterior.rows_left_out:,} unlabelled rows, with {interval}s:",
+        f"Classes of the {size:,} unlabelled rows, with {interval}s:",
         *(
             f"  {name!r}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
             for name, (mean, lower, upper) in zip(listed.index.tolist(), listed.values, strict=True)
@@ -50,7 +50,7 @@ def _settings(fit: Fit) -> list[str]:
 
     def source(name: str, if_joint: str) -> str:
         chosen = if_joint if fit.posterior.sampler == "joint" else learned
-        chosen = "as there are votes" if name == "gamma" and fit.rows.votes else chosen
+        chosen = "as there are votes" if name == "gamma" and fit.observed.votes else chosen
         return "as given" if name in fit.given else chosen
 
     return [

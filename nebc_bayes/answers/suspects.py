@@ -15,8 +15,7 @@ def probability_wrong(fit: Fit) -> pd.Series:
 def suspect_labels(fit: Fit) -> pd.DataFrame:
     rows, names = fit.label_check.rows, fit.rows.names
     given = fit.rows.classes[fit.rows.y[rows]]
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {"given": given, "label_doubt": probability_wrong(fit).to_numpy()},
         rows if names is None else names[rows],
     )
-    return table.sort_values("label_doubt", ascending=False, kind="stable")

@@ -1,43 +1,65 @@
-"""From the `base` argument to a `Base`."""
+"""From the `base` argument to the function that fits it."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
+from nebc_bayes._alignment import align_probs, index_of
 from nebc_bayes._checks import check_choice
+from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.classifier import Classifier
-from nebc_bayes.bases.given import Given
-from nebc_bayes.bases.logistic import Logistic
-from nebc_bayes.bases.protocol import Base
+from nebc_bayes.bases.given import given_base
+from nebc_bayes.bases.graph_gp import graph_program
+from nebc_bayes.bases.logistic import fit_logistic
+from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.user_base import Own
+from nebc_bayes.bases.voting import default_base
+from nebc_bayes.observations.record import Observations
 
-NAMED: dict[str, Callable[[], Base]] = {
-    "auto": Stack,
-    "graph_gp": lambda: Stack(graph_alone=True),
-    "logistic": Logistic,
-    "uniform": Given,
-}
+FitBase = Callable[..., FittedBase]  # as `Base.fit`
 
 
-def as_base(base: Any) -> Base:
+def kind_of(base: Any) -> str:
     if isinstance(base, str):
-        return NAMED[check_choice(base, "base", NAMED)]()
-    if hasattr(base, "fit") and _takes_a_fit(base.fit):
-        return Own(base)
+        return check_choice(base, "base", ("auto", "graph_gp", "logistic", "uniform"))
+    if isinstance(base, Stack):
+        return "graph_gp" if base.graph_alone else "auto"
+    if hasattr(base, "fit") and {"data", "num_classes"} & {*inspect.signature(base.fit).parameters}:
+        return "own"
     if hasattr(base, "predict_proba"):
-        return Classifier(base)
+        return "classifier"
     if hasattr(base, "fit"):
         raise ValueError(
             "A classifier as base needs predict_proba, and a base of your own needs "
             "fit(data, y, *, num_classes, num_draws, seed); see nb.Base."
         )
-    if callable(base):
-        from nebc_bayes.bases.programs import NumPyroFunction
-
-        return NumPyroFunction(base)
-    return Given(base)
+    return "function" if callable(base) else "array"
 
 
-def _takes_a_fit(fit: Callable[..., object]) -> bool:
-    return bool({"data", "num_classes"} & inspect.signature(fit).parameters.keys())
+def choose_base(
+    base: Any, joint: bool, X: Matrix, given: MatrixLike, observed: Observations
+) -> FitBase:
+    """A base that needs neither the labels nor the graph is made, and so checked, at once."""
+    match kind := kind_of(base):
+        case "auto" | "graph_gp" if joint:  # Weighing other experts would use the labels twice.
+            return graph_program
+        case "auto" | "graph_gp":
+            stack = base if isinstance(base, Stack) else Stack(graph_alone=kind == "graph_gp")
+            return default_base(stack, observed).fit
+        case "logistic" if not joint:
+            return fit_logistic
+        case "own" | "classifier":
+            return (Own if kind == "own" else Classifier)(base).fit
+        case "logistic" | "function":
+            from nebc_bayes.bases.programs import unsampled  # It imports NumPyro.
+
+            ready: FittedBase = unsampled(
+                base if callable(base) else None, X, len(observed.classes)
+            )
+        case "array":
+            probs = align_probs(base, observed.classes, index_of(given), "base")
+            ready = given_base(probs, X.shape[0], len(observed.classes))
+        case _:
+            ready = given_base(None, X.shape[0], len(observed.classes))
+    return lambda *_, **__: ready

@@ -34,9 +34,9 @@ class Classifier(NamedTuple):
 
     def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedClassifier:
         """Fit a copy of the classifier. One of ours also sees the unlabelled rows."""
-        classes, columns = data.classes, getattr(data.given, "columns", None)
+        classes, columns = data.observed.classes, getattr(data.given, "columns", None)
         X = _named(data.X, data.given, columns)
-        counts = None if data.counts is None else _thinned(data.counts, y)
+        counts = None if data.observed.counts is None else _thinned(data.observed.counts, y)
 
         def fitted(y: np.ndarray) -> BaseEstimator:
             model = clone(self.template)

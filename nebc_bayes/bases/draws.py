@@ -75,7 +75,7 @@ class TabulatedBase(NamedTuple):
         return TabulatedBase(self.probs[:, rows])
 
 
-class Tilt(NamedTuple):
+class Calibration(NamedTuple):
     """Draws of the experts' weights w and of the class offsets β."""
 
     weights: Float[np.ndarray, "draws E"]
@@ -86,11 +86,11 @@ class OffsetBase(NamedTuple):
     """σ_jk^w exp(β_k), renormalised: another base, taken as the only expert."""
 
     base: "BaseDraws"
-    tilt: Tilt
+    calibration: Calibration
 
     @property
     def num_draws(self) -> int:
-        return max(len(self.tilt.offsets), self.base.num_draws)
+        return max(len(self.calibration.offsets), self.base.num_draws)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,26 +101,26 @@ class OffsetBase(NamedTuple):
         import jax.numpy as jnp
 
         probs = self.base.draw(number)
-        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.tilt)
+        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.calibration)
         logits = jnp.maximum(power, 0) * jnp.log(jnp.maximum(probs, FLOOR)) + offset[None]
         return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=1))
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        power, offsets = (part[numbers % len(part)] for part in self.tilt)
+        power, offsets = (part[numbers % len(part)] for part in self.calibration)
         probs = np.maximum(self.base.at(numbers, rows), FLOOR)
         # A negative power would make the classes that the base rules out certain.
         return shifted(probs ** power.clip(0)[:, :, None].astype(probs.dtype), offsets)
 
     def on_rows(self, rows: RowChoice) -> BaseDraws:
-        return OffsetBase(self.base.on_rows(rows), self.tilt)
+        return OffsetBase(self.base.on_rows(rows), self.calibration)
 
 
-def tilted(base: BaseDraws, tilt: Tilt | None) -> BaseDraws:
-    if tilt is None:
+def calibrated(base: BaseDraws, calibration: Calibration | None) -> BaseDraws:
+    if calibration is None:
         return base
     if isinstance(base, PooledBase):
-        return base._replace(deal=base.deal._replace(**tilt._asdict()))
-    return OffsetBase(base, tilt)
+        return base._replace(coefs=base.coefs._replace(**calibration._asdict()))
+    return OffsetBase(base, calibration)
 
 
 def shifted(

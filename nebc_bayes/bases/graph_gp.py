@@ -28,13 +28,13 @@ class FittedGraphGP(FittedBase):
         return self.draws.on(self.features.of_new_rows(new_rows.attachment))
 
 
-def graph_program(data: Data) -> FittedGraphGP:
+def graph_program(data: Data, y: np.ndarray, *, num_classes: int, **_: int) -> FittedGraphGP:
     from nebc_bayes.bases.block_program import BlockProgram  # which imports NumPyro
     from nebc_bayes.bases.programs import ProgramBase
 
-    features = graph_features(data.graph, graph_spectrum(data), len(data.classes))
+    features = graph_features(data.graph, graph_spectrum(data), num_classes)
     medians = [_CLUSTER_SCALE if name == "clusters" else _OTHER_SCALE for name in features.widths]
     spreads = np.full(len(medians), _SCALE_SD).tolist()
     program = BlockProgram(tuple(features.widths.values()), tuple(medians), tuple(spreads))
-    draws = ProgramBase(features.values, {}, program, len(data.classes))
+    draws = ProgramBase(features.values, {}, program, num_classes)
     return FittedGraphGP(draws=draws, saw_labels=False, features=features)

@@ -114,6 +114,11 @@ def own_label_probability(
     return held_out_probs(walk, rows, y, held_out, alphas, groups)[:, np.arange(len(rows)), y[rows]]
 
 
+def likelihoods_of(classes: Int[np.ndarray, " n"], size: int) -> Float[np.ndarray, "K n"]:
+    """Return each label's likelihood under each class. The floor allows that it may be wrong."""
+    return (np.arange(size)[:, None] == classes) + LEAST_PROBABILITY
+
+
 def log_score(probabilities: np.ndarray) -> np.ndarray:
     """Sum log probabilities over labels, bounding the harm that one wrong label can do."""
     return np.log(probabilities + LEAST_PROBABILITY).sum(axis=-1)
@@ -157,13 +162,14 @@ def _mean_alpha(weights: np.ndarray) -> float:
     return float(f"{np.exp(weights @ np.log(_ALPHAS)):.2g}")
 
 
-class Checker(NamedTuple):
+class LeaveOneOut(NamedTuple):
     """Predicts each label from the other groups' labels, under any base."""
 
     walk: sp.csr_array  # the labels' rows of B
     rows: Int[np.ndarray, " L"]
     y: Int[np.ndarray, " N"]
     groups: np.ndarray | None
+    gamma: float
     alpha: float
     members: Int[np.ndarray, "N _"] | None = None  # the rows whose mean σ each anchor has
 
@@ -174,23 +180,23 @@ class Checker(NamedTuple):
         y: np.ndarray,
         groups: np.ndarray | None,
         smoothing: Smoothing,
-    ) -> "Checker":
+    ) -> "LeaveOneOut":
         rows = checkable_labels(y, groups)
         walk = transition[rows]
         if len(rows):
             walk = normalize_rows(walk_rows(transition, smoothing.gamma, rows, _MAX_ATOMS))
-        return cls(walk, rows, y, groups, smoothing.alpha)
+        return cls(walk, rows, y, groups, *smoothing)
 
     def probs(self, held_out: HeldOut) -> Float[np.ndarray, "L K"]:
         return self._under(np.array([self.alpha]), held_out)[0]
 
-    def with_alpha(self, held_out: HeldOut) -> "Checker":
+    def with_alpha(self, held_out: HeldOut) -> "LeaveOneOut":
         """Take α as `choose_smoothing` does, for this B."""
         own = self._under(_ALPHAS, held_out)[:, np.arange(len(self.rows)), self.y[self.rows]]
         return self._replace(alpha=_mean_alpha(softmax(log_score(own) + _LOG_PRIOR_OF_ALPHAS)))
 
     def _under(self, alphas: np.ndarray, held_out: HeldOut) -> Float[np.ndarray, "A L K"]:
-        walk, rows, y, groups, _, members = self
+        walk, rows, y, groups, *_, members = self
 
         def at_atoms(labels: np.ndarray, atoms: np.ndarray) -> np.ndarray:
             if members is None:

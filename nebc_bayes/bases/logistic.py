@@ -36,29 +36,22 @@ class FittedLogistic(FittedBase):
         return TabulatedBase(probs)
 
 
-class Logistic:
-    def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedLogistic:
-        scaler = StandardScaler(with_mean=not sp.issparse(data.X))
-        used, width = used_columns(data.X), data.X.shape[1]
-        if used is not None:  # an empty column gets no weight, and would cost time
-            data = data._replace(X=data.X[:, used], given=data.X[:, used])
-        fitted = Classifier(make_pipeline(scaler, LogisticRegression(max_iter=1000))).fit(data, y)
-        scaler, regression = fitted.model
-        scale, weights = np.ones(width), np.zeros((len(regression.coef_), width))
-        kept = slice(None) if used is None else used
-        scale[kept], weights[:, kept] = scaler.scale_, regression.coef_
-        return FittedLogistic(
-            draws=fitted.draws,
-            held_out=fitted.held_out,
-            center=scaler.mean_ if scaler.with_mean else None,
-            scale=scale,
-            weights=weights,
-            intercept=regression.intercept_,
-            seen=pd.Index(data.classes).get_indexer(regression.classes_),
-        )
-
-    def as_program(self, data: Data) -> FittedBase:
-        from nebc_bayes.bases.programs import dense, logistic_base, unsampled
-
-        scaler = StandardScaler().fit(dense(data.X))
-        return unsampled(logistic_base, data, scaler.mean_, scaler.scale_)
+def fit_logistic(data: Data, y: np.ndarray, **_: int) -> FittedLogistic:
+    scaler = StandardScaler(with_mean=not sp.issparse(data.X))
+    used, width = used_columns(data.X), data.X.shape[1]
+    if used is not None:  # an empty column gets no weight, and would cost time
+        data = data._replace(X=data.X[:, used], given=data.X[:, used])
+    fitted = Classifier(make_pipeline(scaler, LogisticRegression(max_iter=1000))).fit(data, y)
+    scaler, regression = fitted.model
+    scale, weights = np.ones(width), np.zeros((len(regression.coef_), width))
+    kept = slice(None) if used is None else used
+    scale[kept], weights[:, kept] = scaler.scale_, regression.coef_
+    return FittedLogistic(
+        draws=fitted.draws,
+        held_out=fitted.held_out,
+        center=scaler.mean_ if scaler.with_mean else None,
+        scale=scale,
+        weights=weights,
+        intercept=regression.intercept_,
+        seen=pd.Index(data.observed.classes).get_indexer(regression.classes_),
+    )

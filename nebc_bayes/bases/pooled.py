@@ -3,7 +3,7 @@
     logit_sik = Σ_e w_se f_eik + β_sk + G_i · ξ_sk,        ξ_sk ~ Normal(0, I)
 
 Every class's logits deviate by the same law, independently. So one pool of vectors ξ serves all
-classes: a draw deals a different member to each class, with a random sign. Every draw is exact,
+classes: a draw gives a different member to each class, with a random sign. Every draw is exact,
 and no class meets a member in two independent draws. Only the pool is multiplied by G.
 """
 
@@ -14,11 +14,13 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import ndtri
 
+from nebc_bayes.bases.softmax import SoftmaxRegression
+
 if TYPE_CHECKING:
     from jaxtyping import Array
 
 
-class Deal(NamedTuple):
+class Coefficients(NamedTuple):
     """What makes each draw: w, β, and for each class a member of the pool and a factor on it."""
 
     weights: Float[np.ndarray, "draws E"]
@@ -32,50 +34,46 @@ class PooledScores(NamedTuple):
 
     scores: Float[np.ndarray, "E K N"]
     deviations: Float[np.ndarray, "P N"]
-    deal: Deal
+    coefs: Coefficients
 
     @property
     def num_draws(self) -> int:
-        return len(self.deal.member)
+        return len(self.coefs.member)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.deviations.shape[1], self.deal.member.shape[1]
+        return self.deviations.shape[1], self.coefs.member.shape[1]
 
     def draw(self, number: "int | Array") -> "Float[Array, 'N K']":
-        return _draw(self.deal, number, self.scores, self.deviations, lambda values: values)
+        return _draw(self.coefs, number, self.scores, self.deviations, lambda values: values)
 
     def at(
         self, numbers: np.ndarray, rows: slice | np.ndarray = slice(None)
     ) -> Float[np.ndarray, "S K R"]:
-        weights, offsets, member, factor = (part[numbers % self.num_draws] for part in self.deal)
-        logits = self.deviations[:, rows][member]
-        logits *= factor[:, :, None]
-        logits += np.tensordot(weights, self.scores[:, :, rows], 1)
-        logits += offsets[:, :, None]
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits, out=logits)
-        odds *= 1 / odds.sum(axis=1, keepdims=True)
-        return odds
+        weights, offsets, member, factor = (part[numbers % self.num_draws] for part in self.coefs)
+        regression = SoftmaxRegression(self.scores[:, :, rows])
+        deviations = self.deviations[:, rows][member]
+        deviations *= factor[:, :, None]
+        return regression.probabilities(np.hstack([weights, offsets]), deviations)
 
     def on_rows(self, rows: slice | np.ndarray) -> "PooledScores":
         scores = np.ascontiguousarray(self.scores[:, :, rows])
-        return PooledScores(scores, np.ascontiguousarray(self.deviations[:, rows]), self.deal)
+        return PooledScores(scores, np.ascontiguousarray(self.deviations[:, rows]), self.coefs)
 
 
 class PooledBase(NamedTuple):
     scores: Float[np.ndarray, "E K N"]  # f
     features: Float[np.ndarray, "N D"]  # G
     pool: Float[np.ndarray, "P D"]
-    deal: Deal
+    coefs: Coefficients
 
     @property
     def num_draws(self) -> int:
-        return len(self.deal.member)
+        return len(self.coefs.member)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return len(self.features), self.deal.member.shape[1]
+        return len(self.features), self.coefs.member.shape[1]
 
     def draw(self, number: "int | Array") -> "Float[Array, 'N K']":
         import jax.numpy as jnp
@@ -83,7 +81,7 @@ class PooledBase(NamedTuple):
         def on_features(members: "Array") -> "Array":
             return jnp.einsum("kd,nd->kn", members, self.features, precision="highest")
 
-        return _draw(self.deal, number, self.scores, self.pool, on_features)
+        return _draw(self.coefs, number, self.scores, self.pool, on_features)
 
     def at(
         self, numbers: np.ndarray, rows: slice | np.ndarray = slice(None)
@@ -92,7 +90,7 @@ class PooledBase(NamedTuple):
 
     def on_rows(self, rows: slice | np.ndarray) -> PooledScores:
         scores = np.ascontiguousarray(self.scores[:, :, rows])
-        return PooledScores(scores, self.pool @ self.features[rows].T, self.deal)
+        return PooledScores(scores, self.pool @ self.features[rows].T, self.coefs)
 
     def on(self, features: np.ndarray, scores: np.ndarray | None = None) -> "PooledBase":
         """Return the same draws on other rows. A base with no experts needs no scores."""
@@ -117,8 +115,10 @@ def pooled_base(
     # In their own order, some chains would mirror others, which raises R-hat for no fault.
     order = rng.permutation(count)
     member, factor = np.vstack([member, member])[order], np.vstack([sign, -sign])[order]
-    deal = Deal(weights.astype(np.float32), np.zeros_like(factor), member.astype(np.int32), factor)
-    return PooledBase(scores, features, pool, deal)
+    coefs = Coefficients(
+        weights.astype(np.float32), np.zeros_like(factor), member.astype(np.int32), factor
+    )
+    return PooledBase(scores, features, pool, coefs)
 
 
 def linear_base(
@@ -127,8 +127,11 @@ def linear_base(
     """Return σ = softmax(features @ weights), for draws of the weights that share nothing."""
     count, width, size = weights.shape
     own, ones = np.arange(count * size).reshape(count, size), np.ones((count, size), np.float32)
-    deal, scores = Deal(ones[:, :0], 0 * ones, own, ones), np.zeros((0, size, len(features)), "f4")
-    return PooledBase(scores, features, weights.swapaxes(1, 2).reshape(-1, width), deal)
+    coefs, scores = (
+        Coefficients(ones[:, :0], 0 * ones, own, ones),
+        np.zeros((0, size, len(features)), "f4"),
+    )
+    return PooledBase(scores, features, weights.swapaxes(1, 2).reshape(-1, width), coefs)
 
 
 def normal_quantiles(count: int, rng: np.random.Generator) -> Float[np.ndarray, " count"]:
@@ -137,7 +140,7 @@ def normal_quantiles(count: int, rng: np.random.Generator) -> Float[np.ndarray, 
 
 
 def _draw(
-    deal: Deal,
+    coefs: Coefficients,
     number: "int | Array",
     scores: np.ndarray,
     pool: np.ndarray,
@@ -146,7 +149,7 @@ def _draw(
     import jax
     import jax.numpy as jnp
 
-    weights, offsets, member, factor = (jnp.asarray(x)[number % len(x)] for x in deal)
+    weights, offsets, member, factor = (jnp.asarray(x)[number % len(x)] for x in coefs)
     logits = to_logits(factor[:, None] * jnp.asarray(pool)[member]) + offsets[:, None]
     logits += jnp.tensordot(weights, scores, 1, precision="highest")
     # The barrier stops XLA from computing the softmax again inside each of its uses.

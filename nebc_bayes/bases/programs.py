@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,12 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 from numpyro import handlers
+from sklearn.preprocessing import StandardScaler
 
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.draws import ALL, RowChoice, on_device
-from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
+from nebc_bayes.bases.protocol import FittedBase, NewRows
 
 Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
 
@@ -75,37 +75,22 @@ class FittedProgram(FittedBase):
     scale: np.ndarray | float
 
     def extend(self, new_rows: NewRows) -> ProgramBase:
-        return self.draws.on((dense(new_rows.X) - self.center) / self.scale)
+        X = new_rows.X if isinstance(new_rows.X, np.ndarray) else new_rows.X.toarray()
+        return self.draws.on((X - self.center) / self.scale)
 
 
-class NumPyroFunction(NamedTuple):
-    program: Program
-
-    def fit(self, data: Data, y: np.ndarray, **_: int) -> FittedBase:
-        raise ValueError('A NumPyro function as base needs sampler="joint".')
-
-    def as_program(self, data: Data) -> FittedProgram:
-        return unsampled(self.program, data)
-
-
-def unsampled(
-    program: Program, data: Data, center: np.ndarray | float = 0.0, scale: np.ndarray | float = 1.0
-) -> FittedProgram:
-    """Return a base whose sites the joint sampler has yet to draw."""
-    draws = ProgramBase((dense(data.X) - center) / scale, {}, program, len(data.classes))
+def unsampled(program: Program | None, X: Matrix, num_classes: int) -> FittedProgram:
+    """Return a base whose sites are yet to be drawn. None is `logistic_base` on z-scores."""
+    scaler = StandardScaler().fit(X)
+    center, scale = (scaler.mean_, scaler.scale_) if program is None else (0.0, 1.0)
+    draws = checked_program(program or logistic_base, (X - center) / scale, len(X), num_classes)
     return FittedProgram(draws=draws, saw_labels=False, center=center, scale=scale)
 
 
-def dense(X: Matrix) -> np.ndarray:
-    if not isinstance(X, np.ndarray):
-        raise ValueError('This base needs dense features to be sampled jointly. Use "graph_gp".')
-    return X
-
-
-def check_program(
+def checked_program(
     program: Program, features: ArrayLike, num_rows: int, num_classes: int
-) -> np.ndarray:
-    """Try a base on the features, and return them as an array."""
+) -> ProgramBase:
+    """Try a base on the features, and return it with no draws yet."""
     features = np.asarray(features, dtype=float)
     if features.shape[:1] != (num_rows,) or not np.isfinite(features).all():
         raise ValueError(
@@ -140,4 +125,4 @@ def check_program(
             "The base must treat each row alone, because it is called on subsets of the rows. "
             "Standardise the features beforehand, and sample no parameter per row."
         )
-    return features
+    return ProgramBase(features, {}, program, num_classes)

@@ -9,11 +9,12 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.bases.confusions import Votes
 from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase
 from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum
+from nebc_bayes.observations.record import Observations
 
 # (rows, atoms) -> (pairs, K): σ at each atom, had the row beside it no label. An atom is a row in
 # its role as the end of a walk, where it holds a distribution over the classes.
@@ -26,16 +27,14 @@ class Data(NamedTuple):
     X: Matrix  # as float64
     given: MatrixLike  # X as the user gave it
     points: Matrix | None  # X / length_scales; None if X is an affinity matrix
+    prior_proba: Float[np.ndarray, "N K"] | None
+    vector_columns: Mapping[str, slice]  # blocks of X that are compared by cosine
     graph: Graph
-    spectrum: Callable[[int], Spectrum]  # the graph's lowest modes, computed once
-    classes: np.ndarray
-    prior_proba: Float[np.ndarray, "N K"] | None = None
-    vector_columns: Mapping[str, slice] = {}  # blocks of X that are compared by cosine
-    network: bool = False  # whether the graph was given beside the features, not built from them
-    groups: Int[np.ndarray, " N"] | None = None  # rows with one number are held out together
-    ordered: bool = False  # whether the classes are grades, from the lowest
-    votes: Votes | None = None
-    counts: Int[np.ndarray, "N K"] | None = None  # if a row has several; y is its commonest
+    observed: Observations
+    groups: Int[np.ndarray, " N"] | None = None  # given or detected, and each held out whole
+
+    def spectrum(self, count: int) -> Spectrum:
+        return self.graph.spectrum(count)
 
 
 class NewRows(NamedTuple):
@@ -47,11 +46,6 @@ class NewRows(NamedTuple):
     attachment: Attachment
     prior_proba: Float[np.ndarray, "n K"] | None = None
     votes: sp.csr_array | None = None  # as `Votes.said`, with the fitted sources' numbers
-
-
-class Normal(NamedTuple):
-    mean: Float[np.ndarray, " P"]
-    precision: Float[np.ndarray, "P P"]
 
 
 # The prior on the power of a base that is its own only expert: about 1, to within 0.4.

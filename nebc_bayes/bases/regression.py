@@ -14,7 +14,7 @@ from nebc_bayes._numerics import blocks, thread_map
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.marginal_likelihood import fit_variances
 
-Features = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, D)
+FeatureMap = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, D)
 Targets = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, K), such as `centered` labels
 
 _MAX_EVIDENCE_LABELS = 300
@@ -23,13 +23,13 @@ _MAX_KEPT = 2**25  # numbers; more are kept to three digits, and four times as m
 _BLOCK = 4_096
 
 
-class Design(NamedTuple):
+class Regressors(NamedTuple):
     """Features of N rows, and a prior on their weights. The last feature is the constant 1.
 
     A weight's prior variance is Σ_h v_h profiles[h]. The labels estimate each v_h and the noise.
     """
 
-    features: Features
+    features: FeatureMap
     profiles: Float[np.ndarray, "H D"]
     medians: Sequence[float]  # of the log-normal priors on each v_h, and last on the noise
 
@@ -37,7 +37,7 @@ class Design(NamedTuple):
 class Regression(NamedTuple):
     """Each class's weights are Normal(its column of `weights`, root @ root.T)."""
 
-    features: Features
+    features: FeatureMap
     weights: Float[np.ndarray, "D K"]
     root: Float[np.ndarray, "D D"]
     variances: Float[np.ndarray, " H+1"]
@@ -77,13 +77,17 @@ class Regression(NamedTuple):
 
 
 def regress(
-    design: Design, y: Int[np.ndarray, " N"], targets: Targets, variance_sd: float, limit: int
+    regressors: Regressors,
+    y: Int[np.ndarray, " N"],
+    targets: Targets,
+    variance_sd: float,
+    limit: int,
 ) -> Regression:
     """Regress the targets of the rows that have a class. The outputs are 1 / K more than they."""
-    features, labelled = design.features, np.flatnonzero(y >= 0)
+    features, labelled = regressors.features, np.flatnonzero(y >= 0)
     num_classes = targets(labelled[:1]).shape[1]
-    variances = _estimate_variances(design, y, targets, variance_sd, limit)
-    prior_sd, noise = np.sqrt(variances[:-1] @ design.profiles), variances[-1]
+    variances = _estimate_variances(regressors, y, targets, variance_sd, limit)
+    prior_sd, noise = np.sqrt(variances[:-1] @ regressors.profiles), variances[-1]
     gram, moments = np.zeros((len(prior_sd),) * 2), np.zeros((len(prior_sd), num_classes))
     spans = [labelled[span] for span in blocks(len(labelled), _BLOCK)]
     for rows in spans:
@@ -119,7 +123,7 @@ def block_profiles(widths: Iterable[int]) -> Float[np.ndarray, "H D"]:
     return np.repeat(np.eye(len(counts)), counts, axis=1)
 
 
-def kept(features: Features, size: int) -> Features:
+def kept(features: FeatureMap, size: int) -> FeatureMap:
     """Compute the features of all rows once, if they are small enough to keep."""
     width = features(np.arange(1)).shape[1]
     if size * width > 4 * _MAX_KEPT:
@@ -128,12 +132,12 @@ def kept(features: Features, size: int) -> Features:
     return lambda rows: values[rows].astype(np.float32, copy=False)
 
 
-def _product(features: Features, weights: np.ndarray, size: int) -> Float[np.ndarray, "N M"]:
+def _product(features: FeatureMap, weights: np.ndarray, size: int) -> Float[np.ndarray, "N M"]:
     single = weights.astype(np.float32)
     return _by_blocks(lambda rows: features(rows) @ single, size, weights.shape[1])
 
 
-def _by_blocks(function: Features, size: int, width: int, dtype: str = "f4") -> np.ndarray:
+def _by_blocks(function: FeatureMap, size: int, width: int, dtype: str = "f4") -> np.ndarray:
     values = np.empty((size, width), dtype)
 
     def fill(span: slice) -> None:
@@ -144,7 +148,7 @@ def _by_blocks(function: Features, size: int, width: int, dtype: str = "f4") -> 
 
 
 def _estimate_variances(
-    design: Design, y: np.ndarray, targets: Targets, sd: float, most: int
+    regressors: Regressors, y: np.ndarray, targets: Targets, sd: float, most: int
 ) -> np.ndarray:
     rows = np.flatnonzero(y >= 0)
     first = rows[np.unique(y[rows], return_index=True)[1]]
@@ -152,11 +156,13 @@ def _estimate_variances(
     if len(first) > _MAX_EVIDENCE_LABELS:  # then only of the classes that are met again
         first = first[np.isin(y[first], y[others])]
     if not len(others):
-        return np.array(design.medians)
+        return np.array(regressors.medians)
     rows = np.concatenate([first, others])
-    values = design.features(rows).astype(float)
-    scaled = (values[:, profile > 0] * np.sqrt(profile[profile > 0]) for profile in design.profiles)
+    values = regressors.features(rows).astype(float)
+    scaled = (
+        values[:, profile > 0] * np.sqrt(profile[profile > 0]) for profile in regressors.profiles
+    )
     kernels = np.array([*(part @ part.T for part in scaled), np.eye(len(rows))])
     wanted = targets(rows)
-    prior = np.column_stack([design.medians, np.full(len(kernels), sd)])
+    prior = np.column_stack([regressors.medians, np.full(len(kernels), sd)])
     return fit_variances(kernels, wanted * wanted.shape[1] ** 0.5, np.arange(len(first)), prior)

@@ -15,26 +15,25 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg as la
 from jaxtyping import Float, Int
-from scipy.special import softmax
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
 from nebc_bayes.bases.cross_fitting import cross_fitted
-from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
-from nebc_bayes.bases.experts.grades import grade_experts, readings_of_order
+from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
+from nebc_bayes.bases.experts.grades import grade_experts, panels_of_order
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
 from nebc_bayes.bases.graph_features import class_gap
-from nebc_bayes.bases.graph_gp import FittedGraphGP, graph_program
 from nebc_bayes.bases.pooled import PooledBase, pooled_base
-from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows, Normal, Panel
+from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows, Panel
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.bases.weighting import (
     Situation,
     fit_weights,
+    held_out_scores,
     log_evidence,
     situation_of,
-    trial_of,
     weight_prior,
 )
 
@@ -52,7 +51,7 @@ class FittedStack(FittedBase):
 
     draws: PooledBase
     extensions: tuple[Extension, ...]  # of the experts that have weight
-    readings: tuple[Reading, ...]
+    log_links: tuple[LogLink, ...]
 
     def extend(self, new_rows: NewRows) -> PooledBase:
         step, features = new_rows.attachment.transition, self.draws.features
@@ -64,56 +63,53 @@ class FittedStack(FittedBase):
         if (alone := np.diff(step.indptr) == 0).any():
             some = features[sample_of(np.arange(len(features)))]
             deviations[alone] = some[la.norm(some, axis=1).argmax()]
-        return self.draws.on(deviations.astype(np.float32), _scores(outputs, self.readings))
+        return self.draws.on(deviations.astype(np.float32), _scores(outputs, self.log_links))
 
 
 class Stack(NamedTuple):
     constants: Constants = DEFAULT
     graph_alone: bool = False
-    panel: Callable[[Task], tuple[dict[str, Expert], Expert]] | None = None  # in place of `consult`
-
-    @property
-    def takes_prior_proba(self) -> bool:
-        return not self.graph_alone
+    # Tags bring their own experts.
+    panel: Callable[[Task], tuple[dict[str, Expert], Expert]] | None = None
 
     @one_blas_thread()
     def fit(
         self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int
     ) -> FittedStack:
         task = Task(data, y, num_classes, self.constants)
-        named, flat, prior = self.convene(task)
+        named, flat, prior = self.experts_and_prior(task)
         off_graph = [expert for expert in named.values() if not expert.uses_graph] or [flat]
         alone = _weigh(task, off_graph, _prior(task, off_graph)).mean
         fitted = pool_experts(task, named, prior, num_draws, seed)
         return replace(fitted, held_out_without_graph=_held_out(off_graph, alone))
 
-    def convene(self, task: Task) -> tuple[dict[str, Expert], Expert, Normal]:
-        """Return what `consult` does, with groups held out whole, and the prior of the weights."""
-        named, flat = self.consult(task)
+    def experts_and_prior(self, task: Task) -> tuple[dict[str, Expert], Expert, Normal]:
+        """Return the experts, with groups held out whole, and the prior of their weights."""
+        named, flat = self.fit_experts(task)
         experts = list(named.values())
         if task.data.groups is not None:
             *experts, flat = self._by_groups(task, [*experts, flat])
         named = dict(zip(named, experts, strict=True))
         if task.has_grades:
-            panels = [{n: named[n] for n in names} for names in readings_of_order(list(named))]
+            panels = [{n: named[n] for n in names} for names in panels_of_order(list(named))]
             named = max(panels, key=lambda panel: _evidence(task, list(panel.values())))
         return named, flat, _prior(task, list(named.values()))
 
-    def consult(self, task: Task) -> tuple[dict[str, Expert], Expert]:
+    def fit_experts(self, task: Task) -> tuple[dict[str, Expert], Expert]:
         """Return the experts by name, and what is left of the graph's without the graph."""
         if self.panel is not None:
             return self.panel(task)
         graph, flat = graph_expert(task)
         named = {"graph": graph} | ({} if self.graph_alone else further_experts(task))
         if task.has_grades:
-            named |= grade_experts(task, lambda of_grade: self.consult(of_grade)[0])
+            named |= grade_experts(task, lambda of_grade: self.fit_experts(of_grade)[0])
         return named, flat
 
     def _by_groups(self, task: Task, experts: list[Expert]) -> list[Expert]:
         """Hold whole groups out by refitting, since the closed forms leave out one label."""
 
         def outputs(y: np.ndarray) -> Float[np.ndarray, "N E K"]:
-            named, flat = self.consult(task._replace(y=y))
+            named, flat = self.fit_experts(task._replace(y=y))
             return np.stack([expert.outputs for expert in (*named.values(), flat)], axis=1)
 
         def part(e: int, rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
@@ -121,10 +117,6 @@ class Stack(NamedTuple):
 
         folds = cross_fitted(outputs, task.y, task.data.groups)
         return [expert._replace(held_out=partial(part, e)) for e, expert in enumerate(experts)]
-
-    def as_program(self, data: Data) -> FittedGraphGP:
-        """Give the joint sampler the graph expert. Weighing others would use the labels twice."""
-        return graph_program(data)
 
 
 def pool_experts(
@@ -143,16 +135,16 @@ def pool_experts(
     gain = (1 + np.pi / 4 * float(np.median(np.square(deviations).sum(axis=1)))) ** 0.5
     covariance = la.inv(precision[np.ix_(used, used)])
     drawn = rng.multivariate_normal(weights[used], covariance, num_draws, method="cholesky")
-    readings = tuple(expert.reading for expert in chosen)
-    scores = _scores([expert.outputs for expert in chosen], readings)
+    log_links = tuple(expert.log_link for expert in chosen)
+    scores = _scores([expert.outputs for expert in chosen], log_links)
     return FittedStack(
         draws=pooled_base(scores, deviations, gain * drawn, rng),
         extensions=tuple(expert.extension for expert in chosen),
-        readings=readings,
+        log_links=log_links,
         held_out=_held_out(chosen, weights[used]),
         panel=Panel(
             lambda rows: scores[:, :, rows].swapaxes(1, 2),
-            partial(_held_out_scores, chosen),
+            partial(_scores_at, chosen),
             _given_zeros(prior, used),
             prior_is_fitted=True,
             gain=gain,
@@ -173,11 +165,11 @@ def _prior(task: Task, experts: Sequence[Expert]) -> Normal:
 
 
 def _weigh(task: Task, experts: Sequence[Expert], prior: Normal) -> Normal:
-    return fit_weights(prior, trial_of(experts, task.y, task.data.groups))
+    return fit_weights(prior, held_out_scores(experts, task.y, task.data.groups))
 
 
 def _evidence(task: Task, experts: Sequence[Expert]) -> float:
-    return log_evidence(_prior(task, experts), trial_of(experts, task.y, task.data.groups))
+    return log_evidence(_prior(task, experts), held_out_scores(experts, task.y, task.data.groups))
 
 
 def _given_zeros(prior: Normal, used: np.ndarray) -> Normal:
@@ -186,18 +178,18 @@ def _given_zeros(prior: Normal, used: np.ndarray) -> Normal:
     return Normal(la.solve(precision, prior.precision[used] @ prior.mean).clip(0), precision)
 
 
-def _held_out_scores(
+def _scores_at(
     experts: Sequence[Expert], rows: np.ndarray, atoms: np.ndarray
 ) -> Float[np.ndarray, "E pairs K"]:
-    return np.array([expert.reading(expert.held_out(rows, atoms)) for expert in experts], "f4")
+    return np.array([expert.log_link(expert.held_out(rows, atoms)) for expert in experts], "f4")
 
 
 def _held_out(experts: Sequence[Expert], weights: np.ndarray) -> HeldOut:
     def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         probs = np.empty((len(rows), experts[0].outputs.shape[1]), np.float32)
         for span in blocks(len(rows), 2**22 // probs.shape[1]):
-            scores = _held_out_scores(experts, rows[span], atoms[span])
-            probs[span] = softmax(np.tensordot(weights.astype(np.float32), scores, 1), axis=1)
+            regression = SoftmaxRegression.of_rows(_scores_at(experts, rows[span], atoms[span]))
+            probs[span] = regression.probabilities(weights.astype(np.float32)).T
         return probs
 
     return held_out
@@ -218,11 +210,11 @@ def _deviations(
 
 
 def _scores(
-    outputs: Sequence[np.ndarray], readings: Sequence[Reading]
+    outputs: Sequence[np.ndarray], log_links: Sequence[LogLink]
 ) -> Float[np.ndarray, "E K n"]:
     size, num_classes = outputs[0].shape
     scores = aligned_zeros((len(outputs), num_classes, size), np.float32)
-    for score, output, read in zip(scores, outputs, readings, strict=True):
+    for score, output, read in zip(scores, outputs, log_links, strict=True):
         for rows in blocks(size, 2**20 // num_classes):
             score[:, rows] = read(output[rows]).T
     return scores

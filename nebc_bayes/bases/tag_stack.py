@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from nebc_bayes.bases.experts.expert import Expert, Reading, Task
+from nebc_bayes.bases.experts.expert import Expert, LogLink, Task
 from nebc_bayes.bases.experts.recoded import in_columns, linked, of_columns
 from nebc_bayes.bases.experts.relevance import relevance_expert
-from nebc_bayes.bases.regression import Design, with_constant
+from nebc_bayes.bases.regression import Regressors, with_constant
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.weighting import RATIO
 
@@ -35,19 +35,19 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
     """Return each tag's base, by its number. Y is -1 where a tag is not labelled."""
     known, kept = Y >= 0, dict[bytes, dict[str, Expert]]()
     mean = ((Y > 0).sum(axis=0) + 0.5) / (known.sum(axis=0) + 1)
-    sd, coverage = np.sqrt(mean * (1 - mean)), known.sum(axis=0) / known.any(axis=1).sum()
+    sd, coverage = np.sqrt(mean * (1 - mean)), known.sum(axis=0) / max(known.any(axis=1).sum(), 1)
     columns = known * (Y - mean) / sd
 
-    def consult(task: Task, tag: int) -> tuple[dict[str, Expert], Expert]:
+    def fit_experts(task: Task, tag: int) -> tuple[dict[str, Expert], Expert]:
         # A row whose label is hidden, as a copy or in a fold, hides its other tags too.
         taught = known.any(axis=1) & (known[:, tag] == (task.y >= 0))
         if (key := taught.tobytes()) not in kept:
-            named, flat = Stack().consult(of_columns(task._replace(y=taught - 1), columns))
+            named, flat = Stack().fit_experts(of_columns(task._replace(y=taught - 1), columns))
             kept.clear()
             kept[key] = {name: _remembering(e) for name, e in (named | {"flat": flat}).items()}
         shared, task = kept[key], task._replace(limit=max(_BUDGET // Y.size, 128))
         if coverage[tag] < _MOSTLY:
-            named, flat = Stack().consult(task)
+            named, flat = Stack().fit_experts(task)
         else:
             line = np.append(np.eye(len(sd))[tag] * sd / coverage, mean[tag])
             link = Affine(np.column_stack([np.eye(len(line))[-1] - line, line]))
@@ -64,7 +64,7 @@ def tag_bases(Y: Int[np.ndarray, "N T"]) -> Callable[[int], Stack]:
                 named["other tags' labels"] = ratio
         return named, flat
 
-    return lambda tag: Stack(panel=lambda task: consult(task, tag))
+    return lambda tag: Stack(panel=lambda task: fit_experts(task, tag))
 
 
 def _companions(
@@ -80,8 +80,10 @@ def _companions(
     views = [np.where(k & others, columns, guesses * scale) for k in (known, typical, False)]
     profiles = np.block([[others / (count - 1), 0], [~others, 0], [0 * others, 1]])
     stacked = task._replace(y=np.pad(task.y, (0, 2 * size), constant_values=-1))
-    design = Design(with_constant(np.vstack(views)).__getitem__, profiles, task.medians(2, 1))
-    fit = stacked.regress(design)
+    regressors = Regressors(
+        with_constant(np.vstack(views)).__getitem__, profiles, task.medians(2, 1)
+    )
+    fit = stacked.regress(regressors)
 
     def guessed(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         return fit.held_out(rows, atoms + 2 * size)
@@ -91,10 +93,10 @@ def _companions(
         return np.where((rows == atoms)[:, None], own, ratios[atoms])
 
     predicted = linked(shared, Affine(np.append(scale, 1)[:, None] * fit.weights))
-    read, (informed, _, uninformed) = predicted.reading, np.split(fit.outputs, 3)
+    read, (informed, _, uninformed) = predicted.log_link, np.split(fit.outputs, 3)
     ratios = np.where(task.y[:, None] < 0, np.exp(read(informed) - read(uninformed)), 1)
     ones = linked(shared[-1:], Affine(np.eye(count + 1)[:, [-1, -1]])).extension  # on new rows
-    ratio = Expert(RATIO, ratios, held_out_ratios, Reading(1e-6, 0), ones, None)
+    ratio = Expert(RATIO, ratios, held_out_ratios, LogLink(1e-6, 0), ones, None)
     return predicted._replace(held_out=guessed, uses_graph=True), ratio
 
 

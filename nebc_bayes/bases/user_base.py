@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nebc_bayes._alignment import align_probs, index_of
 from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.draws import BaseDraws
-from nebc_bayes.bases.given import Given, tabulate
+from nebc_bayes.bases.given import given_base, tabulate
 from nebc_bayes.bases.protocol import Base, Data, FittedBase, NewRows
 
 
@@ -26,7 +27,6 @@ class FittedOwn(FittedBase):
 
 class Own(NamedTuple):
     base: Base
-    takes_prior_proba: bool = True
 
     def fit(self, data: Data, y: np.ndarray, *, num_classes: int, **options: int) -> FittedBase:
         def fit(y: np.ndarray) -> FittedBase:
@@ -37,11 +37,10 @@ class Own(NamedTuple):
             return tabulate(np.asarray(fit(y).draws), len(y), num_classes).probs.mean(axis=0)
 
         own = fit(y)
-        if isinstance(own, FittedBase):
-            return own
         if not hasattr(own, "draws"):
             raise ValueError("The base's fit must return an object with `draws`; see nb.Base.")
-        fixed = Given(own.draws).fit(data, y, num_classes=num_classes)
+        probs = align_probs(own.draws, data.observed.classes, index_of(data.given), "base")
+        fixed = given_base(probs, len(y), num_classes)
         saw_labels = getattr(own, "saw_labels", True)
         held_out = getattr(own, "held_out", None) if data.groups is None else None
         return FittedOwn(

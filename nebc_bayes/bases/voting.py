@@ -17,15 +17,18 @@ import pandas as pd
 import scipy.linalg as la
 from jaxtyping import Float, Int
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import softmax
 
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.confusions import Confusions, Consensus, Votes, consensus
+from nebc_bayes.bases.confusions import Confusions, Consensus, consensus
 from nebc_bayes.bases.cross_fitting import cross_fitted
-from nebc_bayes.bases.experts.expert import Expert, Extension, Reading, Task
-from nebc_bayes.bases.protocol import Data, NewRows, Normal
+from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
+from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.bases.stack import FittedStack, Stack, pool_experts
+from nebc_bayes.observations.record import Observations
+from nebc_bayes.observations.votes import Votes
 
 _MAX_TEACHERS = 10_000  # rows whose consensus teaches the regressions
 _MAX_OWN_WEIGHTS = 8  # sources; the others, and any that votes on few rows, share one weight
@@ -45,8 +48,8 @@ class Voting(NamedTuple):
     def fit(
         self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int
     ) -> FittedStack:
-        assert data.votes is not None
-        task, votes = Task(data, y, num_classes, self.stack.constants), data.votes
+        task, votes = Task(data, y, num_classes, self.stack.constants), data.observed.votes
+        assert votes is not None
         first = consensus(votes)
         agreed = consensus(votes, self._taught(task, votes, first).outputs, first.beliefs)
         taught = self._taught(task, votes, agreed)
@@ -60,7 +63,7 @@ class Voting(NamedTuple):
         covariance = _OWN_SD**2 * np.eye(len(named)) + _COMMON_SD**2 * np.outer(*[is_source] * 2)
         prior = Normal(trust * np.where(is_source, weight, 1), la.inv(covariance))
         if (y >= 0).any():  # What these experts know, a consensus that holds has taught already.
-            usual, _, (mean, precision) = self.stack.convene(task)
+            usual, _, (mean, precision) = self.stack.experts_and_prior(task)
             precision = la.block_diag((1 + 3 * trust) * precision, prior.precision)
             prior = Normal(np.append((1 - trust) * mean, prior.mean), precision)
             named = usual | named
@@ -81,15 +84,17 @@ class Voting(NamedTuple):
         rows = np.flatnonzero(votes.has_vote | (np.ptp(evidence, axis=1) > 0.5))
         rows, y, size = sample_of(rows, _MAX_TEACHERS), np.full(len(beliefs), -1), task.num_classes
         y[rows] = beliefs[rows].argmax(axis=1)
-        experts = self.stack.consult(task._replace(y=y, values=beliefs - 1 / size))[0].values()
-        held_out = np.array([expert.reading(expert.held_out(rows, rows)) for expert in experts])
+        taught = task._replace(y=y, values=beliefs - 1 / size)
+        experts = Stack(task.constants).fit_experts(taught)[0].values()
+        held_out = np.array([expert.log_link(expert.held_out(rows, rows)) for expert in experts])
+        regression, likelihoods = (
+            SoftmaxRegression.of_rows(held_out),
+            softmax(evidence[rows].T, axis=0),
+        )
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            log_prior = log_softmax(_logits(theta, held_out), axis=1)
-            joint = log_prior + evidence[rows]
-            surprise = np.exp(log_prior) - softmax(joint, axis=1)
-            slope = np.append(np.tensordot(held_out, surprise), surprise.sum(axis=0))
-            return theta @ theta / 2 - logsumexp(joint, axis=1).sum(), theta + slope
+            value, slope, _ = regression.loss(theta, likelihoods + 1e-300)
+            return value + theta @ theta / 2, slope + theta
 
         def deviations(rng: np.random.Generator, rank: int) -> np.ndarray:
             weighted = zip(theta, experts, strict=False)
@@ -97,23 +102,28 @@ class Voting(NamedTuple):
 
         bounds = [(0, None)] * len(experts) + [(None, None)] * size
         theta = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
-        scores = np.array([expert.reading(expert.outputs) for expert in experts])
+        scores = np.array([expert.log_link(expert.outputs) for expert in experts])
         scores[:, rows] = held_out
-        outputs, reading = softmax(_logits(theta, scores), axis=1), Reading(1e-6, _FLOOR / size)
-        extension = Taught(tuple((e.extension, e.reading) for e in experts), theta)
-        return Expert("taught", outputs, lambda _, j: outputs[j], reading, extension, deviations)
+        outputs = SoftmaxRegression.of_rows(scores).probabilities(theta).T
+        log_link = LogLink(1e-6, _FLOOR / size)
+        extension = ConsensusRegression(tuple((e.extension, e.log_link) for e in experts), theta)
+        return Expert("taught", outputs, lambda _, j: outputs[j], log_link, extension, deviations)
 
 
-class Taught(NamedTuple):
-    experts: tuple[tuple[Extension, Reading], ...]
+def default_base(stack: Stack, observed: Observations) -> Stack | Voting:
+    return stack if observed.votes is None else Voting(stack)
+
+
+class ConsensusRegression(NamedTuple):
+    experts: tuple[tuple[Extension, LogLink], ...]
     theta: Float[np.ndarray, " E+K"]  # their weights, and the classes' offsets
 
     def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
-        scores = np.array([read(extension(new_rows)) for extension, read in self.experts])
-        return softmax(_logits(self.theta, scores), axis=1)
+        scores = np.array([link(extension(new_rows)) for extension, link in self.experts])
+        return SoftmaxRegression.of_rows(scores).probabilities(self.theta).T
 
 
-class Heard(NamedTuple):
+class VoteLikelihood(NamedTuple):
     """What the votes of some sources say of new rows. With no votes given, that is nothing."""
 
     confusions: Confusions
@@ -125,10 +135,6 @@ class Heard(NamedTuple):
             return softmax(nothing, axis=1)
         votes = Votes(new_rows.votes, pd.RangeIndex(len(self.members) - 1))
         return softmax(self.confusions.evidence(votes, self.members, nothing)[1], axis=1)
-
-
-def _logits(theta: np.ndarray, scores: Float[np.ndarray, "E n K"]) -> Float[np.ndarray, "n K"]:
-    return np.tensordot(theta[: len(scores)], scores, 1) + theta[len(scores) :]
 
 
 def _trust(agreed: Consensus, y: Int[np.ndarray, " N"]) -> float:
@@ -169,8 +175,8 @@ def _source_experts(task: Task, votes: Votes, agreed: Consensus) -> dict[str, Ex
             "votes",
             outputs[:, e],
             partial(held_out, e),
-            Reading(1e-6, _FLOOR / size),
-            Heard(confusions, (part == e).astype(int)),
+            LogLink(1e-6, _FLOOR / size),
+            VoteLikelihood(confusions, (part == e).astype(int)),
             partial(deviations, e),
         )
         for e, name in enumerate(names)

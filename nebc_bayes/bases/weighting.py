@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.optimize import nnls
 
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.expert import Expert
 from nebc_bayes.bases.fitted_constants import WeightPrior
-from nebc_bayes.bases.held_out import LEAST_PROBABILITY, checkable_labels
-from nebc_bayes.bases.protocol import Normal
+from nebc_bayes.bases.held_out import checkable_labels, likelihoods_of
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 
 _MAX_SCORES = 200_000  # labels × classes, which is more than a few weights need
 _GRAPH_KINDS = "graph", "network"
@@ -31,24 +31,11 @@ class Situation(NamedTuple):
     gap: float | None  # None on a network
 
 
-class Trial(NamedTuple):
+class HeldOutScores(NamedTuple):
     """The experts' scores on rows whose labels they did not see."""
 
-    scores: Float[np.ndarray, "E K n"]
-    classes: Int[np.ndarray, " n"]
-
-    def probabilities(self, weights: Float[np.ndarray, " E"]) -> Float[np.ndarray, "K n"]:
-        logits = np.tensordot(weights, self.scores, 1)
-        odds = np.exp(logits - logits.max(axis=0))
-        return odds / odds.sum(axis=0)
-
-    def loss(self, weights: np.ndarray, least: float) -> tuple[float, np.ndarray, np.ndarray]:
-        """Return -Σ log(p + least), its gradient, and a positive bound on its curvature."""
-        probs, own = self.probabilities(weights), (self.classes, np.arange(len(self.classes)))
-        trust = probs[own] / (probs[own] + least)
-        centered = self.scores - (self.scores * probs).sum(axis=1, keepdims=True)
-        root = (centered * np.sqrt(probs * trust)).reshape(len(weights), -1)
-        return -np.log(probs[own] + least).sum(), -centered[:, *own] @ trust, root @ root.T
+    regression: SoftmaxRegression
+    likelihoods: Float[np.ndarray, "K n"]  # of those labels
 
 
 def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) -> Situation:
@@ -67,10 +54,13 @@ def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) ->
     return Situation(kinds, unevenness, agreement, num_classes, (y >= 0).sum() / num_classes, gap)
 
 
-def trial_of(experts: Sequence[Expert], y: np.ndarray, groups: np.ndarray | None = None) -> Trial:
-    rows = checkable_labels(y, groups, max(_MAX_SCORES // experts[0].outputs.shape[1], 1_000))
-    scores = [expert.reading(expert.held_out(rows, rows)).T for expert in experts]
-    return Trial(np.array(scores, dtype=float), y[rows])
+def held_out_scores(
+    experts: Sequence[Expert], y: np.ndarray, groups: np.ndarray | None = None
+) -> HeldOutScores:
+    size = experts[0].outputs.shape[1]
+    rows = checkable_labels(y, groups, max(_MAX_SCORES // size, 1_000))
+    scores = [expert.log_link(expert.held_out(rows, rows)).T for expert in experts]
+    return HeldOutScores(SoftmaxRegression(np.array(scores, float)), likelihoods_of(y[rows], size))
 
 
 def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
@@ -92,15 +82,19 @@ def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
     return Normal(mean + 0.75 * ratio, np.linalg.inv(covariance))
 
 
-def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) -> Normal:
+def fit_weights(prior: Normal, labels: HeldOutScores) -> Normal:
     """Return the most probable weights w ≥ 0 and the curvature there, by Newton's method."""
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, slope, curvature = trial.loss(weights, LEAST_PROBABILITY)
+        value, slope, curvature = labels.regression.loss(weights, labels.likelihoods)
         pull = prior.precision @ (weights - prior.mean)
-        return value + pull @ (weights - prior.mean) / 2, slope + pull, curvature + prior.precision
+        return (
+            value + pull @ (weights - prior.mean) / 2,
+            slope + pull,
+            curvature() + prior.precision,
+        )
 
-    weights = prior.mean if start is None else start
+    weights = prior.mean
     value, slope, curvature = objective(weights)
     for _ in range(100):
         root = np.linalg.cholesky(curvature)
@@ -113,10 +107,10 @@ def fit_weights(prior: Normal, trial: Trial, start: np.ndarray | None = None) ->
     return Normal(np.where(weights > 1e-4, weights, 0), curvature)
 
 
-def log_evidence(prior: Normal, trial: Trial) -> float:
+def log_evidence(prior: Normal, labels: HeldOutScores) -> float:
     """Return the held-out labels' log probability over all weights, by Laplace's approximation."""
-    weights, curvature = fit_weights(prior, trial)
+    weights, curvature = fit_weights(prior, labels)
     distance = weights - prior.mean
     narrowing = np.linalg.slogdet(curvature)[1] - np.linalg.slogdet(prior.precision)[1]
     penalty = (distance @ prior.precision @ distance + narrowing) / 2
-    return float(-trial.loss(weights, LEAST_PROBABILITY)[0] - penalty)
+    return float(-labels.regression.loss(weights, labels.likelihoods)[0] - penalty)

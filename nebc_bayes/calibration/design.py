@@ -12,6 +12,11 @@ from jaxtyping import Float, Int
 from scipy.special import chdtr, kolmogorov
 
 from nebc_bayes._messages import Message, Setting
+from nebc_bayes.bases.draws import BaseDraws
+from nebc_bayes.calibration.groups import Groups, HeldOutLabels
+from nebc_bayes.graph.build import Graph
+from nebc_bayes.graph.truncation import TruncatedWalk
+from nebc_bayes.observations.record import Observations
 
 DESIGNS = ("auto", "random", "per_class", "chosen")
 _STANDARD_ERRORS = 4  # by which labelled rows must differ from the rest, so chance seldom does it
@@ -20,16 +25,21 @@ _FOLLOWS = {
     "per_class": "They do not tell the classes' shares, which are estimated from the unlabelled "
     "rows, so the intervals for counts and accuracy are wide.",
     "chosen": "They tell neither the classes' shares nor the accuracy, so the intervals are wide.",
-    "either": "Half of the draws allow that the classes' shares are different in the rest of the "
-    "table, which widens the intervals.",
 }
+_DRIFT = (
+    "Half of the draws allow that the classes' shares are different in the rest of the table, "
+    "which widens the intervals."
+)
+_KNOWN = "The classes' shares are the given proportions."
+_COMPARED_ROWS, _COMPARED_DRAWS = 500, 16  # that tell whether labels look like a random sample
+_FEWEST_AUDITED = 5  # A smaller audit says less than the other labels do.
 
 
 class Design(NamedTuple):
-    name: str | None = None  # None if none was asked for, or the model was stored in format 1
+    name: str | None = None  # None if none was assumed
     reason: str | None = None  # why "auto" took it; None if the user named it
-    # What the offsets rest on: a design, "either", "audit", "known", "votes", "counts" or "none".
-    offsets: str = "none"
+    may_drift: bool = False  # whether the shares may differ in the rest of the table
+    by_audit: bool = False  # whether the audited labels alone teach the label model
     audited: int = 0
     copies: int = 0  # labelled rows that repeat another, and were not counted again
     groups: int = 0  # of labelled rows, if each was held out whole
@@ -38,41 +48,78 @@ class Design(NamedTuple):
     @property
     def likelihoods(self) -> tuple[str, ...]:
         """The designs whose likelihoods the label model takes."""
-        known = {"audit": ("random",), "either": ("random", "per_class")}
-        return known.get(self.offsets, (self.name or "chosen",))
+        if self.by_audit:
+            return ("random",)
+        return ("random", "per_class") if self.may_drift else (self.name or "chosen",)
 
 
-class Predictions(NamedTuple):
-    held_out: Float[np.ndarray, "n K"]
-    classes: Int[np.ndarray, " n"]  # of those labels
-    worth: float  # of them all, in independent labels
-    unlabelled: Float[np.ndarray, "U K"]
+def assumed_design(
+    stated: str | None,
+    observed: Observations,
+    groups: Groups,
+    labels: HeldOutLabels,
+    graph: Graph,
+    walk: TruncatedWalk,
+    base: BaseDraws,
+) -> Design:
+    """Return the design that the user stated, or else the one that the labels show."""
+    y, unlabelled = observed.y, np.flatnonzero(observed.y < 0)
+    audit = np.zeros(len(y), bool) if observed.audit is None else observed.audit
+    if stated != "auto" or len(unlabelled) == len(y):
+        design = Design(stated if (y >= 0).any() else None)
+    elif audit[y >= 0].all():
+        design = Design("random", "all of them are from an audit")
+    elif audit.any():
+        design = Design("chosen", "an audit was given")
+    else:
+        predicted = np.zeros((0, 0))
+        if len(labels.rows) and len(unlabelled):
+            some = walk.matrix[unlabelled[:: max(len(unlabelled) // _COMPARED_ROWS, 1)]]
+            atoms = np.unique(some.indices)
+            draws = base.at(np.arange(min(base.num_draws, _COMPARED_DRAWS)), atoms)
+            predicted = some[:, atoms] @ draws.mean(axis=0).T
+        design = detect(
+            groups.y, None if groups.num_labelled else graph.affinity, labels, predicted
+        )
+    return design._replace(
+        by_audit=design.name != "random" and bool(audit[labels.rows].sum() >= _FEWEST_AUDITED),
+        audited=int(audit.sum()),
+        copies=groups.copies,
+        groups=groups.num_labelled,
+        groups_detected=groups.detected,
+    )
 
 
 def detect(
-    y: Int[np.ndarray, " N"], affinity: sp.csr_array | None, predictions: Predictions | None = None
+    y: Int[np.ndarray, " N"],
+    affinity: sp.csr_array | None,
+    labels: HeldOutLabels,
+    unlabelled: Float[np.ndarray, "U K"],
 ) -> Design:
-    """Choose a design. `affinity` is None if groups already explain why labels lie together."""
+    """Choose a design, given the probabilities of held-out labels and of some unlabelled rows.
+
+    `affinity` is None if groups already explain why labels lie together.
+    """
     if quota := _quota(np.bincount(y[y >= 0])):
-        return Design("per_class", quota, "per_class")
+        return Design("per_class", quota)
     in_a_run = _in_a_run(y >= 0)
     shares, shift, rest = None, 0.0, 0.0
-    if predictions and min(len(predictions.held_out), len(predictions.unlabelled)) >= 10:
-        shares, shift, rest = _compare(predictions)
+    if min(len(labels.rows), len(unlabelled)) >= 10:
+        shares, shift, rest = _compare(labels, unlabelled)
     if rest > _STANDARD_ERRORS:
         reason = "the labelled rows are predicted differently from the others"
-        return Design("chosen", reason, "chosen")
+        return Design("chosen", reason)
     if affinity is not None and _cluster(y, affinity, shares):
         reason = "the labelled rows lie closer together than random ones would"
-        return Design("chosen", reason, "chosen")
+        return Design("chosen", reason)
     # Labels from one part of a file are suspect already, so weaker evidence is enough.
     if shift > _STANDARD_ERRORS / (2 if in_a_run else 1):
         reason = "the classes seem to have other shares among the unlabelled rows"
-        return Design("per_class", reason, "per_class")
+        return Design("per_class", reason)
     if in_a_run:
         reason = "they resemble the other rows, although they come from one part of the table"
-        return Design("random", reason, "either")
-    return Design("random", "nothing shows that they were not", "random")
+        return Design("random", reason, may_drift=True)
+    return Design("random", "nothing shows that they were not")
 
 
 def _quota(counts: np.ndarray) -> str | None:
@@ -97,14 +144,14 @@ def _in_a_run(labelled: np.ndarray) -> bool:
     return bool(~labelled.all() and kolmogorov(gap / np.sqrt(1 / count + 1 / others)) < 1e-3)
 
 
-def _compare(predictions: Predictions) -> tuple[np.ndarray, float, float]:
+def _compare(labels: HeldOutLabels, unlabelled: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Compare the two sets of rows by their predicted classes and their confidence.
 
     Returns:
         The class shares that best explain the unlabelled rows, and two distances in standard
         errors: from the labelled rows as they are, and from those reweighted to these shares.
     """
-    held_out, classes, worth, unlabelled = predictions
+    held_out, classes, worth = labels.probs, labels.classes, labels.worth.sum()
     ours, theirs = (np.column_stack([p, p.max(axis=1)]) for p in (held_out, unlabelled))
     counts = np.bincount(classes, minlength=held_out.shape[1])
     shares = mix = counts / counts.sum()
@@ -141,27 +188,24 @@ def _cluster(y: np.ndarray, affinity: sp.csr_array, shares: np.ndarray | None) -
     return bool(labelled @ (affinity @ labelled) - expected > max(margin, 0.25 * expected))
 
 
-def note(design: Design) -> Message:
+def note(design: Design, observed: Observations, has_label_model: bool) -> Message:
     """Say which design was assumed, and what follows from it."""
-    return Message(*_on_design(design), *_on_groups(design))
+    return Message(*_on_design(design, observed, has_label_model), *_on_groups(design))
 
 
-def _on_design(design: Design) -> list[str | Setting]:
-    if design.name is None and design.offsets == "known":
-        return ["The classes' shares are the given proportions."]
-    if design.offsets == "counts":
+def _on_design(design: Design, observed: Observations, applied: bool) -> list[str | Setting]:
+    audit, known = Setting("audit", words="rows_to_audit()"), observed.shares is not None
+    if observed.counts is not None:
         return ["The rows with counts are taken to be like the rows without."]
-    if design.offsets == "votes":
+    if (observed.y < 0).all():
         assumed = (
             "No label is trusted, so nothing checks the votes. The intervals assume that the "
             "sources are mostly right, and that their errors are not shared and do not follow the "
             "features. A bias that they have in common cannot be seen. Label a random audit, by "
         )
-        return [
-            assumed,
-            Setting("audit", words="rows_to_audit()"),
-            ", before you publish a figure.",
-        ]
+        return [assumed, audit, ", before you publish a figure."]
+    if design.name is None and known:
+        return [_KNOWN]
     if design.name is None:
         lacking = "This fit assumed no design for its labels, so its intervals may not hold."
         return [lacking, " To use one, fit again with ", Setting("label_design", "auto"), "."]
@@ -171,17 +215,22 @@ def _on_design(design: Design) -> list[str | Setting]:
         parts.append(", as given. ")
     else:
         parts += [f", since {design.reason} (if you know, set ", Setting("label_design"), "). "]
-    settled = {
-        "none": "This base or sampler stays exact, so its intervals make no allowance for that.",
-        "known": "The classes' shares are the given proportions.",
-        "audit": f"The {design.audited} audited rows set the intervals for counts and accuracy.",
-        "random": _FOLLOWS["random"],
-    }
-    if design.offsets in settled:
-        return [*parts, settled[design.offsets]]
-    follows = _FOLLOWS.get(design.offsets, "They are too few to check, so intervals are wide.")
-    audit = Setting("audit", words="rows_to_audit()")
-    return [*parts, follows, " A random audit, by ", audit, ", would narrow them."]
+    if not applied:
+        return [
+            *parts,
+            "This base or sampler stays exact, so its intervals make no allowance for that.",
+        ]
+    if known:
+        return [*parts, _KNOWN]
+    if design.by_audit:
+        return [
+            *parts,
+            f"The {design.audited} audited rows set the intervals for counts and accuracy.",
+        ]
+    parts.append(_DRIFT if design.may_drift else _FOLLOWS[design.name])
+    if design.likelihoods == ("random",):
+        return parts
+    return [*parts, " A random audit, by ", audit, ", would narrow them."]
 
 
 def _on_groups(design: Design) -> list[str | Setting]:

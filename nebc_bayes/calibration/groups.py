@@ -13,7 +13,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 from scipy.special import pdtrc
 
+from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.graph.build import Graph
+from nebc_bayes.observations.record import Observations
 
 _SIGNIFICANCE = 1e-3
 _NEAR = 0.95  # the quantile, among unlabelled rows, above which a label counts as very near
@@ -32,9 +34,30 @@ class Groups(NamedTuple):
         return 0 if self.of_row is None else len(np.unique(self.of_row[self.y >= 0]))
 
 
-def find_groups(
-    y: Int[np.ndarray, " N"], graph: Graph, given: Int[np.ndarray, " N"] | None
-) -> Groups:
+class HeldOutLabels(NamedTuple):
+    """The labels that the label model learns from, and that later questions are checked against."""
+
+    rows: Int[np.ndarray, " n"]
+    classes: Int[np.ndarray, " n"]
+    probs: Float[np.ndarray, "n K"]  # as the fit would give them, were the row unlabelled
+    worth: Float[np.ndarray, " n"]  # in independent labels; under 1 where rows come in groups
+    design: str = (
+        "chosen"  # or "per_class", or "random" if they are a sample of the unlabelled rows
+    )
+    tell_shares: bool = True  # False if the shares were given, or may have drifted since
+
+
+def held_out_labels(check: LabelCheck, observed: Observations, groups: Groups) -> HeldOutLabels:
+    size, classes, worth = len(observed.classes), observed.y[check.rows], np.ones(len(check.rows))
+    probs = np.zeros((0, size)) if check.probs is None else check.probs
+    if groups.of_row is not None and len(probs):
+        residuals = np.eye(size)[classes] - probs
+        worth = worth_of_labels(groups.of_row[check.rows], residuals, int(np.sum(observed.y < 0)))
+    return HeldOutLabels(check.rows, classes, probs, worth)
+
+
+def find_groups(observed: Observations, graph: Graph) -> Groups:
+    y, given = observed.y, observed.groups
     if (y < 0).all():
         return Groups(y, None)
     copies = _copies(y, graph.point_of_row)

@@ -1,47 +1,85 @@
-"""Offsets when each class's share of all rows is known."""
+"""Class offsets when each class's share of all rows is known."""
+
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+import scipy.sparse as sp
+from jaxtyping import Float
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, shifted
-from nebc_bayes.bases.protocol import HeldOut
+from nebc_bayes.bases.held_out import LeaveOneOut
+from nebc_bayes.bases.protocol import FittedBase, HeldOut
 from nebc_bayes.calibration.matching import matching_offsets
-from nebc_bayes.calibration.sources import Sources
+from nebc_bayes.ddd.urn import base_share
+from nebc_bayes.observations.record import Observations
 
 _FEW_DRAWS = 16
 
 
-def unlabelled_shares(
-    proportions: Float[np.ndarray, " K"], y: Int[np.ndarray, " N"], classes: np.ndarray, total: int
-) -> Float[np.ndarray, " K"]:
-    """Return (N π_k - n_k) / (N - n): what is left of each class once its labels are taken out."""
-    left = total * proportions - np.bincount(y[y >= 0], minlength=len(classes))
-    if (left < -1).any():
-        warn(
-            Message(
-                Setting("class_proportions"),
-                f" allows fewer rows of {classes[left < -1].tolist()} than are labelled so, which "
-                f"leaves none for the unlabelled rows. Give each class's share of all rows.",
-            )
+class Sources(NamedTuple):
+    """The unlabelled rows' expected shares are weights @ σ + copied, the part that labels give."""
+
+    weights: Float[np.ndarray, " N"]
+    copied: Float[np.ndarray, " K"]
+
+
+def sources(walk: sp.csr_array, observed: Observations, alpha: float) -> Sources:
+    """Take each label to sit on atoms with its prior probabilities, as `held_out_probs` does."""
+    y, rows = observed.y, observed.weights * (observed.y < 0)
+    arrivals, labels = rows @ walk / rows.sum(), walk[np.flatnonzero(y >= 0)]
+    empty = np.bincount(labels.indices, np.log1p(-np.minimum(labels.data, 1 - 1e-12)), len(y))
+    occupied, expected = -np.expm1(empty), labels.sum(axis=0)
+    copying = arrivals * occupied * (1 - base_share(alpha, expected / np.maximum(occupied, 1e-12)))
+    per_label = labels @ (copying / np.maximum(expected, 1e-12))
+    return Sources(arrivals - copying, np.bincount(y[y >= 0], per_label, len(observed.classes)))
+
+
+def known_offsets(
+    base: BaseDraws, walk: sp.csr_array, observed: Observations, loo: LeaveOneOut
+) -> Float[np.ndarray, "draws K"]:
+    """Return for each draw the offsets at which the posterior has the known shares."""
+    weights, copied = sources(walk, observed, loo.alpha)
+    if loo.members is not None:  # An anchor's σ is the mean of its rows'.
+        weights = walk @ (weights / np.maximum(walk.sum(axis=0), 1e-30))
+    wanted = _floored(_floored(_left(observed)) - copied)
+    return matching_offsets(base, weights, np.tile(wanted, (base.num_draws, 1))).astype(np.float32)
+
+
+def under_known_shares(
+    base: FittedBase, observed: Observations
+) -> tuple[HeldOut | None, HeldOut | None]:
+    """Return the base's held-out σ with the graph and without, moved to any known shares.
+
+    One offset serves all draws here, as `known_offsets` needs the γ and α that these will choose.
+    """
+    y, both = observed.y, (base.held_out, base.held_out_without_graph)
+    if observed.shares is None or (y >= 0).all():
+        return both
+    left = _left(observed)
+    if (short := left * (np.sum(y < 0) + observed.rows_left_out) < -1).any():
+        finding = (
+            f" allows fewer rows of {observed.classes[short].tolist()} than are labelled so, which "
+            f"leaves none for the unlabelled rows. Give each class's share of all rows."
         )
-    return _floored(left / np.sum(left))
-
-
-def known_offsets(sources: Sources, shares: np.ndarray) -> Float[np.ndarray, "draws K"]:
-    wanted = np.tile(_floored(shares - sources.copied), (sources.base.num_draws, 1))
-    return matching_offsets(sources.base, sources.weights, wanted)
-
-
-def typical_offset(base: BaseDraws, y: np.ndarray, shares: np.ndarray) -> Float[np.ndarray, "1 K"]:
-    """Return one offset for the choice of γ and α, which `known_offsets` depends on."""
-    part = base.on_rows(np.flatnonzero(y < 0)[:: max(len(y) // 20_000, 1)])
+        warn(Message(Setting("class_proportions"), finding))
+    part = base.draws.on_rows(np.flatnonzero(y < 0)[:: max(len(y) // 20_000, 1)])
     mean = np.mean([part.at(np.array([s]))[0].T for s in range(_FEW_DRAWS)], axis=0)
-    return matching_offsets(TabulatedBase(mean[None]), np.ones(len(mean)), shares[None])
+    offset = matching_offsets(TabulatedBase(mean[None]), np.ones(len(mean)), _floored(left)[None])
+    return both[0] and with_offset(both[0], offset), both[1] and with_offset(both[1], offset)
 
 
 def with_offset(held_out: HeldOut, offset: Float[np.ndarray, "1 K"]) -> HeldOut:
     return lambda rows, atoms: shifted(held_out(rows, atoms).T[None], offset)[0].T
+
+
+def _left(observed: Observations) -> Float[np.ndarray, " K"]:
+    """Return (N π_k - n_k) / (N - n): what is left of each class once its labels are taken out."""
+    y, total = observed.y, len(observed.y) + observed.rows_left_out
+    left = total * np.asarray(observed.shares) - np.bincount(
+        y[y >= 0], minlength=len(observed.classes)
+    )
+    return left / left.sum()
 
 
 def _floored(shares: np.ndarray) -> np.ndarray:

@@ -22,50 +22,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
-from nebc_bayes.bases.protocol import Normal
-
-
-class Predictors(NamedTuple):
-    """The experts' scores on some rows. x_ik is the gradient of a logit with respect to θ."""
-
-    scores: Float[np.ndarray, "E K n"]
-
-    @classmethod
-    def of_scores(cls, scores: Float[np.ndarray, "E n K"]) -> "Predictors":
-        return cls(np.ascontiguousarray(scores.swapaxes(1, 2)))
-
-    def probabilities(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K n"]:
-        """Return σ, in the precision of `thetas`."""
-        weights, offsets = np.hsplit(thetas, [len(self.scores)])
-        logits = np.tensordot(weights, self.scores.astype(thetas.dtype), 1)
-        logits += offsets[:, :, None]
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits, out=logits)
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
-
-    def by_row(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "n P"]:
-        """Return Σ_k weights_ki x_ik."""
-        return np.hstack([np.einsum("ekn,kn->ne", self.scores, weights), weights.T])
-
-    def by_class(self, weights: Float[np.ndarray, "K n"]) -> Float[np.ndarray, "K P"]:
-        """Return Σ_i weights_ki x_ik."""
-        return np.hstack([np.einsum("ekn,kn->ke", self.scores, weights), np.diag(weights.sum(1))])
-
-    def information(self, probs: np.ndarray, weights: Float[np.ndarray, "K n"]) -> np.ndarray:
-        """Return Σ_ik weights_ki c cᵀ, where c is the gradient of log σ_ik, x_ik less its mean."""
-        of_experts = [self.by_row(weights * score).sum(axis=0) for score in self.scores]
-        squares, means = np.vstack([*of_experts, self.by_class(weights)]), self.by_row(probs)
-        crossed = means.T @ (self.by_row(weights) - weights.sum(axis=0)[:, None] * means / 2)
-        return squares - crossed - crossed.T
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 
 
 class LabelModel(NamedTuple):
-    labelled: Predictors
+    labelled: SoftmaxRegression
     classes: Int[np.ndarray, " n"]
     powers: Float[np.ndarray, " n"]
     per_class: bool
-    population: Predictors  # a sample of the rows whose shares are π
+    population: SoftmaxRegression  # a sample of the rows whose shares are π
     prior: Normal
     share_scale: float  # inf leaves the Cauchy factor out
     carry_over: float = 1.0  # as in `Priors`

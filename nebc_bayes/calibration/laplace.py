@@ -8,9 +8,9 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.bases.held_out import LEAST_PROBABILITY
+from nebc_bayes.bases.held_out import LEAST_PROBABILITY, likelihoods_of
 from nebc_bayes.bases.pooled import normal_quantiles
-from nebc_bayes.bases.protocol import Normal
+from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.calibration.label_model import LabelModel
 
 _MAX_STEPS = 30
@@ -79,22 +79,20 @@ def laplace(model: LabelModel) -> Normal:
 
 
 def _expand(model: LabelModel, theta: np.ndarray) -> Expansion:
-    labelled, population = model.labelled, model.population
-    probs, rest = labelled.probabilities(theta[None])[0], population.probabilities(theta[None])[0]
-    given = np.arange(len(probs))[:, None] == model.classes
-    own = (probs * given).sum(axis=0)
-    trust = model.powers * own / (own + LEAST_PROBABILITY)
+    population, rest = model.population, model.population.probabilities(theta)
+    labels = likelihoods_of(model.classes, len(rest))
+    _, gradient, information = model.labelled.loss(theta, labels, model.powers)
     shares = rest.mean(axis=1) + LEAST_PROBABILITY
     members = rest / (shares * rest.shape[1])[:, None]  # p(row | class)
     share_slopes = population.by_class(members) - members @ population.by_row(rest)
 
     powers = model.class_powers
-    slope = labelled.by_class(trust * (given - probs)).sum(axis=0) - powers @ share_slopes
+    slope = -gradient - powers @ share_slopes
     if model.per_class:  # Only the differences among the rows of one class carry information.
         between = (share_slopes.T * powers) @ share_slopes
         curvature = population.information(rest, powers[:, None] * members) - between
     else:
-        curvature = labelled.information(probs, trust * probs)
+        curvature = information()
     log_shares, share_slopes = np.log(shares)[model.pooled], share_slopes[model.pooled]
     return Expansion(
         slope - model.prior.precision @ (theta - model.prior.mean),

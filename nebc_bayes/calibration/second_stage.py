@@ -14,7 +14,8 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy.sparse.linalg import splu
-from scipy.special import softmax
+
+from nebc_bayes.bases.softmax import SoftmaxRegression
 
 # Set by judgement, as wide priors. A difference between two groups has an sd of 2.4 in log odds.
 _WEIGHT_SD, _OFFSET_SD = 0.4, 1.4
@@ -53,8 +54,7 @@ def read_given(given: ArrayLike, size: int) -> tuple[sp.csr_array, np.ndarray]:
 
 
 def draw_coefficients(
-    scores: Float[np.ndarray, "n K"],
-    z: sp.csr_array,
+    regression: SoftmaxRegression,
     classes: Int[np.ndarray, " n"],
     powers: Float[np.ndarray, " n"],
     terms: Int[np.ndarray, " D"],
@@ -67,8 +67,8 @@ def draw_coefficients(
     Newton's steps average σ over that law (Opper and Archambeau, 2009), since draws around the
     mode would inflate every rare class. They alternate with MacKay's rule for τ.
     """
-    (labels, size), term = scores.shape, np.append(0, np.repeat(terms, len(start)))
-    design = sp.hstack([scores.reshape(-1, 1), sp.kron(z, sp.eye_array(size))], "csr")
+    labels, size, design = len(classes), len(start), regression.design_matrix()
+    term = np.append(0, np.repeat(terms, size))
     by_row = sp.kron(sp.eye_array(labels), np.ones((1, size)), "csr")
     mean = np.concatenate([[1], start, np.zeros(len(term) - size - 1)])
     variance = np.where(term, _EFFECT_SD, _OFFSET_SD) ** 2
@@ -84,8 +84,7 @@ def draw_coefficients(
         return np.hstack([half, -half])[:, :count]
 
     for _ in range(_MAX_STEPS):
-        logits = design @ (theta[:, None] + probes)
-        drawn = softmax(logits.astype("f4").reshape(labels, size, probes.shape[1]), axis=1)
+        drawn = regression.probabilities((theta + probes.T).astype("f4")).T
         probs = drawn.mean(axis=2, dtype=float)
         # A label tells less, the more its σ varies from draw to draw.
         unsure = 1 + 1e-5 - (probs**2).sum(axis=1)

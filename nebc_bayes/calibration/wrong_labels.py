@@ -7,12 +7,13 @@ chance t_i of the true class. The rate ε then shows in the labels that contradi
 """
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from scipy.special import bdtrc, softmax
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY, LabelCheck
+from nebc_bayes.observations.record import Observations
 
 _RATES = np.linspace(0.0025, 0.7975, 160)
 _RATE_PRIOR = 0.2, 3.0  # a Beta law: most tables have few wrong labels, and some very many
@@ -42,8 +43,9 @@ def probability_wrong(check: LabelCheck, y: np.ndarray, size: int) -> Float[np.n
     return wrong / (wrong + (1 - rate) * true)
 
 
-def with_rate(check: LabelCheck, y: Int[np.ndarray, " N"], size: int) -> LabelCheck:
+def with_rate(check: LabelCheck, observed: Observations) -> LabelCheck:
     """Set ε and w to their posterior means, on a grid. Warn if ε is large."""
+    y, size = observed.y, len(observed.classes)
     some, rates = sample_of(np.arange(len(check.rows)), 5_000), _RATES[1 - 1 / size > _RATES, None]
     true = [_true_class(check, y, power)[some] for power in _POWERS]
     score = np.array([np.log((1 - rates) * t + rates * (1 - t) / (size - 1)).sum(1) for t in true])
@@ -59,15 +61,17 @@ def with_rate(check: LabelCheck, y: Int[np.ndarray, " N"], size: int) -> LabelCh
     return check._replace(wrong_label_rate=float(rate), sharpening=float(power))
 
 
-def check_against_audit(
-    y: Int[np.ndarray, " N"], audit: Bool[np.ndarray, " N"], classes: np.ndarray
-) -> None:
+def check_against_audit(observed: Observations) -> None:
     """Warn if the labels put more rows in some class than a random audit leaves room for."""
+    y, audit, classes = observed.y, observed.audit, observed.classes
+    if audit is None:
+        return
     given, audited = (np.bincount(y[rows], minlength=len(classes)) for rows in (y >= 0, audit))
-    chances = bdtrc(audit.sum() - audited - 1, audit.sum(), 1 - given / len(y))
+    total = len(y) + observed.rows_left_out
+    chances = bdtrc(audit.sum() - audited - 1, audit.sum(), 1 - given / total)
     if chances[k := chances.argmin()] < _SIGNIFICANCE / len(classes):
         finding = (
-            f"The audit contradicts the other labels: {given[k] / len(y):.0%} of all rows are "
+            f"The audit contradicts the other labels: {given[k] / total:.0%} of all rows are "
             f"labelled {classes.tolist()[k]!r}, and only {audited[k] / audit.sum():.0%} of its own."
         )
         warn(Message(finding, _REMEDY))

@@ -16,6 +16,9 @@ _EXAMPLES = """examples:
   nebc-bayes fit notes.csv --label topic --answers ask1.csv --next ask2.csv --out result.csv
   nebc-bayes predict model.nc new.csv --out new-result.csv"""
 _TABLE = "CSV, TSV, Excel, JSON, Parquet, or a folder of Parquet files"
+# The flags that set the estimator's parameter of the same name.
+PARAMETERS = """sampler base alpha gamma anchors class_proportions n_neighbors num_samples
+num_chains num_warmup label_design"""
 _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
 
 
@@ -52,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--accept", type=share, metavar="P", help="mark the surest rows, of which P are right")
     _add_loop(fit)
     _add_columns(fit)
-    _add_opinions(fit)
+    _add_sources(fit)
     _add_model(fit)
     _add_shared(fit)
 
@@ -65,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("model", type=Path, metavar="MODEL", help="a file made by fit --save")
     add("table", type=Path, metavar="TABLE", help=_TABLE)
     add("--out", type=Path, metavar="FILE", help=_OUT)
-    _add_opinions(predict)
+    _add_sources(predict)
     add("--embed", metavar="MODEL", help="where the sentence model is, if moved")
     add(
         "--stream", action=argparse.BooleanOptionalAction, help="read in pieces (default: if large)"
@@ -124,7 +127,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--no-standardize", dest="standardize", action="store_false", help=scales)
 
 
-def _add_opinions(parser: argparse.ArgumentParser) -> None:
+def _add_sources(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what others say of the rows").add_argument
     for flag, text in (
         ("--votes", "labels that may be wrong: a column for each person, rule or language model"),
@@ -134,18 +137,17 @@ def _add_opinions(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("model").add_argument
+    """These are the estimator's parameters. One that is not given keeps the estimator's default."""
+    add = parser.add_argument_group("model", argument_default=argparse.SUPPRESS).add_argument
     add(
         "--sampler",
         choices=["auto", "rho_lambda", "collapsed", "nuts", "joint"],
-        default="auto",
         help="rho_lambda is approximate, collapsed is exact, nuts and joint are slow "
         "(default: auto, the first where it is within 0.02 of the second)",
     )
     add(
         "--base",
         choices=["auto", "graph_gp", "logistic", "uniform"],
-        default="auto",
         help="the base classifier (default: auto, a stack of experts that the labels weigh)",
     )
     add(
@@ -161,7 +163,6 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--anchors",
         type=_anchors,
-        default="auto",
         metavar="N",
         help="end every walk at one of N rows, so that a few labels reach far, or none "
         "(default: auto, which tries them under --base logistic and uniform)",
@@ -174,14 +175,15 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         metavar="CLASS=SHARE",
         help="each class's known share of all rows, such as ash=0.7 elm=0.3",
     )
-    for flag, minimum, default, text in (
-        ("--n-neighbors", 1, 10, "neighbours per row in the graph (default: 10)"),
-        ("--num-samples", 4, None, "draws per chain (default: 250, fewer above 10,000 rows)"),
-        ("--num-chains", 1, 4, "chains (default: 4)"),
-        ("--num-warmup", 0, None, "sweeps discarded first (default: what suits the sampler)"),
-        ("--seed", 0, 0, "the same seed gives the same result (default: 0)"),
+    for flag, minimum, text in (
+        ("--n-neighbors", 1, "neighbours per row in the graph (default: 10)"),
+        ("--num-samples", 4, "draws per chain (default: 250, fewer above 10,000 rows)"),
+        ("--num-chains", 1, "chains (default: 4)"),
+        ("--num-warmup", 0, "sweeps discarded first (default: what suits the sampler)"),
     ):
-        add(flag, type=_count(minimum), default=default, metavar="N", help=text)
+        add(flag, type=_count(minimum), metavar="N", help=text)
+    seed = "the same seed gives the same result (default: 0)"
+    add("--seed", type=_count(0), default=0, metavar="N", help=seed)
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.intake import Intake, opined
+from nebc_bayes.cli.intake import Intake, source_columns
 from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
 from nebc_bayes.tables.cells import TEXT, listed
@@ -21,13 +21,14 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     """Return rows of the table, best first. Only an audit or a dispute asks for one again."""
     from nebc_bayes.answers.audit import rows_to_audit
     from nebc_bayes.answers.source_quality import disputed
+    from nebc_bayes.estimators.ddd_estimator import fits_of
     from nebc_bayes.estimators.starter_rows import starter_rows
 
     rows, labelled = data.labels.index, data.labels.notna().to_numpy()
     if args.audit:
         return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
     if args.disputed and model is not None:
-        return rows[disputed(model.record_)[: args.batch]]
+        return rows[disputed(fits_of(model))[: args.batch]]
     skipped = rows.isin([*data.replies.skipped, *data.replies.votes["row"]]) & ~labelled
     if (done := labelled | skipped).all():
         return rows[:0]
@@ -45,7 +46,7 @@ def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> No
     elif layout.hidden:
         warn(f"The hidden column {listed(layout.hidden)} is left out of {path.name}.")
     shown = {*data.finder.columns, label} - {r.column for r in data.rules if r.kind == "vector"}
-    shown -= {*opined(data.named)}  # they would sway whoever labels
+    shown -= {*source_columns(data.named)}  # they would sway whoever labels
     frame = asked.cells[[name for name in asked.cells if name in shown]].copy()
     added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
     for name, values in added.items():

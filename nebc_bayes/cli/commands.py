@@ -8,40 +8,37 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, output
-from nebc_bayes.cli.arguments import build_parser
+from nebc_bayes.cli.arguments import PARAMETERS
 from nebc_bayes.cli.wording import say
+from nebc_bayes.inference.combinations import options_of, refuse_conflicts
 from nebc_bayes.io import overwriting, reader, xlsx
+from nebc_bayes.io.dask_frames import answering
 from nebc_bayes.io.replies import whose
 from nebc_bayes.io.table import MAX_COLUMNS, Table
 from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import account
 from nebc_bayes.tables.earlier_answers import ANSWERS
-from nebc_bayes.tables.encoding import encode, feature_names, vector_columns
-
-if TYPE_CHECKING:
-    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+from nebc_bayes.tables.encoding import encode
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
-_NOT_WITH_TAGS = """accept anchors base class_proportions disputed exact labellers map
-num_chains num_warmup prior_proba sampler votes"""
 
 
 def fit(args: Namespace, warned: list[str]) -> None:
     for flag in "audit", "disputed":
         if getattr(args, flag) and not args.next:
             raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
-    usual = vars(build_parser().parse_args(["fit", "", "--label", ""]))
-    for flag in _NOT_WITH_TAGS.split():
-        if args.tags and vars(args).get(flag) != usual.get(flag):
-            raise ValueError(f"--{flag.replace('_', '-')} does not combine with --tags. Drop it.")
+    given = {name: vars(args).get(name, "auto") for name in PARAMETERS.split()}
+    settings = {name: value for name, value in given.items() if value != "auto"}
+    others = "tags", "votes", "prior_proba", "groups", "exact", "map"
+    refuse_conflicts(options_of(settings | {flag: vars(args)[flag] or None for flag in others}))
     inputs = [args.table, *(whose(path)[1] for path in args.answers)]
     files = _outputs(args, inputs, ["out", "report", "save", "next"])
     data = intake.for_fitting(args)
@@ -61,7 +58,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
         from nebc_bayes.cli.findings import findings
 
         _show_stage(args, "Fitting…")
-        model = _fit(args, data)
+        model = _fit(args, data, settings)
         if not args.quiet:
             _say(args, *findings(args, data, model))
     else:
@@ -98,19 +95,20 @@ def fit(args: Namespace, warned: list[str]) -> None:
 def predict(args: Namespace, warned: list[str]) -> None:
     files = _outputs(args, [args.table, args.model], ["out"])
 
-    from nebc_bayes.answers.new_batch import batch_shares
-    from nebc_bayes.estimators.ddd_classifier import DDDClassifier
-    from nebc_bayes.estimators.extras import Extras
+    from nebc_bayes.answers import new_batch
+    from nebc_bayes.estimators.ddd_estimator import DDDEstimator, fits_of
     from nebc_bayes.storage.file import read_model
 
     model, stored, _ = read_model(args.model)
     rules = intake.stored_rules(model, stored, args)
     classes = list(map(str, getattr(model, "tags_", model.classes_)))
     source = intake.open_source(args, names := [rule.column for rule in rules])
-    if model.rows_.votes is not None and not args.votes:
-        args.votes = [name for name in model.rows_.votes.sources if name in source.layout.titles]
-    Extras(None, args.prior_proba or None, args.votes or None).check_against(model.rows_.extras)
-    left_out = intake.unused_columns(source.layout, rules, classes) | intake.opined(vars(args))
+    if (votes := model.rows_.observed.votes) is not None and not args.votes:
+        args.votes = [name for name in votes.sources if name in source.layout.titles]
+    model.rows_.check_inputs([flag for flag in ("prior_proba", "votes") if vars(args)[flag]])
+    left_out = intake.unused_columns(source.layout, rules, classes) | intake.source_columns(
+        vars(args)
+    )
     large = source.grid.num_rows > 2 * reader.ROWS or args.table.stat().st_size > _LARGE_TEXT
     if args.table.is_dir() or args.scheduler or (large if args.stream is None else args.stream):
         read = f"Reading {args.table} ({source.layout.description}, streamed)"
@@ -123,23 +121,22 @@ def predict(args: Namespace, warned: list[str]) -> None:
         encode(next(source.pieces()).columns(names), rules)
         return
     _show_stage(args, "Predicting…")
-    options = {"level": args.level, "exact": args.exact} if isinstance(model, DDDClassifier) else {}
-    answer = model.answering(**options)
-    even = {"prior_proba": [[1 / len(classes)] * len(classes)]} if args.prior_proba else {}
-    probe = answer(pd.DataFrame(0.0, [-1], feature_names(rules)), **even)
-    job = output.Job(rules, left_out, answer, probe, None, partial(intake.opinions, args))
+    tags, bayesian = getattr(model, "tags_", None), isinstance(model, DDDEstimator)
+    sums = new_batch.batch_totals if tags is None else new_batch.tag_totals
+    job = output.Job(
+        rules, left_out, _answering(args, model), args, sums=sums if bayesian else None
+    )
     with replacing(args.out) as draft:
         totals = output.write_answers(draft, job, source, args.scheduler)
-        if not totals["rows"]:
-            raise ValueError(f"No row has a value in {listed(names)}. Is this the right table?")
     overwriting.remember(args.out)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
             warn(f"{count:,} of {totals['rows']:,} rows {meaning}; see the column {flag}.")
-    if isinstance(model, DDDClassifier):
+    if bayesian:
         with suppress(ValueError):  # A fit may have no rows that a batch can be compared to.
-            shares = batch_shares(model.record_, totals, args.level)
-            title = f"Shares of the classes in these rows, with {100 * args.level:g}% intervals:"
+            shares = new_batch.shares_of(fits_of(model), tags, totals["sums"], args.level)
+            kind = "classes" if tags is None else "tags"
+            title = f"Shares of the {kind} in these rows, with {100 * args.level:g}% intervals:"
             _say(args, "", title, shares.to_string(float_format="{:.1%}".format), "")
     _say(args, f"Wrote {args.out}")
 
@@ -152,59 +149,65 @@ def _remarks(args: Namespace, data: intake.Intake) -> Iterator[str]:
         yield "Without --dry-run, the sentence model embeds the text in place of TF-IDF"
 
 
-def _fit(args: Namespace, data: intake.Intake) -> "DDDClassifier":
+def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
     from nebc_bayes.estimators.multi_label import MultiLabelDDD
 
-    # The files say how their rows were picked. Of the table's own labels nothing is known.
-    audited, shares = data.labels.index.isin(data.replies.audited), args.class_proportions
-    design = "random" if audited.sum() == data.labels.count() else "auto"
-    design = "chosen" if len(data.replies.chosen) else design
-    model = MultiLabelDDD(separator=args.tags) if args.tags else DDDClassifier()
-    # A flag that has a parameter's name sets that parameter, unless it is set again here.
-    settings = vars(args) | {
-        "label_design": design if args.label_design == "auto" else args.label_design,
-        "class_proportions": shares and {tidy(name): share for name, share in shares},
-        "num_samples": args.num_samples or "auto",
+    if shares := settings.get("class_proportions"):
+        settings["class_proportions"] = {tidy(name): share for name, share in shares}
+    # The files of answers say how their rows were picked, which only the label model asks.
+    told, audit = data.labels.count() and settings.get("sampler") != "joint", None
+    if told and len(data.replies.chosen):
+        settings.setdefault("label_design", "chosen")
+    if told and len(data.replies.audited):
+        audit = data.labels.index.isin(data.replies.audited)
+    model = MultiLabelDDD(separator=args.tags) if args.tags else DDDClassifier(unlabeled=None)
+    model.set_params(
         # The model holds them, so that after `load` it takes the table's numbers as they are.
-        "length_scales": data.length_scales(),
-        "vector_columns": vector_columns(data.rules),
-        "unlabeled": None,
-        "classes": [tidy(name) for name in args.classes] or None,
-        "progress": not args.quiet and sys.stderr.isatty(),
-        "random_state": args.seed,
-    }
-    model.set_params(**{name: settings[name] for name in model.get_params().keys() & settings})
+        length_scales=data.length_scales(),
+        classes=[tidy(name) for name in args.classes] or None,
+        progress=not args.quiet and sys.stderr.isatty(),
+        random_state=args.seed,
+        **settings,
+    )
     grades = pd.CategoricalDtype([tidy(name) for name in args.order], ordered=True)
     return model.fit(
         data.features,
         data.labels.astype(grades) if args.order else data.labels,
-        **({"votes": data.votes} if len(data.votes) else {}),
         **({"prior_proba": data.numbers("prior_proba")} if args.prior_proba else {}),
-        audit=audited if audited.any() else None,
+        votes=data.votes if len(data.votes) else None,
+        audit=audit,
         groups=data.texts("groups").iloc[:, 0] if args.groups else None,
-        rows_left_out=data.rows_left_out,
+        rows_left_out=data.rest,
     )
+
+
+def _answering(args: Namespace, model: Any) -> Callable[..., pd.DataFrame]:
+    options = {"level": args.level, "exact": args.exact} if hasattr(model, "posterior_") else {}
+    return answering(model, **options)
 
 
 def _write_fit(
     args: Namespace,
     data: intake.Intake,
-    model: "DDDClassifier",
+    model: Any,
     warned: list[str],
     draft: Callable[[str], Path],
 ) -> None:
-    answer = model.answering(level=args.level, exact=args.exact)
+    answer = _answering(args, model)
     if args.out or args.report:
         _show_stage(args, "Working out each row's answers…")
         answers = answer()
     if args.out:
-        opinions = partial(intake.opinions, args)
-        job = output.Job(data.rules, data.left_out, answer, answers, data.replies.labels, opinions)
+        job = output.Job(data.rules, data.left_out, answer, args, answers, data.replies.labels)
         if args.accept:
             from nebc_bayes.answers.acceptance import accepted
+            from nebc_bayes.estimators.ddd_estimator import fits_of
 
-            job = replace(job, least=accepted(model.record_, args.accept, args.level)[0])
+            known = answers.assign(auto_accepted=model.accept(args.accept, args.level))
+            job = replace(
+                job, known=known, least=accepted(fits_of(model), args.accept, args.level)[0]
+            )
         output.write_answers(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model

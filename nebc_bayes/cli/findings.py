@@ -7,6 +7,7 @@ from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+from nebc_bayes.estimators.ddd_estimator import fits_of
 
 _MAX_GROUPS, _MAX_SOURCES = 3, 12
 _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
@@ -20,10 +21,10 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
         lines += _by_group(model, data, args.level)
     if args.accept:
         lines += ["", model.accept_note(args.accept, args.level)]
-    if data.labels.isna().any() and not args.tags:
-        lines += _groups(model, data)
+    if data.labels.isna().any():
+        lines += (groups := [] if args.tags else _groups(model, data))
         if args.next or args.answers:
-            lines += ["", *_forecast(model, args.batch, args.level)]
+            lines += ["", *_forecast(model, args.batch, args.level, may_stop=not groups)]
     return lines
 
 
@@ -42,11 +43,13 @@ def _sources(model: DDDClassifier, level: float) -> list[str]:
     quality = model.source_quality(level).sort_values("votes", ascending=False, kind="stable")
     lines = ["", f"Accuracy of the votes, with {100 * level:g}% intervals:"]
     line = "  {}: {accuracy:.0%} ({lower:.0%} to {upper:.0%}) of {votes:,.0f}"
+    if quality.index.nlevels > 1:
+        quality.index = [f"{source} on {tag!r}" for tag, source in quality.index]
     lines += [line.format(name, **row) for name, row in quality[:_MAX_SOURCES].iterrows()]
     lines += [f"  and {len(quality) - _MAX_SOURCES:,} more"] * (len(quality) > _MAX_SOURCES)
-    if agreed := agreement(model.record_):
+    if agreed := agreement(fits_of(model)):
         lines.append("Two votes on one row agree {:.0%} of the time (κ = {:.2f}).".format(*agreed))
-    if count := len(disputed(model.record_)):
+    if count := len(disputed(fits_of(model))):
         lines.append(f"{count:,} rows are in dispute; --next FILE --disputed asks for them again.")
     return lines
 
@@ -65,13 +68,13 @@ def _groups(model: DDDClassifier, data: Intake) -> list[str]:
     return lines
 
 
-def _forecast(model: DDDClassifier, batch: int, level: float) -> list[str]:
+def _forecast(model: DDDClassifier, batch: int, level: float, may_stop: bool) -> list[str]:
     forecast = 100 * model.forecast(batch, level=level)
     lines = [
         f"Another {batch:,} labels are likely to add {forecast['gain']:.1f} points of accuracy "
         f"({forecast['gain_lower']:.1f} to {forecast['gain_upper']:.1f}) to the expected "
         f"{forecast['accuracy']:.1f}%."
     ]
-    if forecast["gain"] < 100 * _WORTHWHILE and notable_groups(model.record_).empty:
+    if forecast["gain"] < 100 * _WORTHWHILE and may_stop:
         lines.append("That is little. Stop here, unless you are looking for a rare class.")
     return lines

@@ -16,6 +16,7 @@ from nebc_bayes.io.replies import Replies, labels_in, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
+from nebc_bayes.observations.record import LeftOut
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
@@ -48,7 +49,7 @@ class Intake:
     left_out: dict[str, str]  # columns, each with its reason
     labels: pd.Series  # the table's own, and those that came as answers
     replies: Replies
-    rows_left_out: int
+    rest: LeftOut
     standardize: bool
     named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
     votes: pd.DataFrame  # from --votes and --labellers: a line for each, as `fit` takes them
@@ -86,8 +87,8 @@ class Intake:
     def account(self, limit: int = 8, separator: str | None = None) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
         how = self.table.layout.description + ", decimal comma" * (self.decimal == ",")
-        if self.rows_left_out:
-            how += f"; {self.rows_left_out:,} more unlabelled rows are left out of the fit"
+        if self.rest.rows:
+            how += f"; {self.rest.rows:,} more unlabelled rows are left out of the fit"
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
         if replies.votes.empty and (len(replies.labels) or len(replies.skipped)):
             new = f"; new class {listed(replies.new_classes)}" if replies.new_classes else ""
@@ -105,13 +106,15 @@ def open_source(args: Namespace, expected: Sequence[str]) -> Source:
     return open_table(args.table, expected, ReadOptions(**given))
 
 
-def opinions(args: Namespace, table: Table, rows: pd.Index) -> dict[str, pd.DataFrame]:
+def sources(args: Namespace, table: Table, rows: pd.Index) -> dict[str, pd.DataFrame]:
     """Return what --votes and --prior-proba hold for these rows, as the estimator's arguments."""
     found = {"prior_proba": _numbers(table, args.prior_proba, rows)} if args.prior_proba else {}
-    if args.votes:
-        texts = table.texts(map(table.layout.find, args.votes)).loc[rows].astype(object)
-        found["votes"] = texts.mask(texts.isin(["", *map(tidy, vars(args).get("unlabeled", ()))]))
-    return found
+    return found | ({"votes": _votes(args, table, rows)} if args.votes else {})
+
+
+def _votes(args: Namespace, table: Table, rows: pd.Index) -> pd.DataFrame:
+    texts = table.texts(map(table.layout.find, args.votes)).loc[rows].astype(object)
+    return texts.mask(texts.isin(["", *map(tidy, vars(args).get("unlabeled", ()))]))
 
 
 def _numbers(table: Table, names: list[str], rows: pd.Index) -> pd.DataFrame:
@@ -141,9 +144,16 @@ def for_fitting(args: Namespace) -> Intake:
     )
 
     labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
-    size = args.sample or DEFAULT_SAMPLE
-    answered = labels.index.union(replies.votes["row"].unique())
-    table, rest = (source.held, 0) if source.held else source.sample(answered, size, args.seed)
+
+    def marks(piece: Table) -> tuple[np.ndarray, np.ndarray]:
+        voted = piece.rows.isin(replies.votes["row"])
+        if args.votes:
+            voted |= _votes(args, piece, piece.rows).notna().any(axis=1).to_numpy()
+        return piece.rows.isin(labels.index), voted
+
+    table, rest = source.held, LeftOut(0)
+    if table is None:
+        table, rest = source.sample(marks, args.sample or DEFAULT_SAMPLE, args.seed)
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
     _check_labels(labels, declared, args, bool(args.next or args.votes or len(replies.votes)))
 
@@ -151,7 +161,8 @@ def for_fitting(args: Namespace) -> Intake:
     embed = None if args.dry_run else args.embed
     rules, unused = choose_rules(columns, choices, embed, labels.dropna())
     encoded, votes = encode(columns, rules), replies.votes
-    if (wide := opinions(args, table, encoded.rows).get("votes")) is not None:
+    if args.votes:
+        wide = _votes(args, table, encoded.rows)
         cells = wide.rename_axis(index="row", columns="source").stack().dropna()
         votes = pd.concat([cells.reset_index(name="label"), votes], ignore_index=True)
     return Intake(
@@ -171,7 +182,7 @@ def _columns_that_are_no_features(
     """Return the columns besides the label that have another role, each with that role."""
     if label in (*choices.used, *named.get("groups", ())):
         raise ValueError(f"The label {label!r} cannot also be a feature or the groups.")
-    others, taken = opined(named), choices.used | {label}
+    others, taken = source_columns(named), choices.used | {label}
     if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")
     if label in others:
@@ -181,8 +192,8 @@ def _columns_that_are_no_features(
     return {n: role for n, role in (roles | earlier | others).items() if n not in taken}
 
 
-def opined(named: dict[str, list[str]]) -> dict[str, str]:
-    """Return the columns that hold others' opinions of the label, each with its role."""
+def source_columns(named: dict[str, list[str]]) -> dict[str, str]:
+    """Return the columns that hold what others say of the label, each with its role."""
     return {n: str(_ROLES[flag]) for flag in ("votes", "prior_proba") for n in named.get(flag, ())}
 
 

@@ -3,16 +3,19 @@
 import re
 import threading
 import warnings
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import warn
 from nebc_bayes._progress import progress_bar
+from nebc_bayes.cli.intake import sources
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.io.cluster import map_on_cluster
 from nebc_bayes.io.dask_frames import Answer
@@ -34,57 +37,64 @@ class Job:
     rules: list[Rule]
     left_out: dict[str, str]
     answer: Answer
-    known: pd.DataFrame  # answers that are at hand. They set the columns of every piece.
+    args: Namespace  # which name the columns of votes and of probabilities
+    known: pd.DataFrame | None = None  # the fitted rows' answers
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
-    opinions: Callable[[Table, pd.Index], dict] | None = None  # further arguments of `answer`
-    least: float | None = None  # the confidence from which an unlabelled row is accepted
+    least: float | None = None  # the confidence from which a further row is accepted
+    sums: Callable[[pd.DataFrame], np.ndarray] | None = None  # of the answers, for a batch's shares
 
-    def __call__(self, piece: Table) -> tuple[pd.DataFrame, Counter[str], list[str]]:
-        """Return the rows, how many have an answer or a flag, and the warnings about them."""
-        wanted = self.known.index.isin([*piece.rows, self.known.index[0]])  # never none of them
-        parts, caught = [self.known[wanted]], list[warnings.WarningMessage]()
-        if len(new := piece.rows.difference(self.known.index)):
+    def __call__(self, piece: Table) -> tuple[pd.DataFrame, list[pd.DataFrame], list[str]]:
+        """Return the rows' cells, their answers in up to two parts, and the warnings about them."""
+        parts, caught, new = [], list[warnings.WarningMessage](), piece.rows
+        if self.known is not None:
+            wanted = self.known.index.isin([*new, self.known.index[0]])  # One sets the types.
+            parts, new = [self.known[wanted]], new.difference(self.known.index)
+        if len(new):
             with _RECORDING, warnings.catch_warnings(record=True, action="always") as caught:
-                columns = piece.take(new).columns(rule.column for rule in self.rules)
-                encoded = encode(columns, self.rules)
+                encoded = encode(piece.take(new).columns(r.column for r in self.rules), self.rules)
             if len(encoded.rows):
-                beside = self.opinions(piece, encoded.rows) if self.opinions else {}
-                parts.append(self.answer(encoded.frame(), **beside))
-        answers = pd.concat(parts)
-        if self.least is not None:
-            answers["auto_accepted"] = answers["given"].isna() & answers.confidence.ge(self.least)
-        answers = _for_writing(answers).reindex(piece.cells.index)
-        counts = Counter({"rows": answers["far"].count(), **answers[["far", "unreached"]].sum()})
-        if "novelty" in answers and self.replies is None:
-            from nebc_bayes.answers.new_batch import batch_totals
-
-            counts = Counter(batch_totals(answers) | counts)
+                parts.append(
+                    self.answer(encoded.frame(), **sources(self.args, piece, encoded.rows))
+                )
+                if self.least is not None:
+                    parts[-1]["auto_accepted"] = parts[-1]["confidence"] >= self.least
         earlier = [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]
         cells = piece.with_labels(self.replies).cells.drop(columns=earlier)
-        frame = pd.concat([cells, _named_apart(answers, cells.columns)], axis=1)
-        return frame, counts, [as_flags(each.message) for each in caught]
+        return cells, parts, [as_flags(each.message) for each in caught]
 
 
 def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
-    """Return how many `rows` were answered, how many are `far` or `unreached`, and more sums."""
+    """Return how many `rows` were answered, how many are `far` or `unreached`, and the `sums`."""
     pieces, totals, seen = source.pieces(), Counter[str](), dict[str, int]()
     columns = (first := next(pieces)).columns(rule.column for rule in job.rules)
     rest = map_on_cluster(job, pieces, scheduler) if scheduler else map(job, pieces)
 
     def frames() -> Iterator[pd.DataFrame]:
+        # A piece with no answer takes its empty columns from another, and may have to wait for one.
+        waiting, answers = list[pd.DataFrame](), None
         with progress_bar("answering", source.grid.num_rows or None, "row") as bar:
-            for frame, counts, messages in chain([job(first)], rest):
-                start, stop = frame.index[[0, -1]]
+            for cells, parts, messages in chain([job(first)], rest):
+                start, stop = cells.index[[0, -1]]
                 for message in messages:
                     kind = re.sub(r"'.*'|\d[\d, ]*(and [\d,]+ more)?", "", message)
                     if seen.setdefault(kind, start) == start:
                         warn(message if source.held else f"Rows {start:,} to {stop:,}: {message}")
                     else:
                         totals["repeats"] += 1
-                totals.update(counts)
-                bar.update(len(frame))
-                # A later piece might not allow what the first one does, so pieces stay text.
-                yield with_numbers(path, frame, first, job.rules) if source.held else frame
+                if parts:
+                    found = pd.concat(parts)
+                    totals.update({"rows": len(found), **found[["far", "unreached"]].sum()})
+                    totals.update({"sums": job.sums(found)} if job.sums else {})
+                    answers = _for_writing(found)
+                waiting.append(cells)
+                bar.update(len(cells))
+                while waiting and answers is not None:
+                    cells = waiting.pop(0)
+                    frame = cells.join(_named_apart(answers, cells.columns).reindex(cells.index))
+                    # A later piece might not allow what the first one does, so pieces stay text.
+                    yield with_numbers(path, frame, first, job.rules) if source.held else frame
+        if answers is None:
+            raise ValueError(f"No row has a value in {listed(columns)}. Is this the right table?")
 
     write_table(path, source.layout, frames(), columns.decimal)
     if totals["repeats"]:

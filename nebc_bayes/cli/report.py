@@ -98,7 +98,7 @@ def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable
         largest = by.value_counts().index[: 3 * _MAX_PLOTTED_CLASSES // len(counts)]
         shares = posterior.class_shares(level, by=by).loc[largest].swaplevel().sort_index()
         share_plot = _image(lambda ax: plot_shares(shares, level=level, ax=ax), 1 + len(shares) / 5)
-    if (votes := model.rows_.votes) is not None:
+    if (votes := model.rows_.observed.votes) is not None:
         height = 1 + 0.3 * min(len(votes.sources), 30)
         source_plot = _image(lambda ax: plot_source_quality(model, level=level, ax=ax), height)
     if len(unlabelled) and len(counts) <= _MAX_PLOTTED_CLASSES:

@@ -1,7 +1,6 @@
-"""Checks on the feature matrix that an estimator is given."""
+"""Checks on the feature matrix that an estimator is given, and on a network beside it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,12 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from nebc_bayes._alignment import align_links
+from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.graph.coordinates import ExtremeCell
+from nebc_bayes.inference.features import column_name
+from nebc_bayes.tables.blocks import marked_blocks
 
 MAX_ROWS = 10_000_000
 MAX_DENSE_COLUMNS = 100_000
@@ -20,14 +22,14 @@ _DOMINANT_SHARE = 0.9
 _DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the typical other one
 
 
-def read_features(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
+def read_features(estimator: BaseEstimator, given: MatrixLike, *, reset: bool) -> Matrix:
     """Return X as finite float64, a dense array or CSR, and record or check its columns."""
-    _refuse_oversized(X)
-    if isinstance(X, pd.DataFrame):
-        _refuse_other_than_numbers(X)
+    _refuse_oversized(given)
+    if isinstance(given, pd.DataFrame):
+        _refuse_other_than_numbers(given)
     X = validate_data(
         estimator,
-        X,
+        given,
         reset=reset,
         accept_sparse="csr",
         dtype=np.float64,
@@ -40,29 +42,40 @@ def read_features(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Ma
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise ValueError(
             f"X contains {'NaN' if np.isnan(entries.data[bad]) else 'infinity'} in row "
-            f"{entries.row[bad]}, column {_column_name(estimator, entries.col[bad])}. Fill it in, "
+            f"{entries.row[bad]}, column {column_name(given, entries.col[bad])}. Fill it in, "
             f"for example with sklearn.impute.SimpleImputer, or drop the row."
         )
     return X
 
 
-@contextmanager
-def naming_extreme_cells(
-    estimator: BaseEstimator, X: Matrix, index: pd.Index | None
-) -> Iterator[None]:
-    """Name the largest cell of X, if one proves too far from the others."""
-    try:
-        yield
-    except ExtremeCell:
-        row, column = divmod(int(abs(X).argmax()), X.shape[1])
+def read_links(
+    affinity: MatrixLike, shape: tuple[int, int], index: pd.Index | None, fitted: pd.Index | None
+) -> sp.csr_array:
+    """Return the affinities of X's rows to the fitted ones."""
+    links = check_nonnegative(align_links(affinity, index, fitted, "affinity"), "affinity", False)
+    if links.shape != shape:
         raise ValueError(
-            f"{X[row, column]:g} in row {row if index is None else index[row]} of column "
-            f"{_column_name(estimator, column)} is too far from the other values to take "
-            f"distances. Correct it; if it stands for a missing value, treat it as one."
-        ) from None
+            f"affinity must have a row for each row of X and a column for each fitted row, "
+            f"shape {shape}; got {links.shape}."
+        )
+    return links
 
 
-def warn_of_dominant_column(estimator: BaseEstimator, X: Matrix) -> None:
+def vector_blocks(
+    given: Mapping[str, tuple[int, int]] | None, X: MatrixLike, width: int
+) -> dict[str, slice]:
+    """Return the blocks of columns that the user named, or else those that `TableEncoder` made."""
+    bounds = marked_blocks(X) if given is None else given
+    for name, (start, stop) in bounds.items():
+        if not 0 <= start < stop <= width:
+            raise ValueError(
+                f"vector_columns[{name!r}] must be (start, stop) within the {width} columns of X; "
+                f"got {(start, stop)}."
+            )
+    return {name: slice(*span) for name, span in bounds.items()}
+
+
+def warn_of_dominant_column(X: Matrix, given: MatrixLike) -> None:
     """Warn when distances are in effect taken along one column."""
     rows = X.shape[0] if sp.issparse(X) else int(np.clip(2 * 10**6 // X.shape[1], 100, 10_000))
     sample = X[:: max(X.shape[0] // min(rows, 10_000), 1)]
@@ -76,7 +89,7 @@ def warn_of_dominant_column(estimator: BaseEstimator, X: Matrix) -> None:
     share = spread[widest] / spread.sum() if others.size else 0
     if share > _DOMINANT_SHARE and spread[widest] > _DOMINANT_RATIO * np.median(others):
         finding = (
-            f"Column {_column_name(estimator, widest)} makes up {share:.0%} of the squared "
+            f"Column {column_name(given, widest)} makes up {share:.0%} of the squared "
             f"distances between rows, so the other columns hardly count. Unless that is meant, "
         )
         remedy = "standardise first, for example with sklearn.preprocessing.StandardScaler"
@@ -109,8 +122,3 @@ def _refuse_other_than_numbers(X: pd.DataFrame) -> None:
                 f"first: nb.TableEncoder().fit_transform(X), or "
                 f"make_pipeline(nb.TableEncoder(), nb.DDDClassifier())."
             )
-
-
-def _column_name(estimator: BaseEstimator, column: int) -> str:
-    names = getattr(estimator, "feature_names_in_", None)
-    return str(column) if names is None else repr(names[column])

@@ -11,7 +11,7 @@ from nebc_bayes._alignment import align_links, check_rows, index_of, is_sorted
 from nebc_bayes._checks import check_count
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
-from nebc_bayes.estimators.labels import encode_labels, grades_of
+from nebc_bayes.observations.labels import encode_labels, grades_of
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 

@@ -14,8 +14,8 @@ from nebc_bayes._alignment import check_rows, index_of
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
-from nebc_bayes.estimators.labels import encode_labels
 from nebc_bayes.graph.coordinates import apply_length_scales
+from nebc_bayes.observations.labels import encode_labels
 from nebc_bayes.propagation.length_scales import learn_length_scales
 
 
@@ -58,9 +58,9 @@ class LengthScaleLearner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
         """Fit to all rows of X, labelled or not."""
         check_rows(y, index_of(X))
-        X = read_features(self, X, reset=True)
+        X, given = read_features(self, X, reset=True), X
         codes = encode_labels(y, self.unlabeled, size=X.shape[0])[1]
-        warn_of_dominant_column(self, X)
+        warn_of_dominant_column(X, given)
         fit = learn_length_scales(
             X,
             codes,

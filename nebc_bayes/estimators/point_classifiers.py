@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from nebc_bayes._alignment import index_of
 from nebc_bayes._checks import check_gamma, check_nonnegative
 from nebc_bayes._messages import warn
-from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes._types import LabelsLike, Matrix, MatrixLike
+from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import read_features
-from nebc_bayes.estimators.graph_classifier import GraphClassifier
+from nebc_bayes.estimators.graph_estimator import GraphClassifier, adopt_rows
+from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_weak_evidence
 from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.graph.walk import walk_operator
+from nebc_bayes.inference.rows import Rows
+from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
+from nebc_bayes.observations.reading import read_observations
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration
 from nebc_bayes.propagation.parametric import parametric_em
@@ -32,9 +38,61 @@ class PointClassifier(GraphClassifier):
     max_iter: int = 10_000
     tol: float = 1e-6
 
+    _against_collapse = ""  # the remedy, in a method whose answers can collapse into one class
+
+    def fit(self, X: MatrixLike, y: LabelsLike) -> Self:
+        """Fit to all rows of X, labelled or not."""
+        self._options()
+        features = self._read(X, y)
+        size, index, shares = features.X.shape[0], index_of(X, y), self.class_proportions
+        observed = read_observations(y, size, index, self.unlabeled, self.classes, shares=shares)
+        self._require_room(size, len(observed.classes))
+        self.rows_ = rows = Rows.connect(features, observed, self.workspace)
+        with self.workspace.in_use():
+            adopt_rows(self, rows, rows.pooled(self._infer(rows, features.X)))
+        warn_of_weak_evidence(rows, self.label_distributions_, self._against_collapse)
+        return self
+
+    def predict_proba(self, X: MatrixLike) -> Float[np.ndarray, "n K"]:
+        """Return class probabilities of new rows. Each row's answer is independent of the others.
+
+        With graph="precomputed", X holds the affinities of the new rows to the fitted ones.
+        """
+        new_rows = self._attach(X)
+        warn_of_flagged_rows(*self.rows_.flags(new_rows))
+        return self._extend(new_rows)
+
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """Return the most probable class of each new row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def results(self, X: MatrixLike | None = None) -> pd.DataFrame:
+        """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
+
+        The columns are `predicted`, `confidence`, `p_<class>`, `unreached` and `far`. For a Dask
+        DataFrame the result is one too, and is computed only when asked.
+        """
+        check_is_fitted(self)
+        if X is None:
+            return self.rows_.table(self.label_distributions_)
+        if is_lazy(X):
+            return lazy_answers(X, answering(self))
+        new_rows = self._attach(X)
+        return self.rows_.table(self._extend(new_rows), new_rows)
+
+    def _infer(self, rows: Rows, X: Matrix) -> Float[np.ndarray, "N K"]:
+        """Return the class probabilities of the fitted rows."""
+        raise NotImplementedError
+
+    def _extend(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        """Return the class probabilities of new rows."""
+        raise NotImplementedError
+
     def _arguments(self, *parameters: str) -> dict[str, Any]:
         """Return what a function of `propagation` takes, with these of the parameters."""
-        shared = {"class_proportions": self._proportions(), "num_classes": len(self.classes_)}
+        observed = self.rows_.observed
+        shared = {"class_proportions": observed.shares, "num_classes": len(observed.classes)}
         return shared | {name: getattr(self, name) for name in parameters}
 
     def _warn_unless_converged(self, what: str, remedy: str) -> None:
@@ -44,7 +102,7 @@ class PointClassifier(GraphClassifier):
 
     def _keeping_labels(self, probs: np.ndarray) -> Float[np.ndarray, "N K"]:
         y = self.rows_.y[:, None]
-        return np.where(y >= 0, y == np.arange(len(self.classes_)), probs)
+        return np.where(y >= 0, y == np.arange(probs.shape[1]), probs)
 
     def _one_step(
         self, new_rows: NewRows, gamma: float, own: np.ndarray | float, onward: np.ndarray
@@ -89,12 +147,12 @@ class HarmonicClassifier(PointClassifier):
 
     _against_collapse = 'give class_proportions= (equal, if unknown) with balance="mass"'
 
-    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, rows: Rows, X: Matrix) -> Float[np.ndarray, "N K"]:
         proba, self.converged_, self.n_iter_ = harmonic_function(
-            data.graph.affinity, codes, **self._arguments("method", "balance", "max_iter", "tol")
+            rows.graph.affinity, rows.y, **self._arguments("method", "balance", "max_iter", "tol")
         )
-        counts = np.bincount(codes[codes >= 0], minlength=len(self.classes_))
-        self.class_prior_ = harmonic_prior(counts, self.balance, self._proportions())
+        counts = np.bincount(rows.y[rows.y >= 0], minlength=len(rows.classes))
+        self.class_prior_ = harmonic_prior(counts, self.balance, rows.observed.shares)
         self._warn_unless_converged("The harmonic function", self._remedy())
         return proba
 
@@ -150,9 +208,9 @@ class LabelIterationClassifier(PointClassifier):
         rows = self.rows_
         return label_iterates(rows.graph.affinity, rows.y, steps=steps, **self._arguments("gamma"))
 
-    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
+    def _infer(self, rows: Rows, X: Matrix) -> Float[np.ndarray, "N K"]:
         self.walked_, self.converged_, self.n_iter_ = label_iteration(
-            data.graph.affinity, codes, **self._arguments("gamma", "steps", "max_iter", "tol")
+            rows.graph.affinity, rows.y, **self._arguments("gamma", "steps", "max_iter", "tol")
         )
         if self.steps is None:
             self._warn_unless_converged("Equation (7)", "Raise max_iter, or lower gamma.")
@@ -202,15 +260,15 @@ class ParametricNeBC(PointClassifier):
         check_is_fitted(self)
         return self._base(read_features(self, X, reset=False))
 
-    def _infer(self, data: Data, codes: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N K"]:
-        walk = walk_operator(data.graph.affinity, check_gamma(self.gamma), steps=self.steps)
+    def _infer(self, rows: Rows, X: Matrix) -> Float[np.ndarray, "N K"]:
+        walk = walk_operator(rows.graph.affinity, check_gamma(self.gamma), steps=self.steps)
         self.theta_, base, self.objective_, self.converged_, self.n_iter_ = parametric_em(
-            walk, self._features(data.X), codes, **self._arguments("ridge", "max_iter", "tol")
+            walk, self._columns(X), rows.y, **self._arguments("ridge", "max_iter", "tol")
         )
-        if (rows := self._rows_of_theta()) is not None:
+        if (used := self._rows_of_theta()) is not None:
             narrow = np.delete(self.theta_, -2, axis=0)
             self.theta_ = np.zeros((self.n_features_in_ + 1, narrow.shape[1]))
-            self.theta_[rows] = narrow
+            self.theta_[used] = narrow
         remedy = "max_iter" if self.n_iter_ == self.max_iter else "tol"
         self._warn_unless_converged("EM's gradient", f"Raise {remedy} or ridge.")
         self.walked_ = np.clip(walk @ base, 0, 1)
@@ -223,14 +281,14 @@ class ParametricNeBC(PointClassifier):
     def _base(self, X: Matrix) -> Float[np.ndarray, "n K"]:
         rows = self._rows_of_theta()
         theta = self.theta_ if rows is None else np.insert(self.theta_[rows], -1, 0, axis=0)
-        return softmax(self._features(X) @ theta[:-1] + theta[-1], axis=1)
+        return softmax(self._columns(X) @ theta[:-1] + theta[-1], axis=1)
 
     def _rows_of_theta(self) -> np.ndarray | None:
         """The graph may have merged a sparse X's empty columns into one. They get no weight."""
         geometry = self.rows_.graph.geometry
         return None if geometry is None or geometry.columns is None else np.r_[geometry.columns, -1]
 
-    def _features(self, X: Matrix) -> Matrix:
+    def _columns(self, X: Matrix) -> Matrix:
         geometry = self.rows_.graph.geometry
         if geometry is not None:
             return geometry.place(apply_length_scales(X, self.length_scales))

@@ -1,14 +1,23 @@
 """The public functions that sample a posterior from a walk matrix B and a base."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 from numpyro.distributions import Distribution
 
+from nebc_bayes._checks import check_alpha, check_count
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.answers.posterior import Posterior
-from nebc_bayes.bases.programs import Program, logistic_base
-from nebc_bayes.inference.joint_sampling import sample_jointly
-from nebc_bayes.inference.problem import WalkLike, read_problem, read_schedule
-from nebc_bayes.inference.sampling import NUTS_WARMUP, sample_problem
+from nebc_bayes.bases.programs import Program, checked_program, logistic_base
+from nebc_bayes.inference.problem import (
+    Problem,
+    WalkLike,
+    read_codes,
+    read_problem,
+    read_schedule,
+    read_walk,
+)
+from nebc_bayes.inference.sampling import NUTS_WARMUP, sample_jointly, sample_problem
+from nebc_bayes.inference.solved import require_room_for_labels
 
 JOINT_SAMPLES = 1000  # a chain; with 250 the base's scales fall short of 100 effective draws
 
@@ -81,4 +90,14 @@ def sample_joint_posterior(
     `parameters` those of the base's sample and deterministic sites.
     """
     schedule = read_schedule(num_samples, num_chains, num_warmup, seed, progress)
-    return Posterior.of(sample_jointly(B, features, y, base, alpha, schedule, classes))
+    walk, dropped = read_walk(B)
+    seen = np.shape(y)[1] if np.ndim(y) == 2 else int(np.asarray(y).max()) + 1
+    count = check_count(seen if classes is None else np.size(classes), "The number of classes", 2)
+    observed = read_codes(y, len(dropped), count, classes)
+    if (observed.y < 0).all():
+        raise ValueError("No row is labelled, so there is nothing to learn the base from.")
+    if not isinstance(alpha, Distribution | None) and check_alpha(alpha) == 0:
+        raise ValueError("Joint sampling needs a positive alpha. Try a small one, such as 0.01.")
+    require_room_for_labels(schedule, len(dropped))
+    problem = Problem(walk, dropped, checked_program(base, features, len(dropped), count), observed)
+    return Posterior.of(sample_jointly(problem, alpha, schedule).warn_of_problems())

@@ -40,11 +40,10 @@ def starter_rows(
     """
     check_count(count, "count")
     check_choice(graph, "graph", ("knn", "precomputed"))
-    reader, rng = BaseEstimator(), check_random_state(random_state)
     X = align_links(X, None, index_of(X), "X") if graph == "precomputed" else X
-    features = read_features(reader, X, reset=True)
+    features = read_features(BaseEstimator(), X, reset=True)
     size = features.shape[0]
     done = read_positions(() if labelled is None else labelled, size, index_of(X), "labelled")
     if graph == "knn":
-        warn_of_dominant_column(reader, features)
-    return starters(features, graph, count, done, rng)
+        warn_of_dominant_column(features, X)
+    return starters(features, graph, count, done, check_random_state(random_state))

@@ -6,9 +6,10 @@ from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.inference.rows import Rows
 
 
-def warn_of_weak_evidence(
-    rows: Rows, probs: np.ndarray, known_shares: bool, remedy: str, ordered: bool
-) -> None:
+def warn_of_weak_evidence(rows: Rows, probs: np.ndarray, remedy: str = "") -> None:
+    """`remedy` is that of a method whose answers can collapse into one class."""
+    known_shares = rows.observed.shares is not None
+    by_shares = rows.observed.ordered or rows.observed.counts is not None
     warn_of_flagged_rows(rows.unreached, np.zeros(0, dtype=bool))
     probs, size = probs[(rows.y < 0) & ~rows.unreached], len(rows.classes)
     faded = int((np.ptp(probs, axis=1) < 1e-3 / size).sum())
@@ -17,8 +18,8 @@ def warn_of_weak_evidence(
             f"The evidence is weak for {faded} rows: their classes are all but equally "
             f"probable, so the predicted class means little. Label some of them."
         )
-    # A narrow grade may be common, and yet nowhere the likeliest.
-    won = probs.sum(axis=0) if ordered else np.bincount(probs.argmax(axis=1), minlength=size)
+    # A narrow grade, or a class among counts, may be common, and yet nowhere the likeliest.
+    won = probs.sum(axis=0) if by_shares else np.bincount(probs.argmax(axis=1), minlength=size)
     starved = won == 0
     if not known_shares:
         # Next to none is under 4% of an even share, unless the labels are as rare.

@@ -5,7 +5,6 @@ ends there. An anchor's σ is the mean of the base over those rows.
 """
 
 import warnings
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,13 @@ from sklearn.preprocessing import normalize
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
-from nebc_bayes.bases.held_out import Checker, log_score
+from nebc_bayes.bases.held_out import LeaveOneOut, log_score
 from nebc_bayes.bases.protocol import HeldOut
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.truncation import TruncatedWalk, truncate
+from nebc_bayes.inference.plan import Plan
 
-ATOMS_KEPT = 4  # of a row's anchors; a long walk forgets its start, and the far ends only blur
 _COUNTS = 10, 20, 40, 80, 160
 _MAX_SOLVED = 4_000_000  # rows × anchors, beyond which "auto" does not try a count
 _MODES, _DIFFUSION_TIME = 50, 10
@@ -73,32 +72,32 @@ def place_anchors(graph: Graph, count: int, atoms_kept: int, seed: int) -> Ancho
     return Anchors(np.flatnonzero(gamma == 0), walk)
 
 
-def counts_to_try(size: int, num_labels: int, num_classes: int) -> list[int]:
-    most = min(4 * num_labels, size // 4, _MAX_SOLVED // size)
-    return [count for count in _COUNTS if num_classes <= count <= most]
-
-
 def choose_anchors(
-    candidates: Iterable[Anchors],
-    checker: Checker,
-    held_out: HeldOut | None,
-    learn_alpha: bool,
-    optional: bool,
-) -> tuple[Anchors | None, Checker]:
+    graph: Graph, loo: LeaveOneOut, held_out: HeldOut | None, plan: Plan, num_classes: int
+) -> tuple[LeaveOneOut, Anchors | None]:
     """Return the anchors that predict held-out labels best, with α and the labels' rows of B.
 
-    If they are `optional`, they must beat the talk's B, which `checker` holds.
+    Unless the user asked for anchors, they must beat the talk's B, which `loo` holds.
     """
 
-    def score(checker: Checker) -> float:
-        return float(log_score(checker.check(held_out, None).own_probability))
+    def score(loo: LeaveOneOut) -> float:
+        return float(log_score(loo.check(held_out, None).own_probability))
 
-    best: tuple[Anchors | None, Checker] = None, checker
-    most = score(checker) + _EVIDENCE_FOR_ANCHORS if optional else -np.inf
-    for anchors in candidates:
-        tried = checker._replace(walk=anchors.walk.matrix[checker.rows], members=anchors.members())
-        if learn_alpha and held_out is not None and len(checker.rows):
+    if plan.anchors is None:
+        return loo, None
+    size, judges = len(loo.y), 0 if held_out is None else len(loo.rows)
+    best: tuple[LeaveOneOut, Anchors | None] = loo, None
+    if isinstance(plan.anchors, str):
+        limit = min(4 * judges, size // 4, _MAX_SOLVED // size) if (loo.y < 0).any() else 0
+        counts = [count for count in _COUNTS if num_classes <= count <= limit]
+        most = score(loo) + _EVIDENCE_FOR_ANCHORS
+    else:
+        counts, most = [plan.anchors], -np.inf
+    for count in counts:
+        anchors = place_anchors(graph, count, plan.anchors_kept, plan.schedule.seed)
+        tried = loo._replace(walk=anchors.walk.matrix[loo.rows], members=anchors.members())
+        if plan.alpha is None and held_out is not None and judges:
             tried = tried.with_alpha(held_out)
         if (found := score(tried)) > most:
-            best, most = (anchors, tried), found
+            best, most = (tried, anchors), found
     return best

@@ -11,8 +11,8 @@ from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.inference.atom_moments import atom_moments
 from nebc_bayes.inference.exact import MAX_GAP, NEARLY_ZERO
 from nebc_bayes.inference.problem import Problem
-from nebc_bayes.inference.sample import Sample
 from nebc_bayes.inference.solved import solved_posterior
+from nebc_bayes.inference.trace import Trace
 from nebc_bayes.samplers.schedule import Schedule
 
 _QUICK_MIXING = 0.03  # from this α on, the short chain of the check can also stand as the answer
@@ -22,7 +22,7 @@ _MAX_ERROR = 0.03  # by Monte Carlo, in any probability; stuck chains disagree b
 
 def check_rho_lambda(
     problem: Problem, alpha: float, schedule: Schedule
-) -> tuple[Sample | None, str]:
+) -> tuple[Trace | None, str]:
     """Return the ρ/λ posterior, or the short chain's, or None if neither will do; and say why."""
     if alpha < NEARLY_ZERO or are_many(problem.counts):
         return None, "ρ/λ is far off " + ("near α = 0" if alpha < NEARLY_ZERO else "on counts")
@@ -47,19 +47,19 @@ def check_rho_lambda(
     return replace(solved, sampler="collapsed", proba=proba, proba_mcse=mcse), choice
 
 
-def _short_chain(problem: Problem, alpha: float, schedule: Schedule) -> Sample | None:
+def _short_chain(problem: Problem, alpha: float, schedule: Schedule) -> Trace | None:
     """Return the short chain's posterior, if its independent runs agree."""
     if problem.counts is not None:
         return None
     unknown, free = np.zeros(0), problem.y[:, None] < 0
-    sample = Sample(
+    trace = Trace(
         "collapsed", alpha, unknown, unknown, schedule.warmed(0), problem, by_moments=True
     )
-    base, classes = sample.base_moments(), problem.labelled()[1]
-    runs = np.array_split(sample.label_atoms(), 8)
+    base, classes = trace.base_moments(), problem.labelled()[1]
+    runs = np.array_split(trace.label_atoms(), 8)
     means = [
         problem.walk @ atom_moments(base, alpha, 0, np.concatenate(z), classes).mean for z in runs
     ]
     mcse = np.std(means, axis=0, ddof=1) / np.sqrt(len(runs)) * free
-    proba = problem.with_given_labels(problem.walk @ sample.moments().mean)
-    return replace(sample, proba=proba, proba_mcse=mcse) if mcse.max() < _MAX_ERROR else None
+    proba = problem.with_given_labels(problem.walk @ trace.moments().mean)
+    return replace(trace, proba=proba, proba_mcse=mcse) if mcse.max() < _MAX_ERROR else None

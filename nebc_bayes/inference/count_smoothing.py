@@ -10,7 +10,7 @@ from jaxtyping import Int
 from scipy.special import logit
 
 from nebc_bayes.bases.held_out import GAMMA_PRIOR, GAMMAS, Smoothing
-from nebc_bayes.bases.protocol import HeldOut
+from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.truncation import walk_rows
 
@@ -21,18 +21,19 @@ _MAX_ROWS, _MAX_ATOMS = 300, 32
 def smoothing_of_counts(
     transition: sp.csr_array,
     counts: Int[np.ndarray, "N K"],
-    held_out: HeldOut,
+    base: FittedBase,
     gamma: float | None,
     alpha: float | None,
 ) -> Smoothing:
     """Fill in whichever of γ and α is None with its likeliest value. log α has a flat prior."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(counts.any(axis=1)))[:_MAX_ROWS]
+    held_out = base.held_out or (lambda _, atoms: base.draws.at(np.zeros(1, int), atoms)[0].T)
     totals, found = counts[rows].sum(axis=1, keepdims=True), []
     alphas = _ALPHAS if alpha is None else np.array([alpha])
     for tried in GAMMAS if gamma is None else [gamma]:
         walk = normalize_rows(walk_rows(transition, tried, rows, _MAX_ATOMS))
-        base = walk.data[:, None] * held_out(np.repeat(rows, np.diff(walk.indptr)), walk.indices)
-        expected = totals * np.add.reduceat(base, walk.indptr[:-1])
+        terms = walk.data[:, None] * held_out(np.repeat(rows, np.diff(walk.indptr)), walk.indices)
+        expected = totals * np.add.reduceat(terms, walk.indptr[:-1])
         residuals = (counts[rows] - expected) / np.sqrt(expected + 0.1)  # Pearson's
         scaled = sp.diags_array(np.sqrt(totals[:, 0])) @ walk
         values, vectors = np.linalg.eigh((scaled @ scaled.T).toarray())

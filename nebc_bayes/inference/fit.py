@@ -1,20 +1,22 @@
 """The frozen record of one fit of a `DDDClassifier`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from nebc_bayes.bases.draws import Tilt
+from nebc_bayes._messages import Message
+from nebc_bayes.bases.draws import Calibration
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
-from nebc_bayes.calibration.design import Design
+from nebc_bayes.calibration.design import Design, note
 from nebc_bayes.inference.rows import Rows
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
+from nebc_bayes.observations.record import Observations
 
 R = TypeVar("R")
 
@@ -23,15 +25,19 @@ R = TypeVar("R")
 class Fit:
     rows: Rows
     base: FittedBase
-    tilt: Tilt | None  # the label model's draws, which turn the base's into the problem's
-    gamma: float
-    label_check: LabelCheck
-    posterior: Sample
     base_name: str
+    calibration: Calibration | None  # the label model's draws, which turn the base's into σ
+    design: Design
+    label_check: LabelCheck
+    posterior: Trace
     given: tuple[str, ...]  # which of "gamma", "alpha" and "anchors" the user fixed
-    design: Design = Design()
-    atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
+    gamma: float
     anchors: Int[np.ndarray, " M"] | None = None  # the rows with γ = 0; `gamma` is then 1
+    atoms_kept: int | None = None  # if `walk_of` gave B, which then need not be stored
+
+    @property
+    def observed(self) -> Observations:
+        return self.rows.observed
 
     @property
     def alpha(self) -> float:
@@ -42,20 +48,33 @@ class Fit:
         return self.rows.pooled(self.posterior.proba)
 
     @property
+    def design_note(self) -> Message:
+        return note(self.design, self.observed, self.calibration is not None)
+
+    @property
     def labels_or_votes(self) -> Int[np.ndarray, " N"]:
         """y, with the likeliest class on each row that has a vote instead."""
-        y, votes = self.rows.y, self.rows.votes
+        y, votes = self.observed.y, self.observed.votes
         return y if votes is None else np.where(votes.has_vote, self.proba.argmax(axis=1), y)
 
 
-def once_per_fit(question: Callable[[Fit], R]) -> Callable[[Fit], R]:
-    """Keep a function's answer for as long as the fit lives. Callers must not modify it."""
-    known: WeakKeyDictionary[Fit, R] = WeakKeyDictionary()
+def unlabelled_rows(fits: Sequence[Fit]) -> Bool[np.ndarray, " N"]:
+    """Return which rows lack their label, or any of their tags."""
+    return np.any([fit.observed.y < 0 for fit in fits], axis=0)
+
+
+def once_per_fit(question: Callable[..., R]) -> Callable[..., R]:
+    """Keep a function's answer for as long as the fit lives. Callers must not modify it.
+
+    The function may take the fits of all tags. Its answer then stays with the first.
+    """
+    known: WeakKeyDictionary[Fit, dict[int, R]] = WeakKeyDictionary()
 
     @functools.wraps(question)
-    def remembering(fit: Fit) -> R:
-        if fit not in known:
-            known[fit] = question(fit)
-        return known[fit]
+    def remembering(*fits: Fit) -> R:
+        answers = known.setdefault(fits[0], {})
+        if len(fits) not in answers:
+            answers[len(fits)] = question(*fits)
+        return answers[len(fits)]
 
     return remembering

@@ -13,6 +13,7 @@ from nebc_bayes.bases.draws import BaseDraws, TabulatedBase
 from nebc_bayes.ddd.observed import Observed, listed, read_given, row_per_label
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.truncation import TruncatedWalk
+from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import UNSET, Schedule
 
 SAMPLERS = ("rho_lambda", "collapsed", "nuts")
@@ -23,10 +24,20 @@ class Problem(NamedTuple):
     walk: sp.csr_array  # B
     dropped_mass: Float[np.ndarray, " N"]  # by truncating B; all zero if it is whole
     base: BaseDraws
-    y: Int[np.ndarray, " N"]
-    classes: np.ndarray
+    observed: Observations
     ordering: Ordering | None = None  # a fast numbering of the rows, if one is at hand
-    counts: Int[np.ndarray, "N K"] | None = None  # if a row has several; y is then its commonest
+
+    @property
+    def y(self) -> Int[np.ndarray, " N"]:
+        return self.observed.y
+
+    @property
+    def counts(self) -> Int[np.ndarray, "N K"] | None:
+        return self.observed.counts
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.observed.classes
 
     @property
     def repeats(self) -> Observed | None:
@@ -60,7 +71,8 @@ class Problem(NamedTuple):
         rows = np.append(np.arange(len(self.y)), repeats.rows)
         # Each repeat has an atom of its own, which no row reaches.
         square = sp.csr_array((walk.data, walk.indices, walk.indptr), (len(y), len(y)))
-        return Problem(square, self.dropped_mass[rows], self.base.on_rows(rows), y, self.classes)
+        observed = Observations(self.classes, y)
+        return Problem(square, self.dropped_mass[rows], self.base.on_rows(rows), observed)
 
 
 def read_walk(B: WalkLike) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
@@ -74,11 +86,14 @@ def read_walk(B: WalkLike) -> tuple[sp.csr_array, Float[np.ndarray, " N"]]:
     return walk, np.zeros(walk.shape[0])
 
 
-def read_classes(classes: ArrayLike | None, num_classes: int) -> np.ndarray:
+def read_codes(
+    y: MatrixLike, size: int, num_classes: int, classes: ArrayLike | None
+) -> Observations:
+    """Read class numbers or counts, and the names of the classes if they have any."""
     names = np.arange(num_classes) if classes is None else np.asarray(classes)
     if names.shape != (num_classes,) or len(set(names.tolist())) != num_classes:
         raise ValueError(f"classes must be {num_classes} different names, got {classes!r}.")
-    return names
+    return Observations(names, *read_given(y, size, num_classes))
 
 
 def read_problem(
@@ -88,8 +103,7 @@ def read_problem(
     probs = check_base_probs(sigma, walk.shape[0])
     size, num_classes = probs.shape[-2:]
     base = TabulatedBase(probs.reshape(-1, size, num_classes))
-    codes, counts = read_given(y, size, num_classes)
-    return Problem(walk, dropped, base, codes, read_classes(classes, num_classes), None, counts)
+    return Problem(walk, dropped, base, read_codes(y, size, num_classes, classes))
 
 
 def read_schedule(

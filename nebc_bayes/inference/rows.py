@@ -1,38 +1,67 @@
 """The fitted rows of any classifier, and the columns of answers that all of them give."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from nebc_bayes.bases.confusions import Votes
+from nebc_bayes._alignment import index_of
+from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.protocol import NewRows
+from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import Attachment, Graph
-from nebc_bayes.inference.costs import decide
+from nebc_bayes.inference.features import Features
+from nebc_bayes.inference.workspace import Workspace
+from nebc_bayes.observations.record import Observations
 
 
 class Rows(NamedTuple):
     graph: Graph
-    y: Int[np.ndarray, " N"]
-    classes: np.ndarray
-    names: pd.Index | None  # a DataFrame's index
+    observed: Observations
+    names: pd.Index | None  # X's index
     unreached: Bool[np.ndarray, " N"]
-    extras: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
-    label_names: pd.Index | None = None  # the index of y, if X had none
-    votes: Votes | None = None
-    costs: Float[np.ndarray, "K K"] | None = None  # of each true class being predicted as each
+    inputs: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
+
+    @classmethod
+    def connect(cls, features: Features, observed: Observations, workspace: Workspace) -> "Rows":
+        """Build the graph, unless the workspace still has it."""
+        with features.naming_extreme_cells():
+            graph = workspace.graph_of(features.nodes, features.graph, features.n_neighbors)
+        unreached = ~reaches(graph.affinity, observed.informed)
+        brought = {
+            "affinity": features.points is not None and graph.geometry is None,
+            "prior_proba": observed.prior_proba is not None,
+            "votes": observed.votes is not None,
+        }
+        inputs = tuple(filter(brought.get, brought))
+        return cls(graph, observed, index_of(features.given), unreached, inputs)
 
     @property
-    def known_as(self) -> pd.Index | None:
-        """The index that an argument with an entry for each fitted row is aligned to."""
-        return self.label_names if self.names is None else self.names
+    def y(self) -> Int[np.ndarray, " N"]:
+        return self.observed.y
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.observed.classes
+
+    def check_inputs(self, given: Collection[str]) -> None:
+        """Refuse new rows that bring more than the fitted ones did, or lack what the base needs."""
+        for name in sorted({*given} - {*self.inputs}):
+            raise ValueError(
+                Message("The model was fitted without ", Setting(name), ". Leave it out.")
+            )
+        if "prior_proba" in self.inputs and "prior_proba" not in given:
+            need = ", so new rows need the same model's probabilities. Give them here too."
+            raise ValueError(Message("The model was fitted with ", Setting("prior_proba"), need))
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
-        """Give equal unlabelled rows one answer. Their edges differ, to keep the graph sparse."""
+        """Give equal unlabelled rows one answer, unless votes tell them apart."""
         points, unlabelled = self.graph.point_of_row, self.y < 0
-        if points.max() + 1 == len(points) or self.votes is not None:  # votes tell them apart
+        if points.max() + 1 == len(points) or self.observed.votes is not None:
             return probs
+        # Their edges differ, to keep the graph sparse.
         return np.where(unlabelled[:, None], self._per_point(probs, unlabelled)[points], probs)
 
     def answer_duplicates(
@@ -47,23 +76,23 @@ class Rows(NamedTuple):
             probs[known] = answers[points[attachment.duplicate[known]]]
         return probs
 
-    def reaches_no_label(self, attachment: Attachment) -> Bool[np.ndarray, " n"]:
-        return attachment.transition @ (~self.unreached).astype(float) == 0
+    def flags(self, new_rows: NewRows | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return which fitted rows, or new ones, reach no label, and which lie far out."""
+        if new_rows is None:
+            return self.unreached, self.graph.far
+        joined = new_rows.attachment
+        return joined.transition @ (~self.unreached).astype(float) == 0, joined.far
 
     def table(self, probs: np.ndarray, new_rows: NewRows | None = None) -> pd.DataFrame:
         """Return the answers for the fitted rows, or for new ones."""
-        attachment, names, predicted = None, self.names, decide(probs, self.costs)
-        if new_rows is not None:
-            attachment, given = new_rows.attachment, new_rows.given
-            names = given.index if isinstance(given, pd.DataFrame) else None
+        predicted = self.observed.decide(probs)
         columns = {
             "predicted": self.classes[predicted],
             "confidence": probs[np.arange(len(probs)), predicted],
             **{f"p_{name}": probs[:, k] for k, name in enumerate(self.classes.tolist())},
-            "unreached": self.reaches_no_label(attachment) if attachment else self.unreached,
-            "far": (attachment or self.graph).far,
         }
-        return pd.DataFrame(columns, index=names)
+        columns["unreached"], columns["far"] = self.flags(new_rows)
+        return pd.DataFrame(columns, self.names if new_rows is None else index_of(new_rows.given))
 
     def _per_point(self, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
         points = self.graph.point_of_row

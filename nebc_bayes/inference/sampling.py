@@ -1,20 +1,22 @@
-"""Runs the chosen sampler on a problem whose base is given."""
+"""Runs the chosen sampler on a checked problem."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpyro.distributions import Distribution
 
 from nebc_bayes._checks import check_alpha, check_choice
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.draws import draw_of
+from nebc_bayes.bases.programs import ProgramBase
 from nebc_bayes.inference.automatic import check_rho_lambda
 from nebc_bayes.inference.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
 from nebc_bayes.inference.marginals import sweep_labels
 from nebc_bayes.inference.problem import SAMPLERS, Problem
-from nebc_bayes.inference.sample import Memo, Sample
 from nebc_bayes.inference.solved import require_room_for_labels, solved_posterior
-from nebc_bayes.ppl import relaxed_chain
+from nebc_bayes.inference.trace import Memo, Trace
+from nebc_bayes.ppl import joint_chain, relaxed_chain
 from nebc_bayes.samplers.driver import Run, run_chains
 from nebc_bayes.samplers.schedule import Schedule
 
@@ -22,7 +24,7 @@ NUTS_WARMUP = 300
 _COLLAPSED = Setting("sampler", "collapsed")
 
 
-def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Schedule) -> Sample:
+def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Schedule) -> Trace:
     """Run a sampler on a checked problem, and raise no warning."""
     alpha = check_alpha(alpha)
     check_choice(sampler, "sampler", ("auto", *SAMPLERS))
@@ -41,10 +43,27 @@ def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Sched
     schedule = schedule.warmed(COLLAPSED_WARMUP)
     run = run_collapsed(problem, alpha, schedule)
     problems = frozen_atoms(problem, alpha, Exact.of(run).z)
-    return from_atoms(sampler, problem, alpha, run, schedule, problems)
+    return _from_atoms(sampler, problem, alpha, run, schedule, problems)
 
 
-def _sample_rho_lambda(problem: Problem, solved: Sample) -> Sample:
+def sample_jointly(
+    problem: Problem, alpha: float | Distribution | None, schedule: Schedule
+) -> Trace:
+    """Sample the base's parameters too, and α unless it is a number. None takes its usual prior."""
+    base, schedule = problem.base, schedule.warmed(NUTS_WARMUP)
+    assert isinstance(base, ProgramBase)
+    if not isinstance(alpha, Distribution):
+        alpha = joint_chain.default_alpha_prior() if alpha is None else np.float64(alpha)
+    data = joint_chain.prepare(problem.walk, base, problem.observed, alpha, schedule.num_warmup)
+    run = run_chains(joint_chain.SAMPLER, data, schedule, problem.walk.dot)
+    sites = run.kept["sites"]
+    drawn = sites.pop("alpha") if isinstance(alpha, Distribution) else float(alpha)
+    base = replace(base, sites={name: np.concatenate(draws) for name, draws in sites.items()})
+    trace = _from_atoms("joint", problem._replace(base=base), drawn, run, schedule, [])
+    return replace(trace, parameters=sites | run.kept["deterministic"])
+
+
+def _sample_rho_lambda(problem: Problem, solved: Trace) -> Trace:
     """Sweep at once, and cut the posterior of `problem.squared()` back to the problem's rows."""
     size = len(problem.y)
     solved.memo.labels = sweep_labels(solved.problem, solved.alpha, solved.schedule)[..., :size]
@@ -55,7 +74,7 @@ def _sample_rho_lambda(problem: Problem, solved: Sample) -> Sample:
     return replace(solved, problem=problem, proba=proba, proba_mcse=mcse, memo=memo)
 
 
-def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
+def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Trace:
     if alpha == 0:
         raise ValueError(
             Message("NUTS cannot sample alpha=0, where g* is discrete. Use ", _COLLAPSED, ".")
@@ -74,12 +93,12 @@ def _sample_nuts(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
     walk, base, counts = problem.walk, problem.base, problem.tallies()
     data = relaxed_chain.prepare(walk, base, problem.y, counts, alpha, schedule.num_warmup)
     run = run_chains(relaxed_chain.SAMPLER, data, schedule, problem.walk.dot)
-    return from_atoms("nuts", problem, alpha, run, schedule, problems)
+    return _from_atoms("nuts", problem, alpha, run, schedule, problems)
 
 
-def from_atoms(
+def _from_atoms(
     sampler: str, problem: Problem, alpha: Any, run: Run, schedule: Schedule, problems: list[str]
-) -> Sample:
+) -> Trace:
     """Build the posterior from a run that averaged g*: P(y_n = k | y_L) = Σ_j b_nj E[g*_jk]."""
     assert run.mean is not None
     assert run.mcse is not None
@@ -89,4 +108,4 @@ def from_atoms(
     memo = Memo(run.kept["y"][..., : len(problem.y)])
     if run.kept.keys() & {"z", "g_star"}:
         memo.exact = Exact.of(run)
-    return Sample(sampler, alpha, proba, run.mcse * free, schedule, problem, stats, problems, memo)
+    return Trace(sampler, alpha, proba, run.mcse * free, schedule, problem, stats, problems, memo)

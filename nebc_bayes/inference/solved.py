@@ -7,11 +7,11 @@ from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.inference.marginals import solve_marginals
 from nebc_bayes.inference.problem import Problem
-from nebc_bayes.inference.sample import Memo, Sample
+from nebc_bayes.inference.trace import Memo, Trace
 from nebc_bayes.samplers.schedule import Schedule
 
 
-def solved_posterior(problem: Problem, alpha: float, schedule: Schedule) -> Sample:
+def solved_posterior(problem: Problem, alpha: float, schedule: Schedule) -> Trace:
     require_room_for_labels(schedule, len(problem.y))
     base = base_moments(problem.base)
     proba, warmup = solve_marginals(problem, alpha, base.mean)
@@ -20,7 +20,7 @@ def solved_posterior(problem: Problem, alpha: float, schedule: Schedule) -> Samp
     # itself stands in for theirs.
     mcse = np.sqrt(base.variance / max(schedule.num_draws, problem.base.num_draws), dtype="f4")
     mcse[problem.y >= 0] = 0
-    return Sample("rho_lambda", alpha, proba, mcse, schedule, problem, memo=Memo(base_moments=base))
+    return Trace("rho_lambda", alpha, proba, mcse, schedule, problem, memo=Memo(base_moments=base))
 
 
 def require_room_for_labels(schedule: Schedule, size: int) -> None:

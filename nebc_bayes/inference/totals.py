@@ -15,56 +15,55 @@ import numpy as np
 from jaxtyping import Float
 
 from nebc_bayes._numerics import blocks, one_blas_thread
-from nebc_bayes.calibration.sources import sources
-from nebc_bayes.inference.costs import decide
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.calibration.known import sources
+from nebc_bayes.inference.trace import Trace
 
 _ATOMS = 4_000  # that show how the draws differ from one another, if there are more
 _DRAWS = 8_000
 _IN_CACHE = 2**18  # numbers
 
 
-def class_totals(sample: Sample) -> Float[np.ndarray, "draws K"]:
+def class_totals(trace: Trace) -> Float[np.ndarray, "draws K"]:
     """Draw each class's share of all unlabelled rows. The columns are not joint draws."""
-    counted = np.ones((len(sample.unlabelled), len(sample.problem.classes)))
-    return _shares(sample, counted, np.eye(counted.shape[1]), sample.rows_left_out)
+    counted = np.ones((len(trace.unlabelled), len(trace.problem.classes)))
+    return _shares(trace, counted, np.eye(counted.shape[1]), trace.observed.rows_left_out)
 
 
-def right_totals(sample: Sample) -> Float[np.ndarray, " draws"]:
+def right_totals(trace: Trace) -> Float[np.ndarray, " draws"]:
     """Draw the share of the unlabelled rows that are in their predicted class."""
-    size = len(sample.problem.classes)
-    counted = np.eye(size)[decide(sample.proba[sample.unlabelled], sample.costs)]
-    return _shares(sample, counted, np.ones((size, 1)), 0)[:, 0]
+    size = len(trace.problem.classes)
+    counted = np.eye(size)[trace.observed.decide(trace.proba[trace.unlabelled])]
+    return _shares(trace, counted, np.ones((size, 1)), 0)[:, 0]
 
 
 @one_blas_thread()
 def _shares(
-    sample: Sample,
+    trace: Trace,
     counted: Float[np.ndarray, "U K"],
     classes_in: Float[np.ndarray, "K T"],
     left_out: int,
 ) -> Float[np.ndarray, "draws T"]:
     """`counted` is c, and `classes_in` says which classes each total adds up."""
-    problem, rng = sample.problem, np.random.default_rng([sample.seed, 5])
+    problem, rng = trace.problem, np.random.default_rng([trace.seed, 5])
     size = len(counted)
-    pull = size * sources(problem.base, problem.walk, problem.y, sample.alpha).weights
+    pull = size * sources(problem.walk, problem.observed, trace.alpha).weights
 
     # An atom that many rows end at is sure to be looked at. The others stand for those left out.
     chance = np.minimum(pull / max(pull.sum(), 1e-30) * _ATOMS, 1)
     atoms = np.flatnonzero(np.diff(np.floor(np.append(0, chance.cumsum()) + rng.random())))
-    walk = problem.walk[:, atoms][sample.unlabelled]
+    walk = problem.walk[:, atoms][trace.unlabelled]
     reach, squares = walk.T @ counted, walk.power(2).T @ counted
     kept = (pull[atoms] / np.maximum(walk.sum(axis=0), 1e-30))[:, None]
     weight = kept / chance[atoms, None]
-    means, first, second = _over_draws(sample, atoms, weight * reach, classes_in)
+    means, first, second = _over_draws(trace, atoms, weight * reach, classes_in)
 
-    chances = (sample.proba[sample.unlabelled] * counted) @ classes_in
+    chances = (trace.proba[trace.unlabelled] * counted) @ classes_in
     explained = (weight * kept * reach * (second - first**2)) @ classes_in
     own = (chances * (1 - chances)).sum(axis=0) - explained.sum(axis=0)
     overlap = (first - second).sum(axis=1) / (1e-30 + (first * (1 - first)).sum(axis=1))
     pairs = (reach**2 * first - squares * first * (1 - first)) @ classes_in
     pairs -= ((reach * first) @ classes_in) ** 2
-    layer = (weight[:, 0] * overlap) @ pairs / (sample.alpha + 1)
+    layer = (weight[:, 0] * overlap) @ pairs / (trace.alpha + 1)
 
     shares = ((means - means.mean(axis=0) + chances.sum(axis=0)) / size).clip(1e-9, 1 - 1e-9)
     # The variance is kept in proportion to the binomial one, so it is small where a class is rare.
@@ -77,10 +76,10 @@ def _shares(
 
 
 def _over_draws(
-    sample: Sample, atoms: np.ndarray, reach: np.ndarray, classes_in: np.ndarray
+    trace: Trace, atoms: np.ndarray, reach: np.ndarray, classes_in: np.ndarray
 ) -> tuple[Float[np.ndarray, "S T"], Float[np.ndarray, "A K"], Float[np.ndarray, "A K"]]:
     """Return Σ s σ for each draw, and the means of σ and of σ² at these atoms."""
-    base = sample.problem.base.on_rows(atoms)
+    base = trace.problem.base.on_rows(atoms)
     numbers, totals, moments = np.arange(base.num_draws), [], np.zeros((2, *reach.T.shape))
     weights = reach.T.astype(np.float32, order="C")
     for span in blocks(len(numbers), _IN_CACHE // max(reach.size, 1)):

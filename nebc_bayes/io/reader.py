@@ -5,7 +5,7 @@ last hundred, so that it makes no difference where the stream is cut into pieces
 """
 
 import difflib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +18,10 @@ from nebc_bayes.io import not_data
 from nebc_bayes.io.delimited import find_encoding, text_grid
 from nebc_bayes.io.json_records import JSON, json_grid
 from nebc_bayes.io.parquet_files import PARQUET, parquet_grid
-from nebc_bayes.io.row_sample import deal_sample, kept_rows
+from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.io.sheets import WORKBOOKS, sheet_grids
 from nebc_bayes.io.table import HEAD, WIDTH, Grid, Layout, Table, check_limits
+from nebc_bayes.observations.record import LeftOut
 from nebc_bayes.tables.cells import TEXT, as_text, listed, name_key, spell, tidy
 
 ROWS = 20_000  # in a batch, unless the table is so wide that they would hold more than _CELLS
@@ -92,14 +93,21 @@ class Source:
             )
         yield Table(self.layout, piece.cells, piece.rows.drop(closing)) if closing else piece
 
-    def sample(self, keep: pd.Index, size: int, seed: int) -> tuple[Table, int]:
-        """Return the rows to `keep` and `size` others at random, and how many are left out."""
-        others = [int((~piece.rows.isin(keep)).sum()) for piece in self.pieces()]
-        check_limits(self.path, rows=len(keep) + min(size, sum(others)))
-        dealt = zip(self.pieces(), deal_sample(others, size, seed), strict=True)
-        taken = [p.take(p.rows[kept_rows(p.rows.isin(keep), chosen)]) for p, chosen in dealt]
-        cells = pd.concat(piece.cells for piece in taken if len(piece.rows))
-        return Table(self.layout, cells, cells.index), max(sum(others) - size, 0)
+    def sample(self, marks: Callable, size: int, seed: int) -> tuple[Table, LeftOut]:
+        """Return the rows that `sample_pieces` takes, and what it leaves out."""
+        sizes = []
+
+        def over_pieces(function: Callable, *more: list) -> Iterator:
+            return map(function, self.pieces(), *more)
+
+        def take(piece: Table, positions: np.ndarray) -> pd.DataFrame:
+            sizes.append(len(positions))
+            check_limits(self.path, rows=sum(sizes))
+            return piece.take(piece.rows[positions]).cells
+
+        taken, left_out = sample_pieces(over_pieces, marks, take, size, seed)
+        cells = pd.concat(filter(len, taken))
+        return Table(self.layout, cells, cells.index), left_out
 
     def with_column(self, name: str) -> "Source":
         """Add an empty column, unless the table has it or the name is a likely slip."""

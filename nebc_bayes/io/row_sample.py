@@ -1,36 +1,54 @@
-"""Which rows a fit on a sample takes: every labelled row, and some of the rest at random."""
+"""Which rows a fit on a sample takes, in Python and on the command line alike.
 
-from collections.abc import Sequence
+Every labelled row is kept. So is every row with a vote, unless those outnumber the sample, as when
+a language model has voted on all. The rest are sampled at random, and stand for those left out.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Int
+
+from nebc_bayes.observations.record import LeftOut
 
 DEFAULT_SAMPLE = 100_000  # unlabelled rows
 
 
-def deal_sample(unlabelled: Sequence[int], size: int, seed: int) -> list[Int[np.ndarray, " n"]]:
-    """Given each piece's number of unlabelled rows, return which of them are in the sample.
+def sample_pieces(
+    over_pieces: Callable[..., Iterable],
+    marks: Callable[[Any], tuple[np.ndarray, np.ndarray]],
+    take: Callable[[Any, np.ndarray], Any],
+    size: int,
+    seed: int,
+) -> tuple[list, LeftOut]:
+    """Read a table twice, a piece at a time. The sample is the same however the table is cut.
 
-    The same rows are chosen however the table is cut into pieces.
+    Args:
+        over_pieces: like `map`, with the table's pieces as its first iterable.
+        marks: says which rows of a piece have a label, and which have a vote.
+        take: returns the rows of a piece at some positions.
     """
-    ends = np.cumsum(unlabelled, dtype=int)
-    rng = np.random.default_rng([seed, 4])
+
+    def count(piece: Any) -> tuple[int, int]:
+        labelled, voted = marks(piece)
+        return np.sum(~labelled), np.sum(voted & ~labelled)
+
+    def sampled(piece: Any, chosen: np.ndarray) -> Any:
+        labelled, voted = marks(piece)
+        kept = labelled | (voted & keeps_votes)
+        return take(piece, np.union1d(np.flatnonzero(kept), np.flatnonzero(~kept)[chosen]))
+
+    unlabelled, with_votes = np.transpose(list(over_pieces(count)))
+    keeps_votes = bool(0 < with_votes.sum() <= size)
+    others = unlabelled - keeps_votes * with_votes
+    taken, rest = list(over_pieces(sampled, _chosen(others, size, seed))), int(others.sum()) - size
+    return taken, LeftOut(rest, keeps_votes) if rest > 0 else LeftOut(0)
+
+
+def _chosen(sizes: Int[np.ndarray, " pieces"], size: int, seed: int) -> list[np.ndarray]:
+    """Draw `size` of all the rows, and return their positions within their pieces."""
+    ends, rng = np.cumsum(sizes), np.random.default_rng([seed, 4])
     chosen = np.sort(rng.choice(ends[-1], min(size, ends[-1]), replace=False))
     parts = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
-    return [part - start for part, start in zip(parts, ends - unlabelled, strict=True)]
-
-
-def kept_rows(labelled: Bool[np.ndarray, " N"], chosen: Int[np.ndarray, " n"]) -> np.ndarray:
-    """Return the positions of a piece's labelled rows and of its chosen unlabelled ones."""
-    return np.union1d(np.flatnonzero(labelled), np.flatnonzero(~labelled)[chosen])
-
-
-def proportions_in_sample(
-    proportions: Float[np.ndarray, " K"], y: Int[np.ndarray, " N"], rows_left_out: int
-) -> Float[np.ndarray, " K"]:
-    """Turn shares of all rows into those of the fitted rows, where the labels weigh more."""
-    if not rows_left_out:
-        return proportions
-    given = np.bincount(y[y >= 0], minlength=len(proportions))
-    unlabelled = np.maximum((len(y) + rows_left_out) * proportions - given, 0)
-    return (given + unlabelled / unlabelled.sum() * (y < 0).sum()) / len(y)
+    return [part - start for part, start in zip(parts, ends - sizes, strict=True)]

@@ -7,13 +7,14 @@ The batch's own errors are put right. Of the other rows' errors it removes the s
 as on a learning curve that falls with a power of the number of labels.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.fit import Fit, unlabelled_rows
 
 # `python -m benchmarks.labelling` fits and prints these two.
 LEARNING_RATE = 0.25
@@ -32,20 +33,21 @@ class Outlook(NamedTuple):
         return self.corrected + learning_rate * self.learnable
 
 
-def forecast(sample: Sample, now: pd.Series, batch: int, level: float) -> pd.Series:
+def forecast(fits: Sequence[Fit], now: pd.Series, batch: int, level: float) -> pd.Series:
     """`now` has the `mean`, `lower` and `upper` accuracy that the posterior expects."""
-    ahead = outlook(sample, batch, 1 - now["mean"])
+    ahead = outlook(fits, batch, 1 - now["mean"])
     gain = ahead.gain(LEARNING_RATE)
     margin = ndtri((1 + level) / 2) * GAIN_SPREAD * ahead.noise
     bounds = np.clip([gain - margin, gain + margin], -now["mean"], max(1 - now["lower"], gain))
-    if batch >= len(sample.unlabelled):
+    if batch >= unlabelled_rows(fits).sum():
         bounds = np.array([1 - now["upper"], 1 - now["lower"]])
     index = ["accuracy", "lower", "upper", "gain", "gain_lower", "gain_upper"]
     return pd.Series([now["mean"], now["lower"], now["upper"], gain, *bounds], index)
 
 
-def outlook(sample: Sample, batch: int, error: float) -> Outlook:
-    doubts = np.sort(1 - sample.proba.max(axis=1)[sample.unlabelled])[::-1] + 1e-12
+def outlook(fits: Sequence[Fit], batch: int, error: float) -> Outlook:
+    confidence = np.prod([fit.posterior.proba.max(axis=1) for fit in fits], axis=0)
+    doubts = np.sort(1 - confidence[unlabelled_rows(fits)])[::-1] + 1e-12
     inside = doubts[:batch].sum() / doubts.sum()
-    step = batch / (len(sample.proba) - len(doubts) + batch)
+    step = batch / (len(confidence) - len(doubts) + batch)
     return Outlook(error, error * inside, error * step * (1 - inside), error**0.5 * step)

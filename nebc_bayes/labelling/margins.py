@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
 
-from nebc_bayes.inference.sample import Sample, spread_evenly
+from nebc_bayes.inference.trace import Trace, spread_evenly
 from nebc_bayes.labelling.optimal_design import Unknown
 
 _NUM_DRAWS = 256
@@ -17,13 +17,13 @@ _MIN_BASE_DRAWS = 16  # fewer say too little about how rows vary together
 _NOISE_SCALE = 0.2
 
 
-def margins(sample: Sample, rows: Int[np.ndarray, " R"]) -> Unknown:
-    probs, base = sample.proba[rows], sample.problem.base
+def margins(trace: Trace, rows: Int[np.ndarray, " R"]) -> Unknown:
+    probs, base = trace.proba[rows], trace.problem.base
     pair = np.argsort(-probs, axis=1, kind="stable")[:, :2].T
     first, second = np.take_along_axis(probs.T, pair, axis=0)
     total = np.maximum(first + second - (first - second) ** 2, 0)  # a label's variance
     if base.num_draws < _MIN_BASE_DRAWS:
-        spread = _spread_of_atoms(sample, rows) * np.sqrt(total)
+        spread = _spread_of_atoms(trace, rows) * np.sqrt(total)
     else:  # nearly all that one label says about distant rows passes through the base
         draws = base.at(spread_evenly(base.num_draws, _NUM_DRAWS), rows)
         leads = draws[:, pair[0], np.arange(len(rows))] - draws[:, pair[1], np.arange(len(rows))]
@@ -33,15 +33,15 @@ def margins(sample: Sample, rows: Int[np.ndarray, " R"]) -> Unknown:
     return Unknown(spread, noise, np.exp(-0.5 * np.minimum((first - second) / sd, 8) ** 2) / sd)
 
 
-def _spread_of_atoms(sample: Sample, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "S R"]:
+def _spread_of_atoms(trace: Trace, rows: Int[np.ndarray, " R"]) -> Float[np.ndarray, "S R"]:
     """Under a fixed base, rows vary together only through the atoms that they share.
 
     An atom that expects n labels has 1 / (α + n + 1) of a label's variance.
     """
-    problem, rng = sample.problem, np.random.default_rng(sample.seed)
+    problem, rng = trace.problem, np.random.default_rng(trace.seed)
     walk = problem.walk[rows]
     atoms = np.unique(walk.indices)
     occupancy = (problem.walk.T @ (problem.y >= 0))[atoms]
-    walk = walk[:, atoms] @ sp.diags_array((np.median(sample.alpha) + occupancy + 1) ** -0.5)
+    walk = walk[:, atoms] @ sp.diags_array((np.median(trace.alpha) + occupancy + 1) ** -0.5)
     parts = [walk @ rng.standard_normal((len(atoms), 32)) for _ in range(_NUM_DRAWS // 32)]
     return np.hstack(parts).T / np.sqrt(_NUM_DRAWS)

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from nebc_bayes.graph.build import Graph
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
 from nebc_bayes.labelling.margins import margins
 from nebc_bayes.labelling.optimal_design import best_rows
 from nebc_bayes.labelling.regressions import on_topics
@@ -19,11 +19,11 @@ _IMPORTANCE_OF_TOPICS = 3.0  # the margins still count, as the answer may lie in
 
 
 def rows_to_label(
-    sample: Sample,
+    trace: Trace,
     count: int,
     graph: Graph | None = None,
     groups: pd.DataFrame | None = None,
-    others: Sequence[Sample] = (),
+    others: Sequence[Trace] = (),
 ) -> Int[np.ndarray, " count"]:
     """Return at most one row of each set of equal ones, and those equal to a labelled row last.
 
@@ -31,18 +31,18 @@ def rows_to_label(
     unlabelled `groups`. Each group's typical row therefore gets a bonus. `others` are the
     posteriors of further tags, which the same labels would teach.
     """
-    samples = [sample, *others]
-    points = np.arange(len(sample.proba)) if graph is None else graph.point_of_row
-    labelled, bonus = points[sample.problem.y >= 0], np.zeros(len(points))
+    traces = [trace, *others]
+    points = np.arange(len(trace.proba)) if graph is None else graph.point_of_row
+    labelled, bonus = points[trace.problem.y >= 0], np.zeros(len(points))
     if groups is not None:
         np.maximum.at(bonus, points[groups["row"]], np.sqrt(groups["chance"].to_numpy() / NOTABLE))
 
     def choose(rows: np.ndarray, count: int) -> np.ndarray:
         if not count or not len(rows):
             return rows[:0]
-        rows = _shortlist(samples, rows, count, bonus[points[rows]])
-        second, first = np.sort([s.proba[rows] for s in samples])[:, :, -2:].T
-        doubt, unknowns = ((1 - first + second) ** 2).mean(1), [margins(s, rows) for s in samples]
+        rows = _shortlist(traces, rows, count, bonus[points[rows]])
+        second, first = np.sort([s.proba[rows] for s in traces])[:, :, -2:].T
+        doubt, unknowns = ((1 - first + second) ** 2).mean(1), [margins(s, rows) for s in traces]
         geometry = graph and graph.geometry
         if geometry and (subjects := on_topics(geometry.points, points[rows], labelled)):
             unknowns.append(
@@ -50,17 +50,17 @@ def rows_to_label(
             )
         return rows[best_rows(unknowns, count, bonus[points[rows]] + 1e-9 * doubt)]
 
-    rows = np.sort(sample.unlabelled[np.unique(points[sample.unlabelled], return_index=True)[1]])
+    rows = np.sort(trace.unlabelled[np.unique(points[trace.unlabelled], return_index=True)[1]])
     known = np.isin(points[rows], labelled)
     fresh = choose(rows[~known], count)
     return np.append(fresh, choose(rows[known], count - len(fresh)))
 
 
 def _shortlist(
-    samples: list[Sample], rows: Int[np.ndarray, " R"], count: int, bonus: Float[np.ndarray, " R"]
+    traces: list[Trace], rows: Int[np.ndarray, " R"], count: int, bonus: Float[np.ndarray, " R"]
 ) -> Int[np.ndarray, " searched"]:
     """Keep the rows that have a bonus, and draw others at random, the unsure ones more often."""
-    limit = max(min(_MAX_CANDIDATES, _MAX_ENTRIES // samples[0].proba[0].size), 2 * count)
-    odds = 1.02 - np.mean([sample.proba.max(axis=1)[rows] for sample in samples], axis=0)
-    arrivals = np.random.default_rng(samples[0].seed).exponential(size=len(rows)) / odds
+    limit = max(min(_MAX_CANDIDATES, _MAX_ENTRIES // traces[0].proba[0].size), 2 * count)
+    odds = 1.02 - np.mean([trace.proba.max(axis=1)[rows] for trace in traces], axis=0)
+    arrivals = np.random.default_rng(traces[0].seed).exponential(size=len(rows)) / odds
     return np.sort(rows[np.argsort(arrivals * (bonus == 0))[:limit]])

@@ -6,7 +6,7 @@ are arguments of the driver's `jit`, so problems of one shape share a compilatio
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,14 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import scipy.sparse as sp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import constrain_fn
 
-from nebc_bayes.bases.programs import Program
+from nebc_bayes.bases.programs import ProgramBase
 from nebc_bayes.ddd.observed import Observed, are_many, listed
 from nebc_bayes.ddd.urn import ALPHA_PRIOR
+from nebc_bayes.observations.record import Observations
 from nebc_bayes.ppl import alternation
 from nebc_bayes.ppl.statement import state
 from nebc_bayes.ppl.statement_arguments import Statement
@@ -38,12 +39,10 @@ _LABELS = "_labels"  # the statement's name, which no site of a base is likely t
 @dataclass(frozen=True)
 class Data:
     walk: TabulatedWalk
-    features: Float[Array | np.ndarray, "N ..."]
+    base: ProgramBase
     observed: Observed
     table: Table | None  # if the labels are many
     alpha: float | dist.Distribution  # a number, or its prior
-    program: Program = field(metadata={"static": True})
-    num_classes: int = field(metadata={"static": True})
     num_warmup: int = field(metadata={"static": True})
 
 
@@ -53,25 +52,18 @@ class State(NamedTuple):
 
 
 def prepare(
-    walk: sp.csr_array,
-    features: np.ndarray,
-    codes: np.ndarray,
-    counts: np.ndarray | None,
-    alpha: float | dist.Distribution,
-    program: Program,
-    num_classes: int,
-    num_warmup: int,
+    walk: sp.csr_array, base: ProgramBase, labels: Observations, alpha: Any, num_warmup: int
 ) -> Data:
-    many = counts if are_many(counts) else None
-    observed = listed(codes, counts if many is None else None)
+    codes, many = labels.y, labels.counts if are_many(labels.counts) else None
+    observed = listed(codes, labels.counts if many is None else None)
     rows = TabulatedWalk(*padded_rows(walk, observed.rows), row_table(walk))
     table = None if many is None else count_table(many[codes >= 0], *rows[:2], len(codes))
-    return Data(rows, features, observed, table, alpha, program, num_classes, num_warmup)
+    return Data(rows, base, observed, table, alpha, num_warmup)
 
 
 def model(data: Data) -> None:
     def sigma(rows: Array) -> Array:
-        return data.program(jnp.asarray(data.features)[rows], data.num_classes)
+        return data.base.program(jnp.asarray(data.base.features)[rows], data.base.num_classes)
 
     prior = data.alpha
     alpha = numpyro.sample("alpha", prior) if isinstance(prior, dist.Distribution) else prior
@@ -92,7 +84,7 @@ def step(key: Array, current: State, data: Data, number: Array) -> tuple[State, 
     urns, assignment = swept.urns[_LABELS], swept.latents[_LABELS].assignment
     mean = urns.atom_mean(assignment)
     kept = {
-        "y": compact(swept.recorded[_LABELS], data.num_classes),
+        "y": compact(swept.recorded[_LABELS], data.base.num_classes),
         **({"z": assignment.atoms} if data.table is None else {"g_star": mean}),
         "log_joint": urns.log_joint(assignment),
         "diverging": nuts.diverging,

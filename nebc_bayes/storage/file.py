@@ -18,11 +18,11 @@ from nebc_bayes.answers.arviz_export import to_datatree
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.storage import estimator
 from nebc_bayes.storage.entries import Entries
-from nebc_bayes.storage.migrations import format1, format2
+from nebc_bayes.storage.migrations import format1, format2, format3
 from nebc_bayes.tables.encoder import TableEncoder
 from nebc_bayes.tables.rules import restore
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _SMALL_ARRAY = 4096  # bytes; compressing one costs more in tables than it saves
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"nebc-bayes sha256 "
@@ -71,10 +71,11 @@ def write_model(
         )
     check_is_fitted(model)
     entries, tree = Entries(), xr.DataTree()
-    estimator.write(model, entries)
+    stored = estimator.write(model) | {"column_rules": column_rules, "encoder": settings}
+    for key, value in stored.items():
+        entries[key] = value
     if isinstance(model, DDDClassifier):
         tree = to_datatree(model.posterior_, by_row=model.posterior_.problem.counts is not None)
-    entries["column_rules"], entries["encoder"] = column_rules, settings
     tree["model"] = entries.to_dataset()
     tree.attrs = {
         "format": "nebc-bayes",
@@ -128,11 +129,9 @@ def read_model(path: Path) -> tuple[Any, list[dict[str, Any]] | None, dict[str, 
 def _entries(tree: xr.DataTree) -> dict[str, Any]:
     """Return the entries as today's format has them."""
     stored = Entries.from_dataset(tree["model"].to_dataset())
-    if tree.attrs["format_version"] == 1:
-        return format2.migrate_rules(format1.migrate(stored, tree))
-    if tree.attrs["format_version"] == 2:
-        return format2.migrate_rules(format2.migrate(stored, tree))
-    return stored.decoded({})
+    migrations = {1: format1.migrate, 2: format2.migrate, 3: format3.migrate}
+    migrate = migrations.get(tree.attrs["format_version"])
+    return stored.decoded({}) if migrate is None else migrate(stored, tree)
 
 
 def _check_seal(path: Path) -> None:

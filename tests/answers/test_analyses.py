@@ -195,7 +195,7 @@ def test_accepted_rows_are_the_surest_and_as_accurate_as_asked(studies):
 
 
 def test_the_note_counts_the_accepted_rows_and_what_more_labels_would_add(model):
-    now, later = (accepted(model.record_, 0.85, 0.9, more)[1] for more in (0, 200))
+    now, later = (accepted([model.record_], 0.85, 0.9, more)[1] for more in (0, 200))
     assert now == model.accept(0.85).sum() < later <= model.accept(0.85, level=0.5).sum()
     assert model.accept_note(0.85).startswith(f"{now} of the 480 unlabelled rows")
 

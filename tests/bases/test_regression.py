@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from nebc_bayes.bases import regression
 from nebc_bayes.bases.held_out import own_label_probability
 from nebc_bayes.bases.marginal_likelihood import fit_variances
-from nebc_bayes.bases.regression import Design, block_profiles, regress
+from nebc_bayes.bases.regression import Regressors, block_profiles, regress
 from tests.oracles import B, exact_marginals
 
 VALUES = np.column_stack([np.random.default_rng(0).standard_normal((30, 4)), np.ones(30)])
@@ -15,7 +15,7 @@ LABELS = np.where(np.arange(30) < 12, VALUES[:, :3].argmax(axis=1), -1)
 
 def fit(y):
     """A prior this narrow fixes the variances."""
-    design = Design(VALUES.__getitem__, block_profiles([4, 1]), [0.5, 2.0, 0.3])
+    design = Regressors(VALUES.__getitem__, block_profiles([4, 1]), [0.5, 2.0, 0.3])
     return regress(design, y, lambda rows: np.eye(3)[y[rows]] - 1 / 3, 1e-6, 300)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import tracemalloc
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +19,15 @@ import nebc_bayes as nb
 from nebc_bayes.bases.experts import relevance
 from nebc_bayes.bases.experts.expert import Task
 from nebc_bayes.bases.fitted_constants import DEFAULT
+from nebc_bayes.bases.held_out import likelihoods_of
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import Data, NewRows
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.bases.weighting import Normal, Trial, fit_weights
+from nebc_bayes.bases.weighting import HeldOutScores, fit_weights
 from nebc_bayes.graph.build import build_graph
 from nebc_bayes.graph.spectrum import lowest_modes
+from nebc_bayes.observations.record import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore::nebc_bayes.DataWarning")
 SIZE, FITTED = 400, 300
@@ -47,8 +49,7 @@ def leader(model):
 
 def data_of(X, affinity=None, num_classes=2):
     graph = build_graph(X) if affinity is None else build_graph(affinity, "precomputed")
-    spectrum = cache(lambda count: lowest_modes(graph.affinity, count, graph.ordering))
-    return Data(X, X, X, graph, spectrum, np.arange(num_classes), network=affinity is not None)
+    return Data(X, X, X, None, {}, graph, Observations(np.arange(num_classes), None))
 
 
 def linked(truth, odds, rng):
@@ -121,7 +122,8 @@ def test_the_weights_are_those_that_scipy_finds(seed, count, num_classes):
         return (w - prior.mean) @ prior.precision @ (w - prior.mean) / 2 - np.log(own + 1e-3).sum()
 
     expected = optimize.minimize(loss, prior.mean, bounds=[(0, None)] * count, tol=1e-12).x
-    np.testing.assert_allclose(fit_weights(prior, Trial(scores, y)).mean, expected, atol=2e-3)
+    labels = HeldOutScores(SoftmaxRegression(scores), likelihoods_of(y, num_classes))
+    np.testing.assert_allclose(fit_weights(prior, labels).mean, expected, atol=2e-3)
 
 
 def test_every_expert_gives_a_fitted_node_its_own_output_when_it_comes_again():
@@ -131,7 +133,7 @@ def test_every_expert_gives_a_fitted_node_its_own_output_when_it_comes_again():
         linked(truth, 0.01 + np.eye(2) / 50, rng),
     )
     data = data_of(X, W)
-    experts = Stack().consult(Task(data, hide(truth, 40), 2, DEFAULT))[0]
+    experts = Stack().fit_experts(Task(data, hide(truth, 40), 2, DEFAULT))[0]
     again = NewRows(X, X, X, data.graph.attach(W))
     assert set(experts) == {
         "graph",
@@ -152,9 +154,9 @@ def test_the_draws_spread_most_where_no_label_is_near():
     X = rng.standard_normal((FITTED, 3)) + 12 * np.eye(3)[group]
     y = np.where((np.arange(FITTED) < 30) & (group < 2), group, -1)
     fitted = Stack().fit(data_of(X), y, num_classes=2, num_draws=400, seed=0)
-    deal = fitted.draws.deal  # With the weights held at their mean, only the experts move.
-    deal = deal._replace(weights=np.tile(deal.weights.mean(axis=0), (400, 1)))
-    first = fitted.draws._replace(deal=deal).at(np.arange(400))[:, 0]
+    coefs = fitted.draws.coefs  # With the weights held at their mean, only the experts move.
+    coefs = coefs._replace(weights=np.tile(coefs.weights.mean(axis=0), (400, 1)))
+    first = fitted.draws._replace(coefs=coefs).at(np.arange(400))[:, 0]
     shares = np.array([first[:, group == g].mean(axis=1) for g in range(3)])
     assert shares[2].std() > 3 * shares[:2].std(axis=1).max()
     assert 0.2 < base_moments(fitted.draws).mean[group == 2, 0].mean() < 0.8

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binom
 
 import nebc_bayes as nb
-from nebc_bayes.estimators.workspace import Workspace
+from nebc_bayes.inference.workspace import Workspace
 from tests.data.format1.make import FOLDER
 
 pytestmark = pytest.mark.filterwarnings(

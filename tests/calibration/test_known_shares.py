@@ -10,8 +10,9 @@ from scipy.special import logsumexp, softmax
 
 from nebc_bayes.bases.draws import TabulatedBase, shifted
 from nebc_bayes.bases.pooled import linear_base
+from nebc_bayes.calibration.known import sources
 from nebc_bayes.calibration.matching import matching_offsets
-from nebc_bayes.calibration.sources import sources
+from nebc_bayes.observations.record import Observations
 from tests.oracles import SIGMA, B, exact_marginals
 
 
@@ -34,6 +35,6 @@ def test_matching_minimises_the_dual_of_the_divergence():
 
 def test_sources_give_the_exact_shares_for_one_label_under_a_flat_base():
     sigma, y = np.full_like(SIGMA, 0.5), np.array([0, -1, -1, -1, -1])
-    pull = sources(TabulatedBase(sigma[None]), sp.csr_array(B), y, 0.3)
+    pull = sources(sp.csr_array(B), Observations(np.arange(2), y), 0.3)
     expected = exact_marginals(B, sigma, y, 0.3)[1:].mean(axis=0)
     assert_allclose(pull.weights @ sigma + pull.copied, expected)

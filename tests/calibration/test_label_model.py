@@ -18,8 +18,8 @@ from scipy import optimize, stats
 from scipy.special import softmax
 
 import nebc_bayes as nb
-from nebc_bayes.bases.protocol import Normal
-from nebc_bayes.calibration.label_model import LabelModel, Predictors
+from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
+from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import (
     carry_over_sd,
     draw_parameters,
@@ -42,11 +42,11 @@ def problem(per_class, count, seed=0):
     )
     precision = la.block_diag(np.eye(2) / 0.4**2, np.eye(3) / PRIORS.offset_sd**2)
     fast = LabelModel(
-        Predictors.of_scores(held_out),
+        SoftmaxRegression.of_rows(held_out),
         y,
         np.full(count, PRIORS.power),
         per_class,
-        Predictors.of_scores(scores),
+        SoftmaxRegression.of_rows(scores),
         Normal(np.array([0.8, 0.8, 0, 0, 0]), precision),
         PRIORS.share_scale,
         PRIORS.carry_over,
@@ -120,7 +120,7 @@ def test_the_information_is_that_of_the_written_out_design(seed, size):
 
 
 def test_bare_labels_under_a_flat_prior_give_the_beta_posterior():
-    classes, nothing = np.repeat([0, 1], [6, 14]), Predictors.of_scores(np.zeros((0, 20, 2)))
+    classes, nothing = np.repeat([0, 1], [6, 14]), SoftmaxRegression.of_rows(np.zeros((0, 20, 2)))
     prior = Normal(np.zeros(2), np.eye(2) / 30**2)
     model = LabelModel(nothing, classes, np.ones(20), False, nothing, prior, np.inf)
     thetas = posterior_draws(model, laplace(model), 1_000, np.random.default_rng(0))
@@ -131,7 +131,7 @@ def test_labels_picked_per_class_reveal_the_share_of_a_rare_class():
     def estimate(seed):
         rng, classes = np.random.default_rng(seed), np.repeat([0, 1], 300)
         labelled, rest = (
-            Predictors.of_scores(np.outer(rng.normal(1 - 2 * k), [1, -1])[None])
+            SoftmaxRegression.of_rows(np.outer(rng.normal(1 - 2 * k), [1, -1])[None])
             for k in (classes, np.arange(3_000) >= 600)
         )
         prior = Normal(np.array([1.0, 0, 0]), np.eye(3) / 25)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
 
+from nebc_bayes.bases.softmax import SoftmaxRegression
 from nebc_bayes.calibration import second_stage
 from nebc_bayes.calibration.second_stage import read_given
 
@@ -14,7 +15,7 @@ def draw(scores, given, classes, power=1.0):
     z, terms = read_given(given, len(classes))
     powers, start = np.full(len(classes), power), np.zeros(scores.shape[1])
     return z.toarray(), second_stage.draw_coefficients(
-        scores, z, classes, powers, terms, start, 4000, 0
+        SoftmaxRegression(scores.T[None], z), classes, powers, terms, start, 4000, 0
     )
 
 
@@ -50,7 +51,8 @@ def test_a_group_with_no_label_is_as_uncertain_as_the_others_are_different(sprea
     group, effects = rng.integers(150, size=3000), spread * rng.normal(size=(150, 2))
     classes = np.argmax(effects[group] + rng.gumbel(size=(3000, 2)), axis=1)
     z, terms = read_given(pd.Categorical([*group, 150]), 3001)
-    arguments = np.zeros((3000, 2)), z[:-1], classes, np.ones(3000), terms, np.zeros(2), 1000, 0
+    regression = SoftmaxRegression(np.zeros((1, 2, 3000)), z[:-1])
+    arguments = regression, classes, np.ones(3000), terms, np.zeros(2), 1000, 0
     unseen = second_stage.draw_coefficients(*arguments)[:, -2:]
     assert np.diff(unseen).std() == pytest.approx(np.diff(effects).std(), rel=0.2)
 

@@ -15,6 +15,6 @@ def read_table(name, expected=("species",), **options):
 def write_result(name, data, **answers):
     """Write --out as if the model had predicted each row's own label."""
     answers = {"predicted": data.labels, **answers, "unreached": False, "far": False}
-    job = Job(data.rules, data.left_out, None, pd.DataFrame(answers), data.replies.labels)
+    job = Job(data.rules, data.left_out, None, None, pd.DataFrame(answers), data.replies.labels)
     write_answers(Path(name), job, data.source, None)
     return Path(name)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 import nebc_bayes as nb
+from nebc_bayes.bases.given import given_base
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import build_graph
 from nebc_bayes.inference.anchors import place_anchors
@@ -92,7 +93,7 @@ def test_gamma_and_alpha_are_recovered_from_counts(gamma, alpha):
     counts = rng.multinomial(
         5000, plain_walk(W.toarray(), gamma) @ rng.dirichlet([alpha / 3] * 3, 240)
     )
-    uniform = lambda _, atoms: np.full((len(atoms), 3), 1 / 3)  # noqa: E731
+    uniform = given_base(None, 240, 3)
     found = smoothing_of_counts(transition_matrix(W), counts, uniform, None, None)
     assert abs(found.gamma - gamma) < 0.16
     assert 0.5 < found.alpha / alpha < 2

@@ -18,8 +18,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
 import nebc_bayes as nb
-from nebc_bayes.estimators import workspace
 from nebc_bayes.graph.build import build_graph
+from nebc_bayes.inference import workspace
 from tests.oracles import blobs
 
 X, TRUTH, Y = blobs(150, per_class=10)

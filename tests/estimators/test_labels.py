@@ -4,7 +4,7 @@ import pytest
 
 import nebc_bayes as nb
 from nebc_bayes._labels import MAX_CLASSES
-from nebc_bayes.estimators.labels import encode_labels
+from nebc_bayes.observations.labels import encode_labels
 from tests.estimators.clusters import features, labels
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import nebc_bayes as nb
-from nebc_bayes.estimators.tag_table import read_tags
+from nebc_bayes.observations.tag_table import read_tags
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 4)), np.arange(300) + 1_000, list("wxyz"))
@@ -103,9 +103,9 @@ def test_groups_are_held_out_for_all_tags_at_once():
 
 def test_text_tells_no_tag_from_no_label():
     cells = ["b; a", "a;b;", "None", "", None, "a; b?", "b; ?", '["b"]', ["a"], "[]"]
-    tags, codes = read_tags(cells, ";", None)
-    assert tags.tolist() == ["a", "b"]
-    assert codes.T.tolist() == [
+    codes = read_tags(cells, ";", None)
+    assert list(codes) == ["a", "b"]
+    assert codes.to_numpy().T.tolist() == [
         [1, 1, 0, -1, -1, 1, -1, 0, 1, 0],
         [1, 1, 0, -1, -1, -1, 1, 1, 0, 0],
     ]

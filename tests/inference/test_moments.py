@@ -13,7 +13,7 @@ from scipy.special import entr, gammaln, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
-from nebc_bayes.bases.draws import TabulatedBase, Tilt, draw_of, tilted
+from nebc_bayes.bases.draws import Calibration, TabulatedBase, calibrated, draw_of
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.pooled import pooled_base
 from nebc_bayes.inference.atom_moments import (
@@ -110,7 +110,7 @@ def test_pooled_draws_have_the_law_of_independent_ones():
     rng, count = np.random.default_rng(0), 8000
     scores, weights = rng.standard_normal((2, 3, 2)), np.tile([0.7, 0.2], (count, 1))
     base = pooled_base(scores, np.eye(2), weights, rng)
-    deviations = (base.deal.factor[:, :, None] * base.pool[base.deal.member]).reshape(count, 6)
+    deviations = (base.coefs.factor[:, :, None] * base.pool[base.coefs.member]).reshape(count, 6)
     np.testing.assert_allclose(deviations.mean(axis=0), 0, atol=1e-5)  # each has its mirror
     assert np.abs(np.cov(deviations.T) - np.eye(6)).max() < 4.5 * np.sqrt(2 / (count / 2))
 
@@ -158,9 +158,9 @@ def test_sweeps_wait_for_a_joint_question_and_then_warn():
 def test_a_tilt_is_the_same_on_a_pool_and_on_its_probabilities():
     rng, numbers = np.random.default_rng(0), np.arange(12)
     pool = pooled_base(rng.standard_normal((1, 3, 6)), np.zeros((6, 2)), np.ones((10, 1)), rng)
-    tilt = Tilt(rng.uniform(0.5, 2, (10, 1)), rng.standard_normal((10, 3)))
-    written_out = tilted(TabulatedBase(pool.at(numbers[:1]).swapaxes(1, 2)), tilt)
-    expected = tilted(pool, tilt).at(numbers)
+    calibration = Calibration(rng.uniform(0.5, 2, (10, 1)), rng.standard_normal((10, 3)))
+    written_out = calibrated(TabulatedBase(pool.at(numbers[:1]).swapaxes(1, 2)), calibration)
+    expected = calibrated(pool, calibration).at(numbers)
     np.testing.assert_allclose(written_out.on_rows(slice(None)).at(numbers), expected, atol=1e-6)
     np.testing.assert_allclose(draw_of(written_out, 11), expected[11].T, atol=1e-6)
 
@@ -179,6 +179,6 @@ def test_a_default_job_imports_no_jax():
 
 def test_too_many_rows_and_classes_are_refused_before_the_graph(monkeypatch):
     monkeypatch.setattr("nebc_bayes._numerics.memory_limit", lambda: 10**9)
-    monkeypatch.delattr("nebc_bayes.estimators.workspace.build_graph")
+    monkeypatch.delattr("nebc_bayes.inference.workspace.build_graph")
     with pytest.raises(MemoryError, match="20,000 rows and 1,000 classes"):
         nb.DDDClassifier().fit(np.arange(20_000.0)[:, None], np.repeat(np.arange(1000), 20))

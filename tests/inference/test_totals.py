@@ -11,7 +11,8 @@ import nebc_bayes as nb
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.inference import totals
 from nebc_bayes.inference.problem import Problem
-from nebc_bayes.inference.sample import Sample
+from nebc_bayes.inference.trace import Trace
+from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -37,9 +38,12 @@ def test_the_variances_are_those_of_the_pairs_of_rows(alpha):
     walk[:size, :6], walk[size, size] = rng.dirichlet(np.full(6, 0.3), size), 1
     sigma, y = rng.dirichlet(np.full(3, 2), size + 1), np.append(np.full(size, -1), 0)
     problem = Problem(
-        sp.csr_array(walk), np.zeros(size + 1), TabulatedBase(sigma[None]), y, [0, 1, 2]
+        sp.csr_array(walk),
+        np.zeros(size + 1),
+        TabulatedBase(sigma[None]),
+        Observations(np.arange(3), y),
     )
-    posterior = Sample("rho_lambda", alpha, walk @ sigma, 0 * sigma, Schedule(1, 1, 0, 0), problem)
+    posterior = Trace("rho_lambda", alpha, walk @ sigma, 0 * sigma, Schedule(1, 1, 0, 0), problem)
     best = np.eye(3)[posterior.proba[:size].argmax(axis=1)]
     for draws, counted in [
         (totals.class_totals(posterior)[:, 1], np.tile([0, 1, 0], (size, 1))),
@@ -58,15 +62,17 @@ def posterior():
 
 
 def bounds(posterior):
+    posterior.memo.accuracy = None
     shares = posterior.class_count_intervals() / (
-        posterior.unlabelled.size + posterior.rows_left_out
+        posterior.unlabelled.size + posterior.observed.rows_left_out
     )
     return np.vstack([shares, posterior.expected_accuracy()])[:, 1:]
 
 
 @pytest.mark.parametrize("left_out", [0, 5_000])
 def test_the_bounds_are_those_of_the_sweeps(posterior, left_out):
-    posterior = replace(posterior, rows_left_out=left_out)
+    observed = replace(posterior.observed, rows_left_out=left_out)
+    posterior = replace(posterior, problem=posterior.problem._replace(observed=observed))
     swept = bounds(replace(posterior, totals_by_moments=False))
     # A 5% quantile of n normal draws has a standard error of 0.64 widths over √n.
     error = 0.64 * np.diff(swept) / np.sqrt(1_000)

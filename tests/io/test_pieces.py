@@ -151,11 +151,15 @@ def test_tensors_pass_through_and_no_note_hides_added_columns_from_spark():
     assert written.schema.metadata == {b"licence": b"CC0"}
 
 
+def labelled(rows):
+    return lambda piece: (piece.rows.isin(rows), piece.rows.isin([]))
+
+
 def test_a_sample_has_the_rows_to_keep_with_the_whole_tables_cells():
     ROWS.to_csv("t.csv", index=False)
     source, keep = source_of("t.csv"), pd.Index([2, 150, 231])
-    sample, left_out = source.sample(keep, 50, seed=0)
-    assert (len(sample.rows), left_out, keep.isin(sample.rows).all()) == (53, 177, True)
+    sample, left_out = source.sample(labelled(keep), 50, seed=0)
+    assert (len(sample.rows), left_out.rows, keep.isin(sample.rows).all()) == (53, 177, True)
     pd.testing.assert_frame_equal(sample.cells, source.whole().cells.loc[sample.rows])
 
 
@@ -166,7 +170,7 @@ def test_limits_hold_for_what_is_held_at_once(name, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 150)
     source = source_of(name)
     assert sum(len(piece.rows) for piece in source.pieces()) == 230
-    for read in source.whole, lambda: source.sample(pd.Index([]), 200, seed=0):
+    for read in source.whole, lambda: source.sample(labelled([]), 200, seed=0):
         with pytest.raises(ValueError, match="the limit is 150"):
             read()
     monkeypatch.setattr(limits, "MAX_COLUMNS", 1)

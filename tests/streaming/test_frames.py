@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.io.row_sample import deal_sample, proportions_in_sample
+from nebc_bayes.io.row_sample import sample_pieces
 
 FEATURES = [*"abc"]
 
@@ -33,10 +33,14 @@ def test_a_fit_takes_every_label_and_one_sample_however_rows_are_cut(table, mode
 
 
 def test_every_unlabelled_row_is_as_likely_to_be_sampled():
-    sizes, hits = [3, 0, 7], np.zeros(10)
+    pieces, hits = np.split(np.arange(10), [3, 3]), np.zeros(10)
+
+    def over_pieces(function, *more):
+        return map(function, pieces, *more)
+
     for seed in range(1000):
-        first, empty, last = deal_sample(sizes, 4, seed)
-        hits[[*first, *empty, *(3 + last)]] += 1
+        taken, _ = sample_pieces(over_pieces, lambda rows: [rows < 0] * 2, np.take, 4, seed)
+        hits[np.concatenate(taken)] += 1
     assert hits.sum() == 4000
     assert np.abs(hits - 400).max() < 4 * np.sqrt(1000 * 0.4 * 0.6)
 
@@ -54,11 +58,11 @@ def test_class_counts_cover_all_rows_and_the_error_of_the_sample(table, model):
     assert np.var(counts[:, 0] - fitted * 1182 / 182) == pytest.approx(expected, rel=0.2)
 
 
-def test_known_proportions_are_those_of_all_rows():
-    y = np.array([0] * 10 + [1] * 10 + [-1] * 80)
-    # Of 1,000 rows 900 and 100 are in the classes, so 890 and 90 of the 980 with no label.
-    expected = (10 + 80 * np.array([890, 90]) / 980) / 100
-    np.testing.assert_allclose(proportions_in_sample(np.array([0.9, 0.1]), y, 900), expected)
+def test_known_proportions_are_those_of_all_rows(table):
+    some, shares = table.sort_values("kind")[:100], [0.8, 0.15, 0.05]
+    model = nb.DDDClassifier(class_proportions=shares)
+    model.fit(some[FEATURES], some["kind"], rows_left_out=900)
+    np.testing.assert_allclose(model.posterior_.class_shares()["mean"], shares, atol=0.005)
 
 
 @pytest.mark.parametrize("kind", [nb.DDDClassifier, nb.HarmonicClassifier])
@@ -85,7 +89,7 @@ def test_mistakes_are_refused_before_any_work(table, model):
         model.results(frame[["a", "b"]])
     with pytest.raises(ValueError, match=r"answered lazily, by results\(X\)"):
         model.predict(frame[FEATURES])
-    with pytest.raises(ValueError, match="y must be a Dask Series"):
+    with pytest.raises(ValueError, match="y must be Dask's too"):
         nb.DDDClassifier().fit(frame[FEATURES], table["kind"])
     with pytest.raises(ValueError, match="applies to a Dask DataFrame"):
         nb.DDDClassifier().fit(table[FEATURES], table["kind"], sample=10)

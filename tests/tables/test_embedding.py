@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
 from nebc_bayes import DataWarning, TableEncoder, _cache
-from nebc_bayes.storage.migrations.format2 import migrate_rules
+from nebc_bayes.storage.migrations.format2 import with_rules
 from nebc_bayes.tables import embedding
 from nebc_bayes.tables.rules import restore
 from tests.tables.tiny_model import VECTORS, save_model
@@ -117,7 +117,7 @@ def test_a_rule_of_format_2_still_heeds_only_the_old_settings(model):
     files = (Path(model, name).read_bytes() for name in ("onnx/model.onnx", "tokenizer.json"))
     checksum = sha256(b"".join(sha256(content).digest() for content in files)).hexdigest()
     rule = {"kind": "sentence", "column": "note", "width": 8, "model": model, "max_tokens": 256}
-    stored = migrate_rules({"column_rules": [rule | {"fingerprint": checksum}]})["column_rules"]
+    stored = with_rules({"column_rules": [rule | {"fingerprint": checksum}]})["column_rules"]
     write(model, PROMPT | {OWN: {"max_seq_length": 2}})
     encoder = TableEncoder.of_rules(list(map(restore, stored)))
     assert_allclose(encoder.transform(TABLE), EXPECTED, atol=1e-6)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
-from nebc_bayes.storage.migrations.format2 import migrate_rules
+from nebc_bayes.storage.migrations.format2 import with_rules
 from nebc_bayes.tables.rules import restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::nebc_bayes.DataWarning")
@@ -109,7 +109,7 @@ def test_rules_of_format_2_still_take_the_mark_and_the_order_from_each_table():
         {"kind": "number", "column": "amount", "fill": 1.0},
         {"kind": "date", "column": "seen", "fill": 1.0, "day_first": None},
     ]
-    rules = migrate_rules({"column_rules": old})["column_rules"]
+    rules = with_rules({"column_rules": old})["column_rules"]
     encoder = nb.TableEncoder.of_rules(list(map(restore, rules)))
     assert_allclose(encoder.transform(table("german"))[:2], [[4200, 19_753], [300, 19_784]])
     shown_elsewhere = table("german")[:1].assign(unused="0,5")

@@ -9,12 +9,13 @@ from scipy.special import softmax
 
 from nebc_bayes.bases import confusions
 from nebc_bayes.bases.confusions import Confusions, consensus, find_allies
-from nebc_bayes.estimators.vote_tables import read_votes
+from nebc_bayes.observations.reading import read_observations
 from tests.votes.crowds import blobs, log_loss, noisy
 
 
 def votes_of(*columns):
-    return read_votes(np.column_stack(columns), None, -1, [0, 1, 2], len(columns[0]), None)[2]
+    votes = np.column_stack(columns)
+    return read_observations(None, len(votes), None, classes=[0, 1, 2], votes=votes).votes
 
 
 @given(st.integers(0, 1000))

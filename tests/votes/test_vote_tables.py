@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.estimators.vote_tables import read_votes
+from nebc_bayes.observations.reading import read_observations
 
 INDEX = pd.Index([f"row {n}" for n in range(12)])
 WIDE = pd.DataFrame({"ann": ["cat", "dog", None] * 4, "rule": ["cat", "", "dog"] * 4}, INDEX)
 
 
 def read(votes, y=None, classes=None, index=INDEX):
-    classes, _, votes = read_votes(votes, y, -1, classes, 12, index)
-    return classes.tolist(), votes.sources.tolist(), votes.said.toarray().tolist()
+    found = read_observations(y, 12, index, classes=classes, votes=votes)
+    return found.classes.tolist(), found.votes.sources.tolist(), found.votes.said.toarray().tolist()
 
 
 def test_wide_and_long_tables_in_any_order_and_spelling_are_the_same_votes():

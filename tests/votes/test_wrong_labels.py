@@ -7,6 +7,7 @@ import pytest
 
 import nebc_bayes as nb
 from nebc_bayes.calibration.wrong_labels import check_against_audit
+from nebc_bayes.observations.record import Observations
 from tests.votes.crowds import blobs, noisy
 
 
@@ -27,8 +28,8 @@ def test_an_audit_that_contradicts_a_rules_labels_points_to_votes_which_mend_the
     truth, audit = (rng.random(400) < 0.4).astype(int), np.arange(400) < 80
     X, rule = rng.normal(size=(400, 2)) + truth[:, None], truth * (rng.random(400) < 0.3)
     with pytest.warns(nb.DataWarning, match="audit contradicts.*votes"):
-        check_against_audit(np.where(audit, truth, rule), audit, np.arange(2))
-    check_against_audit(truth, audit, np.arange(2))
+        check_against_audit(Observations(np.arange(2), np.where(audit, truth, rule), audit=audit))
+    check_against_audit(Observations(np.arange(2), truth, audit=audit))
     model = nb.DDDClassifier().fit(X, np.where(audit, truth, -1), votes=rule, audit=audit)
     share = model.posterior_.class_shares().loc[1]
     assert rule.mean() < share["lower"] < truth.mean() < share["upper"]

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.fitted_constants import Constants
 from nebc_bayes.bases.protocol import Data, HeldOut, NewRows
-from nebc_bayes.bases.regression import Design, Regression, centered, regress
+from nebc_bayes.bases.regression import Regression, Regressors, centered, regress
 
 
 class Extension(Protocol):
@@ -18,7 +18,7 @@ class Extension(Protocol):
     def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]: ...
 
 
-class Reading(NamedTuple):
+class LogLink(NamedTuple):
     """Turns outputs into scores: log probabilities, floored so that no expert can veto a class."""
 
     knee: float  # the width of the bend that keeps an output above 0
@@ -35,7 +35,7 @@ class Expert(NamedTuple):
     kind: str  # which share of the prior weight it takes
     outputs: Float[np.ndarray, "N K"]
     held_out: HeldOut  # of the outputs
-    reading: Reading
+    log_link: LogLink
     extension: Extension
     deviations: Callable[[np.random.Generator, int], np.ndarray] | None  # None if it is certain
     uses_graph: bool = False
@@ -58,14 +58,14 @@ class Task(NamedTuple):
 
     @property
     def has_grades(self) -> bool:
-        return self.data.ordered and self.num_classes > 2
+        return self.data.observed.ordered and self.num_classes > 2
 
     def targets(self, rows: np.ndarray) -> Float[np.ndarray, "rows K"]:
         given = self.values
         return centered(self.y[rows], self.num_classes) if given is None else given[rows]
 
-    def regress(self, design: Design) -> Regression:
-        return regress(design, self.y, self.targets, self.constants.variance_sd, self.limit)
+    def regress(self, regressors: Regressors) -> Regression:
+        return regress(regressors, self.y, self.targets, self.constants.variance_sd, self.limit)
 
     def medians(self, leading: int, minor: int) -> list[float]:
         """Return prior variances for some leading blocks, further ones, and the noise."""
@@ -74,5 +74,5 @@ class Task(NamedTuple):
         return [*shared, *[constants.minor_variance] * minor, constants.noise]
 
     def expert(self, kind: str, fit: Regression, extension: Extension) -> Expert:
-        reading = Reading(self.constants.knee, self.constants.floor)
-        return Expert(kind, fit.outputs, fit.held_out, reading, extension, fit.deviations)
+        log_link = LogLink(self.constants.knee, self.constants.floor)
+        return Expert(kind, fit.outputs, fit.held_out, log_link, extension, fit.deviations)

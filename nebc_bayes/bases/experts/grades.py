@@ -17,7 +17,7 @@ from jaxtyping import Float
 from scipy.special import ndtr, ndtri
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.experts.expert import Expert, Reading, Task
+from nebc_bayes.bases.experts.expert import Expert, LogLink, Task
 from nebc_bayes.bases.experts.recoded import in_columns, linked, of_columns
 
 PREFIX = "grade: "
@@ -36,7 +36,9 @@ class Probit(NamedTuple):
         return np.diff(ndtr((self.cuts - means / self.kept) / self.sd)).astype(np.float32)
 
 
-def grade_experts(task: Task, consult: Callable[[Task], dict[str, Expert]]) -> dict[str, Expert]:
+def grade_experts(
+    task: Task, fit_experts: Callable[[Task], dict[str, Expert]]
+) -> dict[str, Expert]:
     rows = np.flatnonzero(task.y >= 0)
     counts = np.bincount(task.y[rows], minlength=task.num_classes) + 0.5
     shares = counts / counts.sum()
@@ -51,14 +53,14 @@ def grade_experts(task: Task, consult: Callable[[Task], dict[str, Expert]]) -> d
         sd = max(1 - (kept - left) / kept**2, _LEAST_VARIANCE) ** 0.5
         reached = ndtr((_GRID - sample_of(means) / kept) / sd).mean(axis=0)
         cuts = np.r_[-np.inf, np.interp(below, reached, _GRID), np.inf]
-        reading = Reading(1e-6, _FLOOR / task.num_classes)
-        return linked([expert], Probit(cuts, kept, sd), 1 / sd)._replace(reading=reading)
+        log_link = LogLink(1e-6, _FLOOR / task.num_classes)
+        return linked([expert], Probit(cuts, kept, sd), 1 / sd)._replace(log_link=log_link)
 
     of_grade = of_columns(task, column)._replace(constants=task.constants._replace(reach=_REACH))
-    return {PREFIX + name: read(expert) for name, expert in consult(of_grade).items()}
+    return {PREFIX + name: read(expert) for name, expert in fit_experts(of_grade).items()}
 
 
-def readings_of_order(names: list[str]) -> list[list[str]]:
+def panels_of_order(names: list[str]) -> list[list[str]]:
     """Return the panels to choose among: the order is of no use, of some, or all in one plane."""
     plain, plane = [name for name in names if not name.startswith(PREFIX)], PREFIX + "linear"
     return [plain, names, [plane]] if plane in names else [plain, names]

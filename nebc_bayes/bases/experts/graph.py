@@ -10,7 +10,7 @@ from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.graph_features import PointMap, block_columns, graph_features, num_modes
 from nebc_bayes.bases.protocol import Data, NewRows
-from nebc_bayes.bases.regression import Design, Regression, block_profiles, with_constant
+from nebc_bayes.bases.regression import Regression, Regressors, block_profiles, with_constant
 from nebc_bayes.graph.spectrum import Spectrum, small_components
 
 _MAX_COMPONENTS = 512  # small ones with a feature of their own
@@ -34,7 +34,7 @@ class GraphExtension(NamedTuple):
 
 
 def graph_spectrum(data: Data) -> Spectrum:
-    count = num_modes(len(data.classes))
+    count = num_modes(len(data.observed.classes))
     remedy = Message("Use ", Setting("base", "logistic"), ", or fewer rows.")
     require_memory(24.0 * data.X.shape[0] * count, "The graph's spectrum", remedy)
     return data.spectrum(count)
@@ -54,7 +54,7 @@ def graph_expert(task: Task) -> tuple[Expert, Expert]:
 
     profiles = block_profiles((widths | {"clusters": extra + widths["clusters"]}).values())
     medians = [*task.medians(1, len(widths) - 1)[:-1], constants.graph_noise]
-    fit = task.regress(Design(features, profiles, medians))
+    fit = task.regress(Regressors(features, profiles, medians))
     start = block_columns(widths)["detail"].stop
     weights = fit.weights[extra + start :].astype(np.float32)
     extension = GraphExtension(fit.outputs - values[:, start:] @ weights, point_map, weights)
@@ -71,12 +71,14 @@ def graph_expert(task: Task) -> tuple[Expert, Expert]:
 def _without_graph(task: Task, values: np.ndarray, widths: dict[str, int]) -> Regression:
     plane = values[:, block_columns(widths).get("linear", slice(0))]
     profiles = block_profiles([plane.shape[1], 1])
-    return task.regress(Design(lambda r: with_constant(plane[r]), profiles, task.medians(1, 1)))
+    return task.regress(Regressors(lambda r: with_constant(plane[r]), profiles, task.medians(1, 1)))
 
 
 def _labelled_components(task: Task) -> np.ndarray:
     """Number the largest small components that hold a label. All other rows get -1."""
-    component = small_components(task.data.graph.affinity, num_modes(len(task.data.classes)))
+    component = small_components(
+        task.data.graph.affinity, num_modes(len(task.data.observed.classes))
+    )
     labelled = np.unique(component[(task.y >= 0) & (component >= 0)])
     sizes = np.bincount(component + 1)[labelled + 1]
     chosen = labelled[np.argsort(-sizes, kind="stable")[:_MAX_COMPONENTS]]

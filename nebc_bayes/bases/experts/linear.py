@@ -10,7 +10,7 @@ from nebc_bayes._types import Matrix
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.experts.projections import Coordinates
 from nebc_bayes.bases.protocol import NewRows
-from nebc_bayes.bases.regression import Design, Features, Regression, kept, with_constant
+from nebc_bayes.bases.regression import FeatureMap, Regression, Regressors, kept, with_constant
 
 
 class Plane(NamedTuple):
@@ -29,10 +29,10 @@ def linear_expert(task: Task, kind: str, coordinates: Coordinates) -> Expert:
     return task.expert(kind, fit, Plane(coordinates, fit.weights.astype(np.float32)))
 
 
-def features_of(X: Matrix, coordinates: Coordinates) -> Features:
+def features_of(X: Matrix, coordinates: Coordinates) -> FeatureMap:
     return kept(lambda rows: with_constant(coordinates(X[rows])), X.shape[0])
 
 
-def fit_plane(task: Task, coordinates: Coordinates, features: Features) -> Regression:
+def fit_plane(task: Task, coordinates: Coordinates, features: FeatureMap) -> Regression:
     profiles = la.block_diag(coordinates.profiles, 1)
-    return task.regress(Design(features, profiles, task.medians(2, len(profiles) - 2)))
+    return task.regress(Regressors(features, profiles, task.medians(2, len(profiles) - 2)))

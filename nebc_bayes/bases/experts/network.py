@@ -21,7 +21,7 @@ from nebc_bayes.bases.experts.expert import Expert, Extension, Task
 from nebc_bayes.bases.experts.linear import Plane, features_of, fit_plane
 from nebc_bayes.bases.experts.projections import Coordinates, topics
 from nebc_bayes.bases.protocol import NewRows
-from nebc_bayes.bases.regression import Design, Regression, block_profiles, with_constant
+from nebc_bayes.bases.regression import Regression, Regressors, block_profiles, with_constant
 from nebc_bayes.graph.affinity import normalize_rows
 
 _NUM_STEPS = 16  # of the diffusion
@@ -99,8 +99,8 @@ def link_experts(task: Task) -> dict[str, Expert]:
     logs = _log_degree(step)
     center, scale = float(logs.mean()), max(float(logs.std()), 0.3)
     degrees = Degrees(center, scale, ((logs - center) / scale).clip(-3, 3).astype(np.float32))
-    design = Design(degrees(step).__getitem__, block_profiles([3, 1]), task.medians(1, 1))
-    fit = task.regress(design)
+    regressors = Regressors(degrees(step).__getitem__, block_profiles([3, 1]), task.medians(1, 1))
+    fit = task.regress(regressors)
     return _experts(task, links=(links, plane), degree=(fit, DegreePlane(degrees, fit.weights)))
 
 

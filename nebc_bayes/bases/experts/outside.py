@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from nebc_bayes.bases.experts.expert import Expert, Reading
+from nebc_bayes.bases.experts.expert import Expert, LogLink
 from nebc_bayes.bases.protocol import NewRows
 
 KIND = "prior_proba"
@@ -19,5 +19,5 @@ class GivenProbabilities(NamedTuple):
 
 
 def outside_expert(proba: Float[np.ndarray, "N K"]) -> Expert:
-    outputs, reading = proba.astype(np.float32), Reading(1e-6, _FLOOR / proba.shape[1])
-    return Expert(KIND, outputs, lambda _, j: outputs[j], reading, GivenProbabilities(), None)
+    outputs, log_link = proba.astype(np.float32), LogLink(1e-6, _FLOOR / proba.shape[1])
+    return Expert(KIND, outputs, lambda _, j: outputs[j], log_link, GivenProbabilities(), None)

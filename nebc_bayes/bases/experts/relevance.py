@@ -21,7 +21,7 @@ from nebc_bayes.bases.axes import dense_if_narrow, sample_of
 from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.marginal_likelihood import energy, invert
 from nebc_bayes.bases.protocol import NewRows
-from nebc_bayes.bases.regression import Design, block_profiles, kept, with_constant
+from nebc_bayes.bases.regression import Regressors, block_profiles, kept, with_constant
 
 _MAX_COLUMNS = 64
 _MAX_LABELS = 400  # that set the weights
@@ -77,7 +77,7 @@ def relevance_expert(task: Task, columns: Int[np.ndarray, " columns"]) -> Expert
         return with_constant(_kernel(metric(X[rows]), landmarks).astype(np.float32) @ whitener)
 
     profiles = block_profiles([len(chosen), 1])
-    fit = task.regress(Design(kept(nystrom, size), profiles, task.medians(1, 1)))
+    fit = task.regress(Regressors(kept(nystrom, size), profiles, task.medians(1, 1)))
     correction = np.zeros((len(labelled), task.num_classes), np.float32)
     correction[np.searchsorted(labelled, teachers)] = optimism
 

@@ -8,23 +8,18 @@ import pandas as pd
 import xarray as xr
 
 from nebc_bayes.bases.block_program import BlockProgram
-from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, Tilt, shifted
+from nebc_bayes.bases.draws import TabulatedBase, shifted
 from nebc_bayes.bases.graph_features import GraphFeatures, PointMap
 from nebc_bayes.bases.graph_gp import FittedGraphGP
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.logistic import FittedLogistic
-from nebc_bayes.bases.pooled import PooledBase, linear_base
+from nebc_bayes.bases.pooled import linear_base
 from nebc_bayes.bases.programs import FittedProgram, ProgramBase, logistic_base
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.graph.affinity import Kernel
 from nebc_bayes.graph.build import Geometry, Graph
-from nebc_bayes.inference.exact import Exact
-from nebc_bayes.inference.fit import Fit
-from nebc_bayes.inference.problem import Problem
-from nebc_bayes.inference.rows import Rows
-from nebc_bayes.inference.sample import Memo, Sample
-from nebc_bayes.samplers.schedule import Schedule
 from nebc_bayes.storage.entries import Entries
+from nebc_bayes.storage.migrations import format2, format3
 
 _KERNEL = Kernel(5.0, 2.0, 3.0, 2.0, 0.9)
 
@@ -35,7 +30,7 @@ def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
     if isinstance(base := record.get("param_base"), str) and base == "nebc_bayes.logistic_base":
         record["param_base"] = logistic_base
     if "affinity" not in record:
-        return record
+        return format2.with_rules(record)
     geometry = None
     if "points" in record:
         names = "points", "point_center", "point_scale", "point_radius", "num_neighbors"
@@ -44,61 +39,52 @@ def migrate(stored: Entries, tree: xr.DataTree) -> dict[str, Any]:
         record, "graph_kind", "affinity", "point_of_row", "far"
     )
     graph = Graph(kind, affinity, point_of_row, far, geometry)
-    rows = Rows(graph, *_each(record, "labels", "classes", "row_index", "unreached"))
-    record["rows"] = rows
+    rows = _each(record, "labels", "classes", "row_index", "unreached")
+    record["rows"] = dict(
+        zip(["y", "classes", "names", "unreached"], rows, strict=True), graph=graph
+    )
     if "sampler" in record:
-        record["fit"] = _fit(record, rows, tree)
-    return record
+        record["fit"] = _fit(record, graph, tree)
+    return format3.flatten(format2.with_rules(record), tree)
 
 
 def _each(record: dict[str, Any], *names: str) -> list[Any]:
     return [record[name] for name in names]
 
 
-def _fit(record: dict[str, Any], rows: Rows, tree: xr.DataTree) -> Fit:
+def _fit(record: dict[str, Any], graph: Graph, tree: xr.DataTree) -> dict[str, Any]:
     base = replace(
         _base(record), saw_labels=record["base_saw_labels"], settings=record["base_settings"]
     )
     stats = tree["sample_stats"].data_vars if "sample_stats" in tree else {}
     residual = record["eigenvector_residual"]
     notes = [f"The eigenvectors have residual {residual:.1g}."] if residual else []
-    if rows.graph.approximate:
+    if graph.approximate:
         notes.append("The neighbours were found by an approximate search.")
-    sizes = tree["posterior"].sizes
-    posterior = Sample(
-        sampler=record["sampler"],
-        alpha=record["posterior_alpha"],
-        proba=record["posterior_proba"],
-        proba_mcse=record["posterior_mcse"],
-        schedule=Schedule(sizes["draw"], sizes["chain"], 0, record["seed"]),
-        problem=Problem(record["walk"], record["dropped_mass"], base.draws, rows.y, rows.classes),
-        stats={"log_joint" if n == "lp" else str(n): v.to_numpy() for n, v in stats.items()},
-        known_problems=record["problems"],
-        memo=Memo(exact=Exact(record["atoms"], record["atom_mean"])),
-        parameters={name: tree["posterior"][name].to_numpy() for name in record["parameter_names"]},
-        base_saw_labels=base.saw_labels,
-        notes=tuple(notes),
-    )
+    problem = {"base": base.draws, "walk": record["walk"], "dropped_mass": record["dropped_mass"]}
     # Known proportions were folded into the draws. Only a regression's new rows still need them.
     offsets = record["base_tilts"] if isinstance(base, FittedLogistic) else None
     if offsets is not None:
-        untilted = shifted(record["base_probs"].swapaxes(1, 2), -offsets).swapaxes(1, 2)
-        base = replace(base, draws=TabulatedBase(untilted))
-    check = LabelCheck(record["checked_rows"], record["checked_proba"], record["graph_gain"], 0.05)
-    name = record["param_base"] if isinstance(record["param_base"], str) else "given"
-    given = tuple(n for n in ("gamma", "alpha") if record[f"param_{n}"] is not None)
-    return Fit(
-        rows, base, tilt_of(base.draws, offsets), record["gamma"], check, posterior, name, given
-    )
-
-
-def tilt_of(base: BaseDraws, offsets: np.ndarray | None) -> Tilt | None:
-    """Formats 1 and 2 added offsets to a base, and left its weights as they were."""
-    if offsets is None:
-        return None
-    if isinstance(base, PooledBase):
-        return Tilt(base.deal.weights, base.deal.offsets + offsets.astype(np.float32))
-    return Tilt(np.ones((len(offsets), 1)), offsets)
+        unshifted = shifted(record["base_probs"].swapaxes(1, 2), -offsets).swapaxes(1, 2)
+        base = replace(base, draws=TabulatedBase(unshifted))
+    draws = tree["posterior"]
+    return {
+        "base": base,
+        "base_name": record["param_base"] if isinstance(record["param_base"], str) else "given",
+        "calibration": format2.with_offsets(base.draws, offsets),
+        "label_check": LabelCheck(*_each(record, "checked_rows", "checked_proba", "graph_gain")),
+        "given": tuple(n for n in ("gamma", "alpha") if record[f"param_{n}"] is not None),
+        "alpha": record["posterior_alpha"],
+        "proba": record["posterior_proba"],
+        "proba_mcse": record["posterior_mcse"],
+        "schedule": dict(enumerate([draws.sizes["draw"], draws.sizes["chain"], 0, record["seed"]])),
+        "problem": problem,
+        "stats": {"log_joint" if n == "lp" else str(n): v.to_numpy() for n, v in stats.items()},
+        "known_problems": record["problems"],
+        "memo": {"exact": {"z": record["atoms"], "atom_mean": record["atom_mean"]}},
+        "parameters": {name: draws[name].to_numpy() for name in record["parameter_names"]},
+        "notes": tuple(notes),
+    }
 
 
 def _base(record: dict[str, Any]) -> FittedBase:

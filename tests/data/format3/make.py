@@ -15,7 +15,7 @@ from tests.data.format2 import make_kinds
 FOLDER = Path(__file__).parent
 ROWS = np.arange(len(X))
 GRADES = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
-VOTES = pd.DataFrame({f"m{n}": np.where(ROWS % 7 == n, (TRUTH + 1) % 3, TRUTH) for n in range(3)})
+VOTES = pd.DataFrame({f"m{n}": np.where(n == ROWS % 7, (TRUTH + 1) % 3, TRUTH) for n in range(3)})
 TAGS = pd.DataFrame({"first": TRUTH == 0, "wide": X[:, 1] > 0.5}).astype(float)
 TAGS = TAGS.where(ROWS[:, None] < [20, 16])
 FEW_COUNTS = (3 * np.eye(3, dtype=int)[TRUTH] + (ROWS[:, None] % 4 == 0)) * (ROWS < 24)[:, None]

@@ -13,34 +13,35 @@ from nebc_bayes._labels import check_classes, is_likely_marker
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike
-from nebc_bayes.bases.confusions import Votes
-from nebc_bayes.estimators.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.observations.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.observations.votes import Votes
 
 LONG = ["row", "source", "label"]
 _REFUSAL = re.compile(r"\b(sorry|cannot|can[’']t|unable|refus\w+|unsure|not sure|as an ai|abstain)")
 
 
-def read_votes(
-    votes: Any,
-    y: LabelsLike | None,
-    unlabeled: Hashable,
-    declared: LabelsLike | None,
-    size: int,
-    index: pd.Index | None,
-) -> tuple[np.ndarray, np.ndarray, Votes]:
-    """Return the classes, each row's trusted class or -1, and the votes."""
+def labels_beside_votes(
+    lines: pd.DataFrame, y: Any, unlabeled: Hashable, declared: LabelsLike | None, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes, which votes may add to, and each row's trusted class or -1."""
     y = [None] * size if y is None or not np.asarray(y, object).size else y
-    table, (labels, given) = long_form(votes, size, index, unlabeled), read_labels(y, unlabeled)
     if declared is None and grades_of(y, unlabeled) is None:
-        declared = _classes(table, pd.Series(labels).where(given).reindex(range(size)))
-    classes, codes = encode_labels(y, unlabeled, declared, size, may_be_empty=True)
-    return classes, codes, encode_votes(table, size, classes)
+        labels, given = read_labels(y, unlabeled)
+        declared = _classes(lines, pd.Series(labels).where(given).reindex(range(size)))
+    return encode_labels(y, unlabeled, declared, size, may_be_empty=True)
 
 
-def long_form(votes: Any, size: int, index: pd.Index | None, unlabeled: Hashable) -> pd.DataFrame:
+def vote_lines(votes: Any, size: int, index: pd.Index | None, unlabeled: Hashable) -> pd.DataFrame:
     """Return a line for each vote: the `row`'s position, the `source` and the `label`."""
-    table = pd.DataFrame(align_rows(votes, index, "votes") if not _is_long(votes) else votes)
-    if _is_long(table):
+    table = long_form(votes, size, index)
+    labels, given = read_labels(table["label"], unlabeled)
+    return table.assign(label=labels)[given].drop_duplicates()
+
+
+def long_form(votes: Any, size: int, index: pd.Index | None) -> pd.DataFrame:
+    """Return the same, with each `label` as its cell holds it."""
+    table = pd.DataFrame(align_rows(votes, index, "votes") if not is_long(votes) else votes)
+    if is_long(table):
         table, names = table[LONG], pd.RangeIndex(size) if index is None else index
         rows = names.get_indexer(table["row"]) if names.is_unique else np.full(len(table), -1)
         if (lost := (rows < 0) | table["source"].isna()).any():
@@ -59,8 +60,7 @@ def long_form(votes: Any, size: int, index: pd.Index | None, unlabeled: Hashable
         cells = pd.concat([column.astype(object) for column in columns.values()])
         sources = table.columns.repeat([len(column) for column in columns.values()])
         table = pd.DataFrame({"row": cells.index, "source": sources, "label": cells.to_numpy()})
-    labels, given = read_labels(table["label"], unlabeled)
-    return table.assign(label=labels)[given].drop_duplicates()
+    return table
 
 
 def _classes(table: pd.DataFrame, trusted: pd.Series) -> list[Hashable]:
@@ -120,8 +120,8 @@ def encode_votes(
     return Votes(sp.csr_array((np.ones(len(table)), place), (size, width)), sources)
 
 
-def _is_long(votes: object) -> bool:
-    return isinstance(votes, pd.DataFrame | dict) and set(LONG) <= set(votes)
+def is_long(votes: object) -> bool:
+    return set(LONG) <= set(votes if isinstance(votes, dict) else getattr(votes, "columns", ()))
 
 
 def _plain(name: Hashable) -> str:

@@ -22,6 +22,12 @@ def read_labels(y: LabelsLike, unlabeled: Hashable) -> tuple[np.ndarray, Bool[np
     return values, ~(marked | missing)
 
 
+def has_label(unlabeled: Hashable, table: pd.Series | pd.DataFrame) -> Bool[np.ndarray, " N"]:
+    """Return which rows have a label in any column."""
+    columns = (column for _, column in pd.DataFrame(table).items())
+    return np.any([read_labels(column, unlabeled)[1] for column in columns], axis=0)
+
+
 def encode_labels(
     y: LabelsLike,
     unlabeled: Hashable,
@@ -78,7 +84,8 @@ def read_counts(y: Any, declared: LabelsLike | None, size: int) -> tuple[Any, An
     table = pd.DataFrame(y.toarray() if sp.issparse(y) else y)
     if not isinstance(y, pd.DataFrame) and declared is not None:
         table = table.set_axis(_objects(declared), axis=1)
-    classes = _sorted_classes(pd.unique(_objects(table.columns if declared is None else declared)))
+    named = pd.unique(_objects(table.columns if declared is None else declared))
+    classes = _sorted_classes(named) if (grades := grades_of(y, None)) is None else grades
     if table.columns.has_duplicates or not table.columns.isin(classes).all():
         raise ValueError(f"A 2-D y needs one column for each of the classes {classes.tolist()}.")
     if not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
@@ -94,7 +101,11 @@ def read_counts(y: Any, declared: LabelsLike | None, size: int) -> tuple[Any, An
 
 
 def grades_of(y: LabelsLike, unlabeled: Hashable) -> np.ndarray | None:
-    """Return the categories of an ordered Categorical, with or without a label. Else None."""
+    """Return the categories of an ordered Categorical, with or without a label. Else None.
+
+    In a table of counts it is the columns that are ordered.
+    """
+    y = getattr(y, "columns", y) if is_table(y) else y
     dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
     if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
         return None

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.bases.moments import BaseMoments, base_moments
-from nebc_bayes.calibration.held_out_labels import HeldOutLabels
+from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.ddd.urn import finite_alpha
 from nebc_bayes.inference.atom_moments import (
@@ -31,6 +31,7 @@ from nebc_bayes.inference.exact import (
 from nebc_bayes.inference.marginals import sweep_labels
 from nebc_bayes.inference.probability_draws import Atoms, RowUncertainty, row_uncertainty
 from nebc_bayes.inference.problem import Problem
+from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.label_atoms import sample_label_atoms
 from nebc_bayes.samplers.schedule import Schedule
 
@@ -46,10 +47,11 @@ class Memo:
     label_atoms: Int[np.ndarray, "chains draws L"] | None = None
     base_moments: BaseMoments | None = None
     moments: AtomMoments | None = None
+    accuracy: tuple[float, Float[np.ndarray, " draws"]] | None = None  # its mean and its draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample:
+class Trace:
     sampler: str
     alpha: Any  # a number, or its (chains, draws)
     proba: Float[np.ndarray, "N K"]
@@ -64,11 +66,12 @@ class Sample:
     notes: tuple[str, ...] = ()  # approximations that were made before the sampler ran
     by_moments: bool = False  # whether a row's bounds and entropies come from moments by default
     totals_by_moments: bool = False  # whether counts and the accuracy do, and so need no sweep
-    rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
-    ordered: bool = False  # whether the classes are grades, from the lowest
     held_out: HeldOutLabels | None = None  # None leaves the accuracy and the sets to the model
-    costs: Float[np.ndarray, "K K"] | None = None  # which decide the predicted classes
     choice: str = ""  # why sampler="auto" took this sampler
+
+    @property
+    def observed(self) -> Observations:
+        return self.problem.observed
 
     @property
     def seed(self) -> int:
@@ -90,7 +93,7 @@ class Sample:
     def diagnostics(self) -> Diagnostics:
         """R-hat and effective sample sizes, and any problem in plain words."""
         shape, classes = self.labels.shape[:2], self.problem.classes
-        drawn = self.drawn_counts().T.reshape(-1, *shape)
+        drawn = self.drawn_counts(self.unlabelled).T.reshape(-1, *shape)
         watched = {f"the count of class {k}": c for k, c in zip(classes, drawn, strict=True)}
         if "log_joint" in self.stats:
             watched["the log joint density"] = self.stats["log_joint"]
@@ -118,9 +121,9 @@ class Sample:
             warn(problem, ConvergenceWarning)
         return self
 
-    def drawn_counts(self) -> Int[np.ndarray, "draws K"]:
-        """Return, for each draw, how many of the fitted unlabelled rows are in each class."""
-        rows, size = self.unlabelled, len(self.problem.classes)
+    def drawn_counts(self, rows: np.ndarray) -> Int[np.ndarray, "draws K"]:
+        """Return, for each draw, how many of these rows are in each class."""
+        size = len(self.problem.classes)
         return np.array([np.bincount(draw[rows], minlength=size) for draw in self.label_draws])
 
     @property
@@ -149,10 +152,10 @@ class Sample:
             )
         if self.totals_by_moments:
             notes.append("The intervals of counts and accuracy come from their moments in a draw.")
-        if self.rows_left_out:
+        if left_out := self.observed.rows_left_out:
             size = len(self.problem.y)
             notes.append(
-                f"The fit saw {size:,} of {size + self.rows_left_out:,} rows: all labelled ones "
+                f"The fit saw {size:,} of {size + left_out:,} rows: all labelled ones "
                 f"and a random sample. Class counts are extended to the rest."
             )
         return (*notes, *self.notes)

@@ -1,0 +1,222 @@
+"""What is alike for classes and for tags: sampling a large table, and most questions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nebc_bayes._alignment import align_rows, read_positions
+from nebc_bayes._checks import check_count, check_level
+from nebc_bayes._numerics import require_memory
+from nebc_bayes._progress import showing_progress
+from nebc_bayes._types import MatrixLike, Seed
+from nebc_bayes.answers import acceptance, audit, explanations, suspects
+from nebc_bayes.answers.altered_rows import Columns
+from nebc_bayes.answers.imputation import estimate, impute
+from nebc_bayes.answers.source_quality import source_quality
+from nebc_bayes.estimators.features import read_features
+from nebc_bayes.estimators.graph_estimator import GraphEstimator
+from nebc_bayes.inference.fit import Fit, unlabelled_rows
+from nebc_bayes.inference.plan import read_seed
+from nebc_bayes.io.dask_frames import is_lazy, sample_frames
+from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
+from nebc_bayes.labelling.forecast import forecast
+from nebc_bayes.observations.record import LeftOut
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def question(method: Method) -> Method:
+    """Mark a method that needs a fit, and whose bars follow the estimator's `progress`."""
+
+    @wraps(method)
+    def asking(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        check_is_fitted(self)
+        with showing_progress(getattr(self, "progress", None)):
+            return method(self, *args, **kwargs)
+
+    return cast(Method, asking)
+
+
+def fits_of(model: Any) -> list[Fit]:
+    """Return a classifier's one fit, or the fit of each tag."""
+    return [part.record_ for part in getattr(model, "estimators_", [model])]
+
+
+def refuse_without_rows(beside: Mapping[str, object]) -> None:
+    if given := [name for name, value in beside.items() if value is not None]:
+        raise ValueError(f"{given[0]} describes new rows, but none were given. Pass them as X.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DDDEstimator(GraphEstimator):
+    """Base of `DDDClassifier` and `MultiLabelDDD`.
+
+    With tags, a row is right if all of its tags are, and a table's index begins with the `tag`.
+    """
+
+    alpha: float | None = None
+    gamma: float | None = None
+    label_design: str | None = "auto"
+    num_samples: int | str = "auto"
+    vector_columns: Mapping[str, tuple[int, int]] | None = None
+    progress: bool | None = None
+    random_state: Seed = 0
+
+    _bytes_per_row, _bytes_per_class = 3_000, 140
+
+    @question
+    def imputations(self, given: ArrayLike, count: int = 200) -> np.ndarray:
+        """Return (count, N) completed labels, in X's order, for an analysis in any tool.
+
+        Of tags it returns (count, N, tags) zeros and ones.
+
+        Args:
+            given: every column that the analysis relates to the labels, in X or not, with a row
+                for each fitted row. Numbers act linearly, so add any square or interaction too.
+                Text, truth values and pandas categories are groups. Pass [] if there is none.
+        """
+        size = check_count(count, "count") * len(self.rows_.y) * len(fits_of(self))
+        require_memory(16.0 * size, "These imputations", "Lower count.")
+        return np.array(list(self._completed(given, count)))
+
+    @question
+    def estimate(
+        self,
+        statistic: Callable[[np.ndarray], Any],
+        given: ArrayLike,
+        *,
+        level: float = 0.9,
+        population: bool = False,
+        count: int = 200,
+    ) -> pd.DataFrame:
+        """Return the `mean`, `lower` and `upper` value of a statistic, were every label known.
+
+        Args:
+            statistic: takes one of the `imputations`, and returns a number, an array, a Series or
+                a fitted statsmodels result. The answer has a row for each of its values.
+                Tags come to it as a DataFrame, with a column for each.
+            given: the columns that the statistic uses, as in `imputations`.
+            population: add a statsmodels result's sampling error by Rubin's rules, so that the
+                intervals are about the population that this table was drawn from.
+        """
+        count = check_count(count, "count", minimum=round(2 / (1 - check_level(level))))
+        return estimate(map(statistic, self._completed(given, count)), level, population)
+
+    @question
+    def accept(self, precision: float = 0.95, level: float = 0.9) -> Bool[np.ndarray, " N"]:
+        """Mark the most unlabelled rows of which `precision` are right, with the chance `level`."""
+        fits = fits_of(self)
+        least, _ = acceptance.accepted(fits, precision, check_level(level))
+        return unlabelled_rows(fits) & (acceptance.confidence(fits) >= least)
+
+    @question
+    def accept_note(self, precision: float = 0.95, level: float = 0.9) -> str:
+        """Say how many rows `accept` marks, and how many more random labels would raise that."""
+        return acceptance.accept_note(fits_of(self), precision, check_level(level))
+
+    @question
+    def suspect_labels(self) -> pd.DataFrame:
+        """Rank the given labels by `label_doubt`, the chance that they are wrong, worst first.
+
+        Each is predicted from all the others, which also tell how many are wrong. A
+        class's only label cannot be judged and is left out.
+        """
+        table = self._of_each(suspects.suspect_labels)
+        return table.sort_values("label_doubt", ascending=False, kind="stable")
+
+    @question
+    def source_quality(self, level: float = 0.9, *, confusions: bool = False) -> pd.DataFrame:
+        """Return each source's `accuracy`, from `lower` to `upper`, with its number of `votes`.
+
+        `checked` counts those on rows with a trusted label. With `confusions=True` there is a line
+        for each source, true class and vote: the `mean`, `lower` and `upper` chance of that vote.
+        """
+        return self._of_each(lambda fit: source_quality(fit, check_level(level), confusions))
+
+    @question
+    def forecast(self, batch: int = 20, *, level: float = 0.9) -> pd.Series:
+        """Return the `accuracy` to expect, and the `gain` from labelling `rows_to_label(batch)`.
+
+        Both are shares of the rows that are unlabelled now. Their intervals are `lower` to `upper`
+        and `gain_lower` to `gain_upper`. The gain comes from an empirical learning curve.
+        """
+        now = self._accuracy(check_level(level))
+        return forecast(fits_of(self), now, check_count(batch, "batch"), level)
+
+    @question
+    def explain(
+        self, rows: ArrayLike, *, count: int = 3, X: MatrixLike | None = None
+    ) -> pd.DataFrame:
+        """Name up to `count` labels and `count` columns that led to each fitted row's answer.
+
+        Each line has the `row`, its `predicted` class, and a reason of one `kind`:
+
+        - "label": `source` is a labelled row's position, `value` its class, and `weight` about its
+          share among all the labels that bear on the row.
+        - "vote": `source` voted for that class, and `weight` is how often it is right to do so.
+        - "column": `source` is a column or word, `value` the row's value there, and `weight` what
+          that adds to the probability of the predicted class.
+
+        Args:
+            rows: one position, several, or a boolean mask.
+            X: the fitted table. Only a model that was given its graph needs it, to name columns.
+        """
+        rows = read_positions(rows, size := len(self.rows_.y), self.rows_.observed.index, "rows")
+        X = None if self.graph == "precomputed" else align_rows(X, self.rows_.observed.index, "X")
+        X = None if X is None else read_features(self, X, reset=False)
+        if X is not None and X.shape[0] != size:
+            raise ValueError(f"X must be the {size:,} fitted rows, but has {X.shape[0]:,}.")
+        names, columns = getattr(self, "feature_names_in_", None), None
+        if X is not None or self.rows_.graph.geometry is not None:
+            columns = Columns(self.rows_, X, self.n_features_in_, names, self.length_scales)
+        count = check_count(count, "count")
+        return self._of_each(lambda fit: explanations.explain(fit, rows, count, columns))
+
+    @question
+    def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
+        """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
+        rows, seed = np.flatnonzero(unlabelled_rows(fits_of(self))), fits_of(self)[0].posterior.seed
+        return audit.rows_to_audit(rows, check_count(count, "count"), seed)
+
+    def _in_memory(
+        self, inputs: dict[str, Any], is_labelled: Callable, size: int | None, left_out: Any
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """Return X, y and the other inputs, and among those what a sample of them `left_out`."""
+        left_out = left_out if isinstance(left_out, LeftOut) else LeftOut(left_out)
+        before = check_count(left_out.rows, "rows_left_out", 0)
+        if is_lazy(inputs["X"]):
+            size = DEFAULT_SAMPLE if size is None else check_count(size, "sample")
+            inputs, left_out = sample_frames(
+                inputs, is_labelled, size, read_seed(self.random_state)
+            )
+            left_out = LeftOut(left_out.rows + before, left_out.has_all_votes)
+        elif size is not None:
+            raise ValueError(
+                "sample applies to a Dask DataFrame. Pass dask.dataframe.from_pandas(X), or pass "
+                "a sample of your own and rows_left_out."
+            )
+        return inputs.pop("X"), inputs.pop("y"), inputs | {"left_out": left_out}
+
+    def _completed(self, given: ArrayLike, count: int) -> Iterator[Any]:
+        given = align_rows(given, self.rows_.observed.index, "given")
+        return map(self._named, impute([fit.posterior for fit in fits_of(self)], given, count))
+
+    def _named(self, completed: Int[np.ndarray, "N fits"]) -> Any:
+        """Return one imputation as the user's statistic takes it."""
+        raise NotImplementedError
+
+    def _of_each(self, answer: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
+        """Return the one fit's table, or those of all tags."""
+        raise NotImplementedError
+
+    def _accuracy(self, level: float) -> pd.Series:
+        """Return the `mean`, `lower` and `upper` share of the unlabelled rows that are right."""
+        raise NotImplementedError

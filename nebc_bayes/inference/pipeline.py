@@ -1,0 +1,185 @@
+"""One fit, from top to bottom: graph → base → γ and α → B → label model → sampler → `Fit`.
+
+Labels, counts, votes and each of several tags all take these steps. `plan.py` has checked the
+input, and has decided what each step does.
+"""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from nebc_bayes.bases.draws import calibrated
+from nebc_bayes.bases.held_out import LabelCheck, LeaveOneOut, checkable_labels, choose_smoothing
+from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut
+from nebc_bayes.bases.tag_stack import tag_bases
+from nebc_bayes.bases.voting import default_base
+from nebc_bayes.calibration.calibrate import calibrate
+from nebc_bayes.calibration.design import assumed_design
+from nebc_bayes.calibration.groups import Groups, find_groups, held_out_labels
+from nebc_bayes.calibration.known import under_known_shares
+from nebc_bayes.calibration.wrong_labels import check_against_audit, with_rate
+from nebc_bayes.exceptions import DataWarning
+from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.graph.build import Graph
+from nebc_bayes.graph.sparse_walk import walk_of
+from nebc_bayes.inference.anchors import Anchors, choose_anchors
+from nebc_bayes.inference.automatic import check_rho_lambda
+from nebc_bayes.inference.count_smoothing import smoothing_of_counts
+from nebc_bayes.inference.features import Features
+from nebc_bayes.inference.fit import Fit
+from nebc_bayes.inference.likelihood import pointwise_log_likelihood
+from nebc_bayes.inference.plan import Plan
+from nebc_bayes.inference.problem import Problem
+from nebc_bayes.inference.rows import Rows
+from nebc_bayes.inference.solved import solved_posterior
+from nebc_bayes.inference.trace import Trace
+from nebc_bayes.inference.workspace import Workspace
+from nebc_bayes.observations.record import Observations
+
+
+def run(features: Features, observed: Observations, plan: Plan, workspace: Workspace) -> Fit:
+    # 1. The graph, and the labels that belong together, which are held out together.
+    check_against_audit(observed)
+    rows = Rows.connect(features, observed, workspace)
+    graph, schedule = rows.graph, plan.schedule
+    groups = find_groups(observed, graph) if plan.holds_out else Groups(observed.y, None)
+
+    # 2. The base σ, which can also say what it would be without any one label.
+    described = features.X, features.given, features.points, observed.prior_proba
+    data = Data(*described, features.vector_columns, graph, observed, groups.of_row)
+    sizes = {"num_classes": len(observed.classes), "num_draws": schedule.num_draws}
+    base = plan.fit_base(data, groups.y, **sizes, seed=schedule.seed)
+    held_out, without_graph = under_known_shares(base, observed)
+
+    # 3. γ and α, or anchors, and with them B. Each label is then predicted from the others.
+    loo, anchors = _smoothing(graph, observed, groups, base, held_out, plan)
+    walk = anchors.walk if anchors else walk_of(graph, loo.gamma, plan.atoms_kept)
+    check = with_rate(loo.check(held_out, without_graph), observed)
+    if observed.votes is not None:  # Votes teach the graph's expert too, so it is not set apart.
+        check = check._replace(graph_gain=None)
+
+    # 4. The label model, which learns the experts' weights and the classes' offsets from those.
+    labels = held_out_labels(check, observed, groups)
+    design = assumed_design(plan.label_design, observed, groups, labels, graph, walk, base.draws)
+    # A base that did not see the labels stays the exact model, unless the user asks otherwise.
+    wanted = base.saw_labels and base.takes_offsets if plan.calibrates is None else plan.calibrates
+    calibration = None
+    if wanted and (observed.y < 0).any():
+        population = (observed.y < 0) & ~rows.unreached
+        calibration, labels = calibrate(
+            base, design, labels, observed, population, loo, walk, schedule
+        )
+    # The held-out functions hold every expert's features, a third of a large fit's memory.
+    base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
+    del held_out, without_graph
+
+    # 5. The posterior of the Dirichlet layer.
+    sigma, joint = calibrated(base.draws, calibration), plan.sampler == "joint"
+    sigma = anchors.base(sigma) if anchors and not joint else sigma
+    trace = _posterior(Problem(*walk, sigma, observed, graph.ordering), loo.alpha, plan)
+    if joint:
+        base, check = replace(base, draws=trace.problem.base), _check_joint_labels(trace, check)
+
+    trace = replace(
+        trace,
+        base_saw_labels=base.saw_labels,
+        notes=base.approximations + _notes(graph, calibration is not None),
+        held_out=None if calibration is None else labels,
+    )
+    return Fit(
+        rows=rows,
+        base=base,
+        base_name=plan.base_name,
+        calibration=calibration,
+        design=design,
+        label_check=check,
+        posterior=trace,
+        given=plan.given,
+        gamma=1.0 if anchors else loo.gamma,
+        anchors=anchors.rows if anchors else None,
+        atoms_kept=None if anchors else plan.atoms_kept,
+    )
+
+
+def run_tags(
+    features: Features, tags: list[Observations], plan: Plan, workspace: Workspace
+) -> list[Fit]:
+    """Fit each tag, with a base that borrows from the others. The most evenly split one leads."""
+    Y, fits = np.column_stack([tag.y for tag in tags]), dict[int, Fit]()
+    base_of, rarer = tag_bases(Y), np.minimum((Y == 0).sum(axis=0), (Y == 1).sum(axis=0))
+    for number in np.argsort(-rarer, kind="stable"):
+        own = plan._replace(fit_base=default_base(base_of(number), tags[number]).fit)
+        with warnings.catch_warnings():
+            if lead := next(iter(fits.values()), None):
+                warnings.simplefilter("ignore", DataWarning)  # What is amiss is said once.
+                own = own._replace(gamma=lead.gamma, alpha=lead.alpha)
+                if not rarer[number] and plan.label_design == "auto":  # It cannot show a design.
+                    own = own._replace(label_design=lead.design.name or "auto")
+            fits[number] = run(features, tags[number], own, workspace)
+    return [fits[number] for number in range(len(tags))]
+
+
+def _smoothing(
+    graph: Graph,
+    observed: Observations,
+    groups: Groups,
+    base: FittedBase,
+    held_out: HeldOut | None,
+    plan: Plan,
+) -> tuple[LeaveOneOut, Anchors | None]:
+    """Choose what the plan leaves open. Under a base that is yet to be sampled, the priors do."""
+    transition, given = transition_matrix(graph.affinity), (plan.gamma, plan.alpha)
+    y = groups.y if plan.holds_out else np.full_like(groups.y, -1)
+    if observed.counts is None or plan.sampler == "joint":
+        smoothing = choose_smoothing(transition, y, held_out, *given, groups.of_row)
+    else:
+        smoothing = smoothing_of_counts(transition, observed.counts, base, *given)
+    loo = LeaveOneOut.of(transition, y, groups.of_row, smoothing)
+    return choose_anchors(graph, loo, held_out, plan, len(observed.classes))
+
+
+def _posterior(problem: Problem, alpha: float, plan: Plan) -> Trace:
+    """Answer in NumPy where that will do. The sweeps then wait for a joint question."""
+    sampler, schedule, quick, choice = plan.sampler, plan.schedule, None, ""
+    if sampler == "rho_lambda" and problem.counts is None:
+        quick = solved_posterior(problem, alpha, schedule)
+    elif sampler == "auto" and problem.counts is None:
+        (quick, choice), sampler = check_rho_lambda(problem, alpha, schedule), "collapsed"
+    if quick is not None:
+        # The totals' closed form leaves out which anchor each label lies on, and rows' weights.
+        plain = bool(problem.walk.diagonal().all()) and not problem.observed.has_all_votes
+        return replace(quick, by_moments=True, totals_by_moments=plain, choice=choice)
+    from nebc_bayes.inference.sampling import sample_jointly, sample_problem  # They import JAX.
+
+    if sampler == "joint":
+        return sample_jointly(problem, plan.alpha, schedule).warn_of_problems()
+    trace = sample_problem(problem, alpha, sampler, schedule).warn_of_problems()
+    return replace(trace, choice=choice or trace.choice)
+
+
+def _check_joint_labels(trace: Trace, unchecked: LabelCheck) -> LabelCheck:
+    """Predict each label from the others by importance sampling, as the base cannot be refitted."""
+    if trace.problem.counts is not None:
+        return unchecked
+    walk, y = trace.problem.walk, trace.problem.y
+    rows, log_likelihood = checkable_labels(y), pointwise_log_likelihood(walk, y, trace.atoms())
+    held_out = len(log_likelihood) * np.exp(-logsumexp(-log_likelihood, axis=0))
+    check = LabelCheck(rows, held_out[np.isin(np.flatnonzero(y >= 0), rows)], None)
+    return with_rate(check, trace.observed)
+
+
+def _notes(graph: Graph, has_label_model: bool) -> tuple[str, ...]:
+    notes = []
+    if has_label_model:
+        notes.append(
+            "The label model scores each label by experts that did not see it, and its draws come "
+            "from Laplace's approximation and importance sampling."
+        )
+    if graph.geometry is not None and graph.approximate:
+        notes.append(
+            f"The neighbours were found by an approximate search. On a sample it found "
+            f"{graph.geometry.recall:.0%} of the true ones."
+        )
+    return tuple(notes)

@@ -1,0 +1,53 @@
+"""The one record of what was observed of the rows' classes, and of how those rows were picked."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from nebc_bayes.observations.votes import Votes
+
+
+class LeftOut(NamedTuple):
+    """The unlabelled rows of a table that a sample of it lacks."""
+
+    rows: int
+    has_all_votes: bool = False  # whether every row with a vote is in the sample
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    classes: np.ndarray
+    y: Int[np.ndarray, " N"]  # each row's trusted class, or -1. Of counts it is the commonest.
+    counts: Int[np.ndarray, "N K"] | None = None  # None unless some row has several labels
+    votes: Votes | None = None
+    prior_proba: Float[np.ndarray, "N K"] | None = None  # of a model that did not see the labels
+    index: pd.Index | None = None  # An argument with an entry for each row is aligned to it.
+    ordered: bool = False  # whether the classes are grades, from the lowest
+    costs: Float[np.ndarray, "K K"] | None = None  # of each true class being predicted as each
+    shares: Float[np.ndarray, " K"] | None = None  # each class's share of all rows, if it is known
+    audit: Bool[np.ndarray, " N"] | None = None  # the labels that were drawn at random
+    groups: Int[np.ndarray, " N"] | None = None  # Rows with one number belong together.
+    rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
+    has_all_votes: bool = False  # whether that sample kept every row that has a vote
+
+    @property
+    def informed(self) -> Bool[np.ndarray, " N"]:
+        """The rows that have a label or a vote."""
+        return self.y >= 0 if self.votes is None else (self.y >= 0) | self.votes.has_vote
+
+    @property
+    def sampled(self) -> Bool[np.ndarray, " N"]:
+        """The rows that are a random sample of those left out, and stand for them."""
+        return ~self.informed if self.has_all_votes else self.y < 0
+
+    @property
+    def weights(self) -> Float[np.ndarray, " N"]:
+        """How many rows of the whole table each row stands for."""
+        return 1 + self.sampled * self.rows_left_out / max(self.sampled.sum(), 1)
+
+    def decide(self, probs: Float[np.ndarray, "n K"]) -> Int[np.ndarray, " n"]:
+        """Return the class of least expected cost. With no costs that is the likeliest."""
+        return probs.argmax(axis=1) if self.costs is None else (probs @ self.costs).argmin(axis=1)
