@@ -69,7 +69,10 @@ def cases_of(problem, constants):
     with reusing(Memory()):
         for cell, labelled, scored in problem.splits:
             task = Task(data, keep_labels(problem.y, labelled), len(classes), constants)
-            experts, rows = list(Stack(constants).fit_experts(task)[0].values()), sample_of(scored, 500)
+            experts, rows = (
+                list(Stack(constants).fit_experts(task)[0].values()),
+                sample_of(scored, 500),
+            )
             hidden = np.array([expert.log_link(expert.outputs[rows]).T for expert in experts])
             trials = trial_of(experts, task.y), Trial(hidden, problem.y[rows])
             yield Case(problem.source, problem.group, cell, situation(task, experts), *trials)

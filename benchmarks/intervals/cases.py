@@ -96,8 +96,12 @@ def try_priors(case, priors):
         prior_is_fitted=True,
     )
     seed = int(rng.integers(2**31))
-    calibration = draw_calibration(panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed)
-    draws = calibrated(base, Calibration(*(case.gain * part for part in calibration))).at(np.arange(DRAWS))
+    calibration = draw_calibration(
+        panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed
+    )
+    draws = calibrated(base, Calibration(*(case.gain * part for part in calibration))).at(
+        np.arange(DRAWS)
+    )
     probs, truth = case.walk @ draws.mean(axis=0).T + case.copied, case.truth[case.hidden]
     probs /= probs.sum(axis=1, keepdims=True)
 

@@ -65,7 +65,7 @@ def accepted(
 
 
 def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
-    size, now = unlabelled_rows(fits).sum(), accepted(fits, precision, level)[1]
+    size, now = int(unlabelled_rows(fits).sum()), accepted(fits, precision, level)[1]
     note = (
         f"{now:,} of the {size:,} unlabelled rows can be accepted: with a chance of about "
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."

@@ -45,7 +45,10 @@ CONFLICTS = (
     ),
     Conflict("counts", "vector_columns", "no expert reads counts", unless="base=own"),
     Conflict(
-        "counts", "base=graph_gp", "only the joint sampler fits it so", unless="sampler=joint"
+        "counts",
+        "base=graph_gp",
+        "it learns from them only under the joint sampler",
+        unless="sampler=joint",
     ),
     Conflict("votes_alone", "audit groups label_design", "it is about the trusted labels"),
     Conflict("votes", f"{_OTHER_BASES} base=own", "votes are experts of the default base"),
@@ -56,11 +59,15 @@ CONFLICTS = (
         "votes prior_proba vector_columns audit groups class_proportions label_design",
         "that sampler has no experts and no label model, which use the labels twice",
     ),
-    Conflict("sampler=joint", f"{_FIXED_BASES} base=own", "it has no parameters to sample"),
+    Conflict(
+        "sampler=joint",
+        f"{_FIXED_BASES} base=own",
+        'it needs "graph_gp", "logistic" or a NumPyro function',
+    ),
     Conflict(
         "base=function",
         "sampler=auto sampler=rho_lambda sampler=collapsed sampler=nuts",
-        'its parameters need sampler="joint"',
+        'such a base needs sampler="joint"',
     ),
     Conflict(
         "sparse",
@@ -81,6 +88,7 @@ CONFLICTS = (
         "X is then the affinity matrix. For a network with features, use fit(X, y, affinity=W)",
     ),
     Conflict("affinity", "graph=dense n_neighbors", "the given network is the graph"),
+    Conflict("affinity", "length_scales", "no distance is taken on a network", unless="base=own"),
     Conflict("dask", "affinity graph=precomputed", "a network cannot be sampled row by row"),
 )
 

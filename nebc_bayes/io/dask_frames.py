@@ -52,7 +52,8 @@ def lazy_answers(X: "dd.DataFrame", answer: Answer, **beside: Any) -> "dd.DataFr
     empty = answer(rows, **probs).iloc[:0]
     shared = dask.delayed(_Task(answer, empty), name=f"model-{uuid.uuid4().hex}", traverse=False)
     answers = [dask.delayed(_answer_piece)(piece, shared) for piece in pieces]
-    return dd.from_delayed(answers, empty, X.divisions, verify_meta=False)
+    with dask.config.set({"dataframe.convert-string": False}):  # Classes keep their own type.
+        return dd.from_delayed(answers, empty, X.divisions, verify_meta=False)
 
 
 @dataclass(frozen=True)

@@ -246,6 +246,12 @@ def test_an_audit_is_drawn_from_the_unlabelled_rows_and_sized_for_a_width():
     assert f"{count} audited rows" in audited.design_note()
 
 
+def test_labels_that_are_all_from_an_audit_are_random():
+    X, truth, rng = simulate(0)
+    rows = pick("per_class", X, truth, rng)
+    assert fit(X, truth, rows, np.isin(np.arange(SIZE), rows)).label_design_ == "random"
+
+
 def test_bad_audits_and_designs_name_the_remedy():
     X, truth, rng = simulate(0)
     rows = pick("random", X, truth, rng)

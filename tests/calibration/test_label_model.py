@@ -90,7 +90,7 @@ def test_the_bounds_on_a_share_are_those_of_nuts(per_class, count):
 
 def random_model(seed, per_class, size):
     rng = np.random.default_rng(seed)
-    labelled, population = (Predictors(rng.normal(size=(2, size, n))) for n in (30, 50))
+    labelled, population = (SoftmaxRegression(rng.normal(size=(2, size, n))) for n in (30, 50))
     prior = Normal(rng.normal(size=2 + size) / 3, np.eye(2 + size))
     classes = np.arange(30) % size
     return LabelModel(labelled, classes, rng.random(30), per_class, population, prior, np.inf)

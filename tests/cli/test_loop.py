@@ -77,7 +77,7 @@ def test_while_one_class_is_known_it_explores_and_skips_nothing_twice(run):
     ("own", "ways", "flags", "design", "audited"),
     [
         (0, ["--batch"], [], "chosen", 0),
-        (0, ["--audit"], [], "random", 9),
+        (0, ["--audit"], [], "auto", 9),
         (0, ["--batch", "--audit"], [], "chosen", 9),
         (1, ["--audit"], [], "auto", 9),
         (0, ["--batch"], ["--label-design", "per_class"], "per_class", 0),

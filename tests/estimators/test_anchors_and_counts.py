@@ -60,7 +60,7 @@ def test_anchors_are_not_taken_against_the_labels_or_a_given_gamma():
         (nb.DDDClassifier(base=WEAK, gamma=0.5), X),
     ]:
         assert model.fit(rows, Y).anchors_ is None
-    with pytest.raises(ValueError, match="Drop gamma"):
+    with pytest.raises(ValueError, match="gamma does not combine with anchors"):
         nb.DDDClassifier(anchors=10, gamma=0.5).fit(X, Y)
 
 

@@ -253,8 +253,8 @@ def test_bad_settings_are_named(options, message):
 
 
 def test_a_whole_walk_that_cannot_fit_is_refused_before_any_work():
-    with pytest.raises(MemoryError, match='2,000,000 rows needs about .* max_atoms="auto"'):
-        nb.DDDClassifier(max_atoms=None).fit(np.zeros((2_000_000, 1)), np.zeros(2_000_000))
+    with pytest.raises(MemoryError, match='200,000 rows needs about .* max_atoms="auto"'):
+        nb.DDDClassifier(max_atoms=None).fit(np.zeros((200_000, 1)), np.arange(200_000) % 3 - 1)
 
 
 def test_importing_and_using_the_library_changes_no_global_state():

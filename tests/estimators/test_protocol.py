@@ -96,7 +96,7 @@ def test_gamma_is_zero_where_linked_rows_differ():
     [
         ({}, {"affinity": np.ones((36, 5))}, "a column for each fitted row"),
         ({"base": Recorded()}, {"prior_proba": GIVEN[:, :2]}, "a column for each of the classes"),
-        ({"base": "logistic"}, {"prior_proba": GIVEN}, "makes no use of prior_proba"),
+        ({"base": "logistic"}, {"prior_proba": GIVEN}, "does not combine with prior_proba"),
         ({"graph": "precomputed"}, {"affinity": np.ones((36, 36))}, r"fit\(X, y, affinity=W\)"),
         ({"vector_columns": {"text": (1, 9)}}, {}, "within the 3 columns"),
     ],

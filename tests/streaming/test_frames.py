@@ -59,7 +59,7 @@ def test_class_counts_cover_all_rows_and_the_error_of_the_sample(table, model):
 
 
 def test_known_proportions_are_those_of_all_rows(table):
-    some, shares = table.sort_values("kind")[:100], [0.8, 0.15, 0.05]
+    some, shares = table.sort_values("kind")[:100], [0.55, 0.33, 0.12]
     model = nb.DDDClassifier(class_proportions=shares)
     model.fit(some[FEATURES], some["kind"], rows_left_out=900)
     np.testing.assert_allclose(model.posterior_.class_shares()["mean"], shares, atol=0.005)

@@ -129,7 +129,7 @@ def test_votes_combine_with_the_other_arguments():
 
 
 def test_what_cannot_take_votes_says_so():
-    with pytest.raises(ValueError, match='votes needs base="auto"'):
+    with pytest.raises(ValueError, match='base="logistic" does not combine with votes'):
         nb.DDDClassifier(base="logistic").fit(X, votes=VOTES)
     plain = fit(X[:60], first(TRUTH[:60], 20))
     for question in plain.source_quality, lambda: plain.predict(X, votes=VOTES):
