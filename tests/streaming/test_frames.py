@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
+from nebc_bayes.calibration import known
 from nebc_bayes.io.row_sample import sample_pieces
+from nebc_bayes.observations.record import Observations
 
 FEATURES = [*"abc"]
 
@@ -59,10 +61,17 @@ def test_class_counts_cover_all_rows_and_the_error_of_the_sample(table, model):
 
 
 def test_known_proportions_are_those_of_all_rows(table):
-    some, shares = table.sort_values("kind")[:100], [0.55, 0.33, 0.12]
+    y = np.array([0] * 10 + [1] * 10 + [-1] * 80)
+    observed = Observations(np.arange(2), y, shares=np.array([0.9, 0.1]), rows_left_out=900)
+    # Of 1,000 rows 900 and 100 are in the classes, so 890 and 90 of the 980 with no label.
+    np.testing.assert_allclose(known._left(observed), np.array([890, 90]) / 980)
+
+    some, shares = table.sort_values("kind")[:100], np.array([0.55, 0.33, 0.12])
     model = nb.DDDClassifier(class_proportions=shares)
     model.fit(some[FEATURES], some["kind"], rows_left_out=900)
-    np.testing.assert_allclose(model.posterior_.class_shares()["mean"], shares, atol=0.005)
+    if_of_the_sample = (6 + 982 * (100 * shares - 6) / 82) / 1000
+    error = np.abs(model.posterior_.class_shares()["mean"] - shares).max()
+    assert error < np.abs(if_of_the_sample - shares).max() / 4
 
 
 @pytest.mark.parametrize("kind", [nb.DDDClassifier, nb.HarmonicClassifier])
