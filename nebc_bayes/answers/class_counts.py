@@ -14,10 +14,8 @@ def class_counts(trace: Trace) -> Int[np.ndarray, "draws K"]:
     counts, left_out = trace.drawn_counts(trace.unlabelled), trace.observed.rows_left_out
     if not left_out:
         return counts
-    rng, sampled = (
-        np.random.default_rng([trace.seed, 5]),
-        trace.drawn_counts(trace.observed.sampled),
-    )
+    rng = np.random.default_rng([trace.seed, 5])
+    sampled = trace.drawn_counts(trace.observed.sampled)
     odds = rng.standard_gamma(sampled + 1 / counts.shape[1])  # A class may be missed by the sample.
     return counts + rng.multinomial(left_out, odds / odds.sum(axis=1, keepdims=True))
 

@@ -65,10 +65,8 @@ def _imputer(
             labels = labels._replace(worth=0 * labels.worth, design="chosen")
     start = np.log((np.bincount(labels.classes, minlength=size) + 1) / (fitted.sum(axis=0) + 1))
     start = (start - start.mean()) * (labels.design == "per_class")
-    rng, some = (
-        np.random.default_rng([trace.seed, 22, len(earlier)]),
-        sample_of(np.arange(len(rows)), _MATCHED),
-    )
+    rng = np.random.default_rng([trace.seed, 22, len(earlier)])
+    some = sample_of(np.arange(len(rows)), _MATCHED)
     known = _with_residuals(z, labels.rows, [_held_out_residuals(each) for each in earlier])
     regression = SoftmaxRegression(np.log(labels.probs.T + _FLOOR)[None], known)
     terms = np.append(terms, np.full(len(earlier), terms[-1] + 1))

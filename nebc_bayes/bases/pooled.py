@@ -127,10 +127,8 @@ def linear_base(
     """Return σ = softmax(features @ weights), for draws of the weights that share nothing."""
     count, width, size = weights.shape
     own, ones = np.arange(count * size).reshape(count, size), np.ones((count, size), np.float32)
-    coefs, scores = (
-        Coefficients(ones[:, :0], 0 * ones, own, ones),
-        np.zeros((0, size, len(features)), "f4"),
-    )
+    coefs = Coefficients(ones[:, :0], 0 * ones, own, ones)
+    scores = np.zeros((0, size, len(features)), "f4")
     return PooledBase(scores, features, weights.swapaxes(1, 2).reshape(-1, width), coefs)
 
 

@@ -87,10 +87,8 @@ class Voting(NamedTuple):
         taught = task._replace(y=y, values=beliefs - 1 / size)
         experts = Stack(task.constants).fit_experts(taught)[0].values()
         held_out = np.array([expert.log_link(expert.held_out(rows, rows)) for expert in experts])
-        regression, likelihoods = (
-            SoftmaxRegression.of_rows(held_out),
-            softmax(evidence[rows].T, axis=0),
-        )
+        regression = SoftmaxRegression.of_rows(held_out)
+        likelihoods = softmax(evidence[rows].T, axis=0)
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             value, slope, _ = regression.loss(theta, likelihoods + 1e-300)

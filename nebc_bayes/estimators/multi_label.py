@@ -123,11 +123,8 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
 
         New rows may bring `affinity` and `votes`, as in `DDDClassifier.predict_proba`.
         """
-        beside, probs, new_rows = (
-            {"affinity": affinity, "votes": votes},
-            self.label_distributions_,
-            None,
-        )
+        beside = {"affinity": affinity, "votes": votes}
+        probs, new_rows = self.label_distributions_, None
         if is_lazy(X):
             return lazy_answers(X, answering(self), **beside)
         if X is None:
@@ -141,9 +138,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         table["predicted"] = joined or likely
         table["confidence"] = np.maximum(probs, 1 - probs).prod(axis=1)
         if X is None:
-            table["confidence"] = acceptance.confidence(
-                fits_of(self)
-            )  # to the digit as in `accept`
+            table["confidence"] = acceptance.confidence(fits_of(self))  # as `accept` rounds it
             doubts = pd.concat(map(probability_wrong, fits_of(self)), axis=1)
             # Beforehand a row is as doubtful as one label, and the error may be in any tag.
             odds = (doubts / (1 - doubts)).mean(axis=1)
@@ -186,10 +181,8 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
     def _of_one_tag(self, cells: int) -> DDDClassifier:
         """Return the classifier that each tag gets a copy of."""
         model = DDDClassifier(classes=[0, 1], sampler="rho_lambda", anchors=None)
-        shared = {*self.get_params(), "n_features_in_", "feature_names_in_"} - {
-            "classes",
-            "separator",
-        }
+        shared = {*self.get_params(), "n_features_in_", "feature_names_in_"}
+        shared -= {"classes", "separator"}
         model.__dict__.update({name: value for name, value in vars(self).items() if name in shared})
         if self.num_samples == "auto":
             model.num_samples = int(np.clip(5_000_000 // cells, 50, 250))

@@ -44,10 +44,8 @@ class AtomMoments(NamedTuple):
     def plus(self, weight: Float[np.ndarray, " N"], other: "AtomMoments") -> "AtomMoments":
         """Add one more atom to each row."""
         w = weight[:, None]
-        own, shared = (
-            self.own_variance + w**2 * other.own_variance,
-            self.shared_sd + w * other.shared_sd,
-        )
+        own = self.own_variance + w**2 * other.own_variance
+        shared = self.shared_sd + w * other.shared_sd
         return AtomMoments(self.mean + w * other.mean, own, shared, self.correlation)
 
 

@@ -37,10 +37,8 @@ def log_gamma_density(c: Array, shift: Array | float) -> Array:
     """Return the log density of log(G / c) at `shift`, for G ~ Gamma(c)."""
     # The normaliser's terms cancel at large c, where Stirling's series takes over.
     large = jnp.maximum(c, 100)
-    direct, series = (
-        gammaln(c) - c * jnp.log(c) + c,
-        jnp.log(2 * np.pi / large) / 2 + 1 / 12 / large,
-    )
+    direct = gammaln(c) - c * jnp.log(c) + c
+    series = jnp.log(2 * np.pi / large) / 2 + 1 / 12 / large
     return c * (shift - jnp.expm1(shift)) - jnp.where(c < 100, direct, series)
 
 

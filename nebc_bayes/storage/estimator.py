@@ -106,7 +106,7 @@ def _fit(entries: dict[str, Any], rows: Rows, tree: xr.DataTree | None) -> Fit:
     trace = Trace(
         proba=entries["posterior_proba"],
         schedule=Schedule(*entries["schedule"]),
-        problem=Problem(walk, dropped, entries["sigma"], rows.observed),
+        problem=Problem(walk, dropped, entries["sigma"], rows.observed, rows.graph.ordering),
         memo=Memo(labels, exact, entries["label_atoms"], accuracy=entries["accuracy"]),
         **{name: entries[name] for name in _OF_POSTERIOR.split()},
     )

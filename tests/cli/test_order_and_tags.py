@@ -84,3 +84,27 @@ def test_tags_in_another_order_are_the_same_label(read):
 def test_mistakes_name_their_remedy(run, labels, flags, message):
     write(labels)
     assert message in run(*FIT, *flags, "--dry-run").err
+
+
+def test_tags_take_votes_and_say_which_rows_can_be_accepted(run):
+    def voted(seed):
+        said = HAS ^ (np.random.default_rng(seed).random(HAS.shape) > 0.9)
+        return said.apply(lambda row: ";".join(row.index[row]) or "none", axis=1)
+
+    TABLE.assign(label=CELLS[:50], ann=voted(1), bot=voted(2)).to_csv("table.csv", index=False)
+    flags = ["--tags", ";", "--votes", "ann", "bot", "--accept", 0.9, "--next", "ask.csv"]
+    done = run(*FIT, *flags, *ALL)
+    assert (done.code, done.err) == (0, "")
+    assert "unlabelled rows can be accepted" in done.out
+    assert "'bot'" in done.out
+    table, truth = (
+        pd.read_csv("out.csv"),
+        HAS.apply(lambda r: ";".join(r.index[r]) or "none", axis=1),
+    )
+    accepted = table["auto_accepted"].eq(True)
+    assert accepted.sum() > 50
+    assert (table["predicted"] == truth)[accepted].mean() > 0.9
+    later = run("predict", "model.nc", "table.csv", "--out", "new.csv")
+    assert (later.code, later.err) == (0, "")
+    assert "\nright " in later.out
+    assert (pd.read_csv("new.csv")["predicted"] == truth).mean() > 0.85
