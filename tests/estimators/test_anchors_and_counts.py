@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import nebc_bayes as nb
 from nebc_bayes.bases.given import given_base
@@ -113,3 +113,14 @@ def test_gamma_and_alpha_are_recovered_from_counts(gamma, alpha):
 def test_a_table_that_is_no_counts_is_named(y, options, message):
     with pytest.raises(ValueError, match=message):
         nb.DDDClassifier(**options).fit(X, y)
+
+
+def test_ordered_columns_make_the_classes_of_counts_ordered():
+    rng, grades = np.random.default_rng(0), ["low", "middle", "high"]
+    x = np.linspace(-2, 2, 30)[:, None]
+    counts = rng.multinomial(5, softmax(-((x - [-1, 0, 1]) ** 2), axis=1))
+    y = pd.DataFrame(counts, columns=pd.CategoricalIndex(grades, grades, ordered=True))
+    y.iloc[::3] = 0
+    model = nb.DDDClassifier(num_samples=100).fit(x, y.iloc[:, ::-1])
+    assert model.classes_.tolist() == grades
+    assert model.results()["median"].iloc[[0, 15, 27]].tolist() == grades

@@ -140,3 +140,19 @@ def test_what_cannot_be_streamed_is_refused_at_once(table, folder, tmp_path, cap
     ]:
         assert run("predict", folder / "model.nc", source, "--out", out) == 1
         assert words in capsys.readouterr().err
+
+
+def test_pieces_with_nothing_to_answer_may_come_first(folder, tmp_path, capsys):
+    rows = pd.read_parquet(folder / "whole.parquet")[:500]
+    rows.loc[:399, [*"abc"]] = np.nan
+    rows.to_parquet(tmp_path / "new.parquet")
+    predict = "predict", folder / "model.nc", tmp_path / "new.parquet", "--stream", "--out"
+    assert run(*predict, tmp_path / "out.parquet") == 0
+    found, expected = map(pd.read_parquet, [tmp_path / "out.parquet", folder / "expected.parquet"])
+    assert found["predicted"].isna().tolist() == [True] * 400 + [False] * 100
+    np.testing.assert_allclose(found["p_ash"][400:], expected["p_ash"][400:500], atol=1e-6)
+
+    rows[:400].to_parquet(tmp_path / "new.parquet")
+    assert run(*predict, tmp_path / "none.parquet") != 0
+    assert "No row has a value" in capsys.readouterr().err
+    assert not (tmp_path / "none.parquet").exists()
