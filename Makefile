@@ -4,13 +4,14 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST_ARGS ?= -n auto --dist loadfile
 
-.PHONY: demo test test-lowest lint notebooks benchmark-setup
+.PHONY: demo test test-lowest lint notebooks figures benchmark-setup
 
 demo: $(VENV)/.library
 	$(BIN)/python -m nebc_bayes.demo
 
+# The workers fill the cores, so further threads would only wait for one another.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 # The oldest release of each dependency that pyproject.toml allows. It needs Python 3.11.
 test-lowest:
@@ -30,6 +31,10 @@ lint: $(VENV)/.lint
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python notebooks/rebuild.py $(NOTEBOOK_ARGS)
+
+# DATA is the folder of the public data. FIGURES_ARGS=--check only says what is out of date.
+figures: benchmark-setup
+	DATA=$(DATA) $(BIN)/python -m benchmarks.figures $(FIGURES_ARGS)
 
 # These packages pin libraries that we do not need, so they come without dependencies.
 benchmark-setup: $(VENV)/.benchmarks

@@ -1,13 +1,6 @@
-"""A fixed base with few labels, under the talk's B and with anchors.
+"""A fixed base with few labels, under the talk's B and with anchors."""
 
-    python -m benchmarks.anchors FOLDER [--write]
-
-FOLDER holds pbmc.npz, as for `benchmarks.data.load_pbmc`.
-"""
-
-import argparse
-import warnings
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,10 +9,9 @@ from sklearn.metrics import log_loss
 
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, load, load_pbmc
-from benchmarks.report import publish
-from nebc_bayes.bases.choice import NAMED
+from nebc_bayes.estimators import ddd_classifier
+from nebc_bayes.inference.plan import plan_fit
 
-PAGE = Path(__file__).parent.parent / "docs" / "anchors.md"
 TRIALS = 3, 4, 5  # the constants of the anchors were chosen on trials 0 to 2
 
 
@@ -34,7 +26,7 @@ def cases(X, truth, trial):
         sigma = LogisticRegression(max_iter=1000).fit(X[seen], truth[seen]).predict_proba(X)
         yield name, 0.9 * sigma + 0.1 / size, y, (y < 0) & ~np.isin(np.arange(len(y)), seen)
     yield "Uniform", np.full((len(y), size), 1 / size), y, y < 0
-    yield "The default", "stack", y, y < 0
+    yield "The default", "auto", y, y < 0
 
 
 def scores(X, truth):
@@ -57,17 +49,16 @@ def scores(X, truth):
                 yield name, method, 100 * right, loss
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", nb.DataWarning)
-    NAMED["stack"] = NAMED["auto"]  # under another name, the default base gets to try anchors
-    cells, kinds = load_pbmc(arguments.folder)
+def trying_anchors(settings, *arguments):
+    """Plan a fit in which the default base gets to try anchors, as the other bases do."""
+    return plan_fit(settings, *arguments)._replace(anchors=settings.anchors)
+
+
+@mock.patch.object(ddd_classifier, "plan_fit", trying_anchors)
+def table(folder):
+    cells, kinds = load_pbmc(folder)
     tables = [*map(load, ["digits", "wdbc", "coil", "usps"]), (cells[:, :30], kinds)]
-    lines = [line for table in tables for line in scores(*table)]
+    lines = [line for each in tables for line in scores(*each)]
     means = pd.DataFrame(lines).groupby([0, 1], sort=False).mean()
     text = means.apply(lambda mean: f"{mean[2]:.1f} / {mean[3]:.2f}", axis=1)
-    table = text.unstack(sort=False, fill_value="").rename_axis("Base")
-    publish("anchors", table.to_markdown(), arguments.write, PAGE)
+    return {"anchors": text.unstack(sort=False, fill_value="").rename_axis("Base").to_markdown()}

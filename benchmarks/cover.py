@@ -1,4 +1,6 @@
-"""The README's picture: `python -m benchmarks.cover`."""
+"""The README's picture."""
+
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,9 +8,9 @@ from sklearn.manifold import TSNE
 
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, label_sets, load
-from benchmarks.report import PAGE
 
-if __name__ == "__main__":
+
+def draw():
     X, truth = load("digits")
     y = keep_labels(truth, next(label_sets("digits", "5pc")))
     posterior = nb.DDDClassifier().fit(X, y).posterior_
@@ -18,4 +20,5 @@ if __name__ == "__main__":
     axes[0].set(title="1,797 digits, 50 labels", xlabel="t-SNE", ylabel="", xticks=[], yticks=[])
     nb.plots.plot_class_counts(posterior, truth=np.bincount(truth[y < 0]), ax=axes[1])
     axes[1].set_title("How many of each?")
-    figure.savefig(PAGE.parent / "figures" / "cover.png", dpi=110)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "figures" / "cover.png", dpi=110)
+    return {}

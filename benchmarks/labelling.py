@@ -1,11 +1,9 @@
-"""The labelling loop: `python -m benchmarks.labelling FOLDER [--write]`.
+"""The labelling loop.
 
-FOLDER holds pbmc.npz and debian.csv. From no labels, each run takes rounds of 20. The script sets
-the result against random labels, and fits and checks the forecast that each round makes.
+From no labels, each run takes rounds of 20. This sets the result against random labels, and fits
+and checks the forecast that each round makes.
 """
 
-import argparse
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ from scipy.special import ndtri
 
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, load, load_pbmc
-from benchmarks.report import PAGE, publish
 from nebc_bayes.labelling.forecast import outlook
 
 TABLES = [
@@ -65,7 +62,7 @@ def one_trial(X, y, rng):
                 forecasts.append((last[0], np.delete(right, last[1]).mean() - last[2], *last[2:]))
             now = model.posterior_.expected_accuracy()["mean"]
             last = (
-                outlook(model.posterior_, BATCH, 1 - now),
+                outlook([model.record_], BATCH, 1 - now),
                 rows,
                 np.delete(right, rows).mean(),
                 now,
@@ -143,15 +140,8 @@ def run(folder):
     )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parser.add_argument("--write", action="store_true", help="update docs/next-labels.md")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", nb.DataWarning)
-    page, rng = PAGE.with_name("next-labels.md"), np.random.default_rng(0)
-    accuracies, forecasts = run(arguments.folder)
-    publish("forecast", check_forecast(forecasts), arguments.write, page)
+def tables(folder):
+    (accuracies, forecasts), rng = run(folder), np.random.default_rng(0)
     tables = accuracies.loc[TABLES]
     means = {
         "Debian's descriptions": accuracies.loc["debian"],
@@ -160,10 +150,10 @@ if __name__ == "__main__":
     text = pd.DataFrame(means).T.to_markdown(floatfmt=".1f")
     text += f"\n\nChosen labels are ahead on {(tables.chosen > tables.random).sum()} of the tables."
     for name in ("debian", "digits", "penbased"):
-        X, y = read(name, arguments.folder)
+        X, y = read(name, folder)
         found, chance = np.transpose([rare_class(X, y, k, rng) for k in range(6)])
         text += (
             f"\nWith one class of {name} thinned to 1% of the rows, they find it in "
             f"{(found > 0).sum()} of 6 runs, where random ones would in {chance.sum():.1f}."
         )
-    publish("chosen", text, arguments.write, page)
+    return {"chosen": text, "forecast": check_forecast(forecasts)}

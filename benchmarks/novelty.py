@@ -1,12 +1,10 @@
-"""Classes with no label: `python -m benchmarks.novelty FOLDER [--write]`.
+"""Classes with no label.
 
-FOLDER holds pbmc.npz and cora.npz. The script fits the constants of `novelty` and of
-`unlabeled_groups`, and scores each data set with constants that were fitted without it.
+This fits the constants of `novelty` and of `unlabeled_groups`, and scores each data set with
+constants that were fitted without it.
 """
 
-import argparse
 import itertools
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +16,6 @@ from sklearn.metrics import roc_auc_score
 
 import nebc_bayes as nb
 from benchmarks.data import draw_labels, keep_labels, load, load_network, load_pbmc
-from benchmarks.report import PAGE, publish
 from nebc_bayes.answers.novelty import FITTED_ROW_MARGIN, remoteness
 from nebc_bayes.answers.support import WalkRule, label_support
 from nebc_bayes.answers.unlabeled_groups import NOTABLE, candidates
@@ -171,17 +168,12 @@ def summarize(scores):
     )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parser.add_argument("--write", action="store_true", help="update docs/unlabeled-groups.md")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", nb.DataWarning)
+def table(folder):
     names = [*HEADLINE, *FURTHER, *TWO_CLASSES, *SIMULATED]
-    text = summarize(evaluate([c for name in names for c in cases_of(name, arguments.folder)]))
-    ours, plain = np.mean([absent_class_auroc(name, arguments.folder) for name in HEADLINE], axis=0)
+    text = summarize(evaluate([c for name in names for c in cases_of(name, folder)]))
+    ours, plain = np.mean([absent_class_auroc(name, folder) for name in HEADLINE], axis=0)
     text += (
         f"\nFor new rows of a class that the fit never saw, with 3 labels of each other class, the "
         f"AUROC on the three is {ours:.3f}, and {plain:.3f} by confidence."
     )
-    publish("novelty", text, arguments.write, PAGE.with_name("unlabeled-groups.md"))
+    return {"novelty": text}

@@ -1,12 +1,7 @@
 """Ordered classes: the ranked probability score, and the harm of a false order.
 
-    python -m benchmarks.ordered [--trials 10] [--tables diabetes anes96] [--write]
-
 Each trial labels 100 random rows and scores the others.
 """
-
-import argparse
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -17,8 +12,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import nebc_bayes as nb
 from benchmarks import data
-from benchmarks.report import PAGE, publish
+from benchmarks.kept import kept
 
+TRIALS = 10
 TABLES = ["diabetes", "anes96", "marketing", "linear", "friedman", "marriage"]
 
 
@@ -47,6 +43,7 @@ def ranked_probability_score(probs, y):
     return np.mean((probs.cumsum(axis=1) - below)[:, :-1] ** 2)
 
 
+@kept("statsmodels")
 def ordered_logit(X, y):
     """statsmodels' default optimiser, Nelder-Mead, stops far from the maximum. BFGS does not."""
     varies = np.ptp(X[y >= 0], axis=0) > 0
@@ -74,23 +71,10 @@ def trial_scores(name, trial):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    table = pd.DataFrame(
-        {
-            name: pd.DataFrame(trial_scores(name, trial) for trial in range(args.trials)).mean()
-            for name in args.tables
-        }
-    )
-    table = table.assign(mean=table.mean(axis=1)).set_axis(list(map(": ".join, table.index)))
-    text = table.map("{:#.3g}".format).to_markdown(disable_numparse=True)
-    publish("ordered", text, args.write, PAGE.with_name("ordered-classes.md"))
-
-
-if __name__ == "__main__":
-    main()
+def table():
+    trials = {
+        name: pd.DataFrame(trial_scores(name, trial) for trial in range(TRIALS)) for name in TABLES
+    }
+    means = pd.DataFrame({name: scores.mean() for name, scores in trials.items()})
+    means = means.assign(mean=means.mean(axis=1)).set_axis(list(map(": ".join, means.index)))
+    return {"ordered": means.map("{:#.3g}".format).to_markdown(disable_numparse=True)}

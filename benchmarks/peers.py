@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks.data import keep_labels
+from benchmarks.kept import kept
 from benchmarks.metrics import accuracy, scores
 
 
@@ -18,6 +19,7 @@ def _normalized(scores):
     return scores / scores.sum(axis=1, keepdims=True)
 
 
+@kept("graphlearning")
 def peer_graph(X):
     """Build graphlearning's graph. Among many copies of a row its weights are 0/0, and become 1."""
     with np.errstate(invalid="ignore"):
@@ -81,6 +83,7 @@ PEERS = {
 }
 
 
+@kept("scikit-learn", "graphlearning")
 def peer_scores(peer, X, W, y, splits):
     """Return the peer's scores on each (cell, labelled rows, scored rows)."""
     found = []

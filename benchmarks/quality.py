@@ -1,15 +1,8 @@
-"""Accuracy and calibration beside the peers.
+"""Accuracy and calibration beside the peers, with each data set left out of the priors."""
 
-    python -m benchmarks.quality [PART ...] [--write] [--folder FOLDER] [--cache DIR]
-
-Each data set is scored under the priors that were fitted without it.
-"""
-
-import argparse
 import warnings
 from unittest import mock
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
@@ -20,9 +13,9 @@ import nebc_bayes as nb
 from benchmarks import data, problems
 from benchmarks.data import keep_labels, label_sets, load
 from benchmarks.intervals.tune import priors_without
+from benchmarks.machine import machine
 from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
-from benchmarks.report import machine, publish
 from benchmarks.tuning import constants_without
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.stack import Stack
@@ -35,9 +28,7 @@ FORMATS = [".1f", ".3f", ".3f"]
 
 
 def ours(source, graph_alone=False, **settings):
-    return nb.DDDClassifier(
-        base=Stack(constants_without(source), graph_alone), anchors=None, **settings
-    )
+    return nb.DDDClassifier(base=Stack(constants_without(source), graph_alone), **settings)
 
 
 def scores_of(model, y, rows):
@@ -59,13 +50,13 @@ def our_scores(problem):
         yield scores_of(model, problem.y, scored)
 
 
-def run_cells(names, trials, peers, options):
+def run_cells(names, trials, peers):
     """Return each method's mean scores in each cell."""
-    records, cached = [], joblib.Memory(options.cache, verbose=0).cache(peer_scores)
+    records = []
     for name in tqdm(names, disable=None):
         problem = problems.table(name, "", lambda cell: 12 if cell.isdigit() else trials)
         inputs = problem.X, peer_graph(problem.X), problem.y, problem.splits
-        found = {peer: cached(peer, *inputs) for peer in peers} | {OURS: our_scores(problem)}
+        found = {peer: peer_scores(peer, *inputs) for peer in peers} | {OURS: our_scores(problem)}
         records += [
             {"method": method, "data": name, "cell": cell, **result}
             for method, results in found.items()
@@ -116,36 +107,34 @@ def by_data_set(results):
     return table.to_markdown(floatfmt=".3f")
 
 
-def tables(options):
-    results = run_cells(data.PRACTICE, 3, TABLE_PEERS, options)
-    publish("tables", f"{overall(results)}\n\n{far_behind(results)}", options.write)
-    publish("table-cells", by_data_set(results), options.write)
+def tables():
+    results = run_cells(data.PRACTICE, 3, TABLE_PEERS)
+    return {
+        "tables": f"{overall(results)}\n\n{far_behind(results)}",
+        "table-cells": by_data_set(results),
+    }
 
 
-def unseen(options):
-    results = run_cells(data.UNSEEN, 3, TABLE_PEERS, options)
+def unseen():
+    results = run_cells(data.UNSEEN, 3, TABLE_PEERS)
     text = f"{overall(results)}\n\n{far_behind(results)}\n\n{by_data_set(results)}"
-    publish("unseen", text, options.write)
+    return {"unseen": text}
 
 
-def suite(options):
-    results = run_cells(data.SUITE, 10, PEERS, options)
-    publish("suite", f"{overall(results)}\n\n{by_data_set(results)}", options.write)
-    publish("machine", machine(), options.write)
+def suite():
+    results = run_cells(data.SUITE, 10, PEERS)
+    return {"suite": f"{overall(results)}\n\n{by_data_set(results)}", "machine": machine()}
 
 
-def bci(options):
-    results = run_cells(["bci"], 12, TABLE_PEERS, options).xs("100", level="cell")
-    publish("bci", markdown(results.droplevel("data"), FORMATS), options.write)
+def bci():
+    results = run_cells(["bci"], 12, TABLE_PEERS).xs("100", level="cell")
+    return {"bci": markdown(results.droplevel("data"), FORMATS)}
 
 
-def networks(options):
-    if options.folder is None:
-        print("The networks are skipped. Give --folder, which holds cora.npz and the others.")
-        return
+def networks(folder):
     rows, halves = {}, {}
     for name in data.NETWORKS:
-        problem = problems.network(options.folder, name)
+        problem = problems.network(folder, name)
         _, labelled, scored = problem.splits[0]
         harmonic = nb.HarmonicClassifier(graph="precomputed")
         harmonic.fit(problem.affinity, keep_labels(problem.y, labelled))
@@ -157,10 +146,16 @@ def networks(options):
             "The graph and the features": next(our_scores(problem)),
         }
     for name in ("cora", "citeseer"):
-        halves[name] = half_labelled(problems.network(options.folder, name))
-    for part, found in {"networks": rows, "prior": halves}.items():
-        cells = pd.DataFrame(found).map(lambda s: " / ".join(map(format, s.values(), FORMATS)))
-        publish(part, cells.to_markdown(), options.write)
+        halves[name] = half_labelled(problems.network(folder, name))
+    return {"networks": three_scores(rows), "prior": three_scores(halves)}
+
+
+def three_scores(found):
+    return (
+        pd.DataFrame(found)
+        .map(lambda s: " / ".join(map(format, s.values(), FORMATS)))
+        .to_markdown()
+    )
 
 
 def half_labelled(problem):
@@ -177,7 +172,7 @@ def half_labelled(problem):
     return {name: pd.DataFrame(results).mean().to_dict() for name, results in found.items()}
 
 
-def ablation(options):
+def ablation():
     """Take the model apart, on the first trial of each cell of the suite."""
     records = []
     for name in tqdm(data.SUITE, disable=None):
@@ -199,10 +194,10 @@ def ablation(options):
             }
             records += [{"": k, **scores(p[scored], problem.y[scored])} for k, p in parts.items()]
     means = pd.DataFrame(records).groupby("", sort=False).mean()
-    publish("ablation", markdown(means, FORMATS), options.write)
+    return {"ablation": markdown(means, FORMATS)}
 
 
-def wrong_labels(options):
+def wrong_labels():
     (X, y), model = load("digits"), ours("digits")
     areas = []
     for trial, rows in enumerate(label_sets("digits", "100r")):
@@ -214,23 +209,4 @@ def wrong_labels(options):
     text = (
         f"The AUROC is {np.mean(areas):.3f} over 10 trials, and {np.min(areas):.3f} in the worst."
     )
-    publish("wrong-labels", text, options.write)
-
-
-PARTS = {
-    part.__name__.replace("_", "-"): part
-    for part in (tables, unseen, suite, bci, networks, ablation, wrong_labels)
-}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
-    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
-    parser.add_argument("--folder", help="where the networks are")
-    parser.add_argument("--cache", metavar="DIR", help="keep the peers' scores here")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"unknown part: {', '.join(unknown)}")
-    warnings.simplefilter("ignore", nb.DataWarning)
-    for name in arguments.parts or PARTS:
-        PARTS[name](arguments)
+    return {"wrong-labels": text}

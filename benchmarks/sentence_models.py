@@ -1,14 +1,12 @@
 """Compare `TableEncoder`'s sentence vectors with those of sentence-transformers.
 
-    python -m benchmarks.sentence_models PEER_PYTHON
-
-PEER_PYTHON is the interpreter of an environment with sentence-transformers and onnx. It needs one
-of its own, because that library and this one ask for different versions of tokenizers. The peer
-saves each model as a folder, exports the network to ONNX, and embeds the texts with its defaults.
+The variable PEER_PYTHON names an interpreter with sentence-transformers and onnx. It needs an
+environment of its own, because that library and this one ask for different versions of tokenizers.
+The peer saves each model as a folder, exports the network to ONNX, and embeds the texts.
 """
 
-import argparse
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -73,14 +71,13 @@ def compare(title, model, folder):
     table = pd.DataFrame({"text": TEXTS})
     ours = nb.TableEncoder(text="text", embed=model).fit_transform(table).to_numpy()
     cosine, gap = (ours * theirs).sum(axis=1).min(), np.abs(ours - theirs).max()
-    print(f"| {title} | {cosine:.7f} | {gap:.0e} |", flush=True)
+    return f"| {title} | {cosine:.7f} | {gap:.0e} |"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("peer_python")
-    peer = parser.parse_args().peer_python
-    print("| Model | Smallest cosine | Largest difference |\n|---|---|---|")
+def table():
+    if not (peer := os.environ.get("PEER_PYTHON")):
+        raise SystemExit("Set PEER_PYTHON to a Python with sentence-transformers and onnx.")
+    lines = ["| Model | Smallest cosine | Largest difference |", "|---|---|---|"]
     with tempfile.TemporaryDirectory() as root:
         for number, (title, name, settings) in enumerate(MODELS):
             folder = Path(root, str(number))
@@ -88,9 +85,6 @@ def main():
             program = f"from benchmarks.sentence_models import *; {call}"
             subprocess.run([peer, "-c", program], check=True)
             if number == 0:
-                compare(f"The default, from the Hub, against {title}", True, folder)
-            compare(title, str(folder), folder)
-
-
-if __name__ == "__main__":
-    main()
+                lines.append(compare(f"The default, from the Hub, against {title}", True, folder))
+            lines.append(compare(title, str(folder), folder))
+    return {"sentence-models": "\n".join(lines)}

@@ -1,8 +1,7 @@
-"""`dependent_dirichlet` in a model with a learned base and α: `python -m benchmarks.statement`."""
+"""`dependent_dirichlet` in a model with a learned base and α."""
 
 import time
 from functools import partial
-from pathlib import Path
 
 import arviz
 import jax
@@ -17,10 +16,9 @@ from numpyro.infer import MCMC, NUTS
 from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
-from benchmarks.report import choose_parts, machine, publish
+from benchmarks.machine import machine
 from benchmarks.speed.timing import measure
 
-PAGE = Path(__file__).parent.parent / "docs" / "numpyro.md"
 WEIGHTS = np.array([[1.5, -1.0, -0.5], [0.0, 1.0, -1.0]])
 ALPHA, GAMMA, NEIGHBORS = 1.0, 0.6, 5
 NUM_WARMUP, NUM_SAMPLES, NUM_CHAINS = 500, 1000, 2
@@ -87,7 +85,7 @@ def compare(row, nuts, arguments):
     return row | {"ratio": row["DDDGibbs: ESS/s"] / row["relaxed: ESS/s"]}
 
 
-def mixing(write):
+def mixing():
     rows = [
         compare(
             {"labels": num_labels, "mass of α, w": "dense" if dense else "diagonal"},
@@ -98,7 +96,7 @@ def mixing(write):
         for dense in (False, True)
     ]
     text = pd.DataFrame(rows).to_markdown(index=False, floatfmt=",.0f")
-    publish("statement mixing", f"{text}\n\n{machine()}", write, PAGE)
+    return {"mixing": f"{text}\n\n{machine()}"}
 
 
 def on_a_grid(y):
@@ -107,7 +105,7 @@ def on_a_grid(y):
     nb.dependent_dirichlet("y", nb.walk_matrix(GRID, gamma), np.full((25, 3), 1 / 3), alpha, obs=y)
 
 
-def counts(write):
+def counts():
     rng = np.random.default_rng(1)
     g = nb.walk_matrix(GRID, GAMMA) @ rng.dirichlet(np.ones(3), 25)
     rows = [
@@ -115,7 +113,7 @@ def counts(write):
         for total in (40, 400, 4000)
     ]
     text = pd.DataFrame(rows).to_markdown(index=False, floatfmt=[",.0f"] * 5 + [".1f"])
-    publish("statement counts", text, write, PAGE)
+    return {"counts": text}
 
 
 def large_run(size, num_labels):
@@ -128,15 +126,9 @@ def large_run(size, num_labels):
     return float(arviz.ess(parameters(draws))["theta"].min())
 
 
-def memory(write):
+def memory():
     size, num_labels = 20_000, 2000
     timing = measure(large_run, size, num_labels, repeats=0)
     row = {"rows": f"{size:,}", "labels": f"{num_labels:,}", "seconds": round(timing.cold)}
     row |= {"peak GB": round(timing.peak, 2), "least ESS": round(timing.result)}
-    publish("statement memory", pd.DataFrame([row]).to_markdown(index=False), write, PAGE)
-
-
-if __name__ == "__main__":
-    parts, write = choose_parts({"mixing": mixing, "counts": counts, "memory": memory}, __doc__)
-    for part in parts:
-        part(write)
+    return {"memory": pd.DataFrame([row]).to_markdown(index=False)}

@@ -1,14 +1,9 @@
-"""Several tags on a row: average precision, the intervals of the shares, and the time.
+"""Several tags on a row: average precision, the answers about them, and the time.
 
-    python -m benchmarks.tags FOLDER [--trials 10] [--only quality time] [--write]
-
-FOLDER holds debtags.csv. Each trial labels 150 random rows whole, and scores the others.
+Each trial labels 150 random rows whole, and scores the others.
 """
 
-import argparse
 import time
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,9 +14,9 @@ from sklearn.multioutput import MultiOutputClassifier
 
 import nebc_bayes as nb
 from benchmarks import data
-from benchmarks.report import PAGE, publish
+from benchmarks.kept import kept
 
-NUM_LABELS = 150
+NUM_LABELS, TRIALS, PRECISION, BATCH = 150, 10, 0.8, 20
 TABLES = ["debtags", "segments", "rules"]
 # Which of a display's seven segments each digit lights.
 SEGMENTS = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg"]
@@ -41,21 +36,61 @@ def load(name, folder):
     return X, (measures > np.linspace(2, 2.7, 8)).astype(int)
 
 
+@kept("scikit-learn")
+def logistic(X, Y, rows):
+    model = MultiOutputClassifier(LogisticRegression(max_iter=1000)).fit(X[rows], Y[rows])
+    return np.array(model.predict_proba(X))[:, :, 1].T
+
+
+def holds(table, true, lower="lower", upper="upper"):
+    return np.mean((table[lower] <= true) & (true <= table[upper]))
+
+
+def answer_scores(X, truth, trial):
+    """Fit two thirds of the rows. The batch is drawn from the rest, with one tag thrice as likely."""
+    rng = np.random.default_rng([trial, 1])
+    old, new = np.split(rng.permutation(len(truth)), [2 * len(truth) // 3])
+    X, X_new = (X.iloc[rows] if hasattr(X, "iloc") else X[rows] for rows in (old, new))
+    (truth, later), Y = (truth[old], truth[new]), np.full((len(old), truth.shape[1]), -1)
+    Y[:NUM_LABELS], first, second = truth[:NUM_LABELS], *np.triu_indices(truth.shape[1], 1)
+    model = nb.MultiLabelDDD().fit(X, Y)
+
+    def pairs(tags):
+        return (np.asarray(tags)[:, first] & np.asarray(tags)[:, second]).mean(axis=0)
+
+    odds = 1 + 2 * later[:, trial % later.shape[1]]
+    batch = rng.choice(len(new), len(new) // 2, replace=False, p=odds / odds.sum())
+    shares = model.tag_shares_of(X_new.iloc[batch] if hasattr(X, "iloc") else X_new[batch])
+    right, taken = (model.transduction_ == truth).all(axis=1), model.accept(PRECISION)
+    forecast, asked = model.forecast(BATCH), model.rows_to_label(BATCH)
+    found = {
+        "`estimate` of each two tags' joint share: covered": holds(
+            model.estimate(pairs, []), pairs(truth)
+        ),
+        "`tag_shares_of` a batch: covered": holds(shares, later[batch].mean(axis=0)),
+        f"`accept({PRECISION})`: share of the rows": taken[NUM_LABELS:].mean(),
+        "it fell short": taken.any() and right[taken].mean() < PRECISION,
+        "`forecast`: accuracy covered": holds(forecast, right[NUM_LABELS:].mean()),
+    }
+    Y[asked] = truth[asked]
+    after = (model.fit(X, Y).transduction_ == truth).all(axis=1)
+    gain = (after.sum() - right.sum()) / (len(old) - NUM_LABELS)
+    return found | {"gain covered": holds(forecast, gain, "gain_lower", "gain_upper")}
+
+
 def trial_scores(X, truth, trial):
     rows = np.random.default_rng(trial).choice(len(truth), NUM_LABELS, replace=False)
     Y, alone = np.full(truth.shape, -1), nb.DDDClassifier(classes=[0, 1])
     Y[rows], model = truth[rows], nb.MultiLabelDDD()
-    logistic = MultiOutputClassifier(LogisticRegression(max_iter=1000))
-    logistic.fit(np.asarray(X)[rows], Y[rows])
     probs = {
-        "A logistic regression a tag": np.array(logistic.predict_proba(np.asarray(X)))[:, :, 1].T,
+        "A logistic regression a tag": logistic(np.asarray(X), Y, rows),
         "A DDDClassifier a tag": np.array([alone.fit(X, y).label_distributions_ for y in Y.T]).T[1],
         "MultiLabelDDD": model.fit(X, Y).label_distributions_,
     }
     hidden, shares, true = Y[:, 0] < 0, model.tag_shares(), truth.mean(axis=0)
     return {
         **{name: average_precision_score(truth[hidden], p[hidden]) for name, p in probs.items()},
-        "shares covered": np.mean((shares["lower"] <= true) & (true <= shares["upper"])),
+        "shares covered": holds(shares, true),
         "their width": np.mean(shares["upper"] - shares["lower"]),
     }
 
@@ -78,32 +113,24 @@ def times(size=20_000, count=20):
     return seconds
 
 
-def quality(folder, trials):
-    def means(X, truth):
-        return pd.DataFrame(trial_scores(X, truth, trial) for trial in range(trials)).mean()
+def quality(folder):
+    tables = {name: load(name, folder) for name in TABLES}
 
-    return pd.DataFrame({name: means(*load(name, folder)) for name in TABLES})
+    def means(scores):
+        each = {
+            name: [scores(*table, trial) for trial in range(TRIALS)]
+            for name, table in tables.items()
+        }
+        return pd.DataFrame({name: pd.DataFrame(found).mean() for name, found in each.items()})
+
+    return {
+        "quality": means(trial_scores).to_markdown(floatfmt="#.3g"),
+        "answers": means(answer_scores).to_markdown(floatfmt=".2f"),
+    }
 
 
-def speed(_, trials):
-    seconds = pd.DataFrame(times() for _ in range(min(trials, 3))).median()
+def speed():
+    seconds = pd.DataFrame(times() for _ in range(3)).median()
     table = seconds.set_axis(pd.MultiIndex.from_tuples(seconds.index)).unstack()
-    return table.assign(ratio=table["MultiLabelDDD"] / table["DDDClassifier"])
-
-
-def main():
-    parts = {"quality": quality, "time": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in args.only:
-        text = parts[name](args.folder, args.trials).to_markdown(floatfmt="#.3g")
-        publish(name, text, args.write, PAGE.with_name("tags.md"))
-
-
-if __name__ == "__main__":
-    main()
+    table = table.assign(ratio=table["MultiLabelDDD"] / table["DDDClassifier"])
+    return {"time": table.to_markdown(floatfmt="#.3g")}

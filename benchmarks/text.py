@@ -1,13 +1,9 @@
 """From a raw table to its answers: text, mixed columns, the labelling loop and `TableEncoder`.
 
-    python -m benchmarks.text debian.csv [--label section --text description] [--only loop]
-
-The file is a fully labelled CSV. The text rows run the command itself, through files.
+The rows on Debian's descriptions run the command itself, through files.
 """
 
-import argparse
 import tempfile
-import warnings
 from contextlib import redirect_stderr
 from io import StringIO
 from pathlib import Path
@@ -19,11 +15,13 @@ from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
 from benchmarks import data
+from benchmarks.kept import kept
 from nebc_bayes.cli.main import main as nebc_bayes
 
 ROUNDS, BATCH = 4, 20
 NUM_LABELS = ROUNDS * BATCH
-PARTS = ["text", "embed", "loop", "loop-embed", "rare", "raw", "remarks"]
+LABEL, TEXT, TRIALS = "section", "description", 8
+FEATURES = {"TF-IDF": [], "`--embed`": ["--embed"]}
 
 
 def fit(table, label, *flags):
@@ -77,6 +75,7 @@ def with_the_loop(folder, table, label, text, flags):
     return scores(folder / "out.csv", label, table[label].to_numpy())
 
 
+@kept("scikit-learn")
 def logistic(features, truth, rows):
     """Rows of length 1 need a light penalty. This scale makes it that of C = 10."""
     features = features * np.sqrt(10)
@@ -84,31 +83,30 @@ def logistic(features, truth, rows):
     return 100 * model.score(features[~rows], truth[~rows])
 
 
-def random_labels(folder, table, args, flags):
-    texts, truth = table[[args.text]], table[args.label].to_numpy()
+def random_labels(folder, table, flags):
+    texts, truth = table[[TEXT]], table[LABEL].to_numpy()
     features = nb.TableEncoder(embed=bool(flags)).fit_transform(texts).to_numpy(float)
-    for trial in range(args.trials):
+    for trial in range(TRIALS):
         alone, mixed = (
-            with_random_labels(folder, columns, args.label, trial, flags)["accuracy"]
-            for columns in (table[[args.text, args.label]], table)
+            with_random_labels(folder, columns, LABEL, trial, flags)["accuracy"]
+            for columns in (table[[TEXT, LABEL]], table)
         )
         yield {
             "logistic regression": logistic(features, truth, random_rows(table, trial)),
             "text alone": alone,
             "all columns": mixed,
-            "all columns − text alone": mixed - alone,
         }
 
 
-def loops(folder, table, args, flags, rare=False):
+def loops(folder, table, flags, rare=False):
     """The loop is all but deterministic, so each trial takes another nine tenths of the rows."""
-    for trial in range(args.trials):
-        part = table[[args.text, args.label]].sample(frac=0.9, random_state=trial)
+    for trial in range(TRIALS):
+        part = table[[TEXT, LABEL]].sample(frac=0.9, random_state=trial)
         if rare:
-            smallest = part[part[args.label] == part[args.label].value_counts().idxmin()]
+            smallest = part[part[LABEL] == part[LABEL].value_counts().idxmin()]
             part = part.drop(smallest.index[len(part) // 100 :])
-        chosen = with_the_loop(folder, part, args.label, args.text, flags)
-        random = with_random_labels(folder, part, args.label, trial, flags)
+        chosen = with_the_loop(folder, part, LABEL, TEXT, flags)
+        random = with_random_labels(folder, part, LABEL, trial, flags)
         yield {
             **{f"loop, {name}": value for name, value in chosen.items()},
             **{f"random, {name}": value for name, value in random.items()},
@@ -131,8 +129,7 @@ def raw_tables():
         partial = data.keep_labels(y, data.draw_labels(y, "100r", 0))
         models = encoded_model(raw, partial), nb.DDDClassifier().fit(X, partial)
         encoded, prepared = (accuracy(model, y, partial) for model in models)
-        print(f"  {name}: raw {encoded:.1f}, prepared {prepared:.1f}", flush=True)
-        yield {"raw": encoded, "prepared": prepared, "raw − prepared": encoded - prepared}
+        yield {"raw": encoded, "prepared": prepared}
 
 
 def remarks(texts):
@@ -144,36 +141,50 @@ def remarks(texts):
             accuracy(encoded_model(table, partial), y, partial)
             for table in (raw, raw.assign(remark=np.resize(texts, len(raw))))
         )
-        yield {"alone": alone, "beside text": beside, "beside text − alone": beside - alone}
+        yield {"alone": alone, "beside text": beside}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path)
-    parser.add_argument("--label", default="section")
-    parser.add_argument("--text", default="description")
-    parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    args = parser.parse_args()
-    table = read(args.table)
-    warnings.simplefilter("ignore", nb.DataWarning)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        parts = {
-            "text": random_labels(folder, table, args, []),
-            "embed": random_labels(folder, table, args, ["--embed"]),
-            "loop": loops(folder, table, args, []),
-            "loop-embed": loops(folder, table, args, ["--embed"]),
-            "rare": loops(folder, table, args, [], rare=True),
-            "raw": raw_tables(),
-            "remarks": remarks(table[args.text].to_numpy()),
+def with_error(values):
+    return f"{values.mean():.1f} ± {values.sem():.1f}"
+
+
+def accuracy_table(folder):
+    table, titles = (
+        read(folder / "debian.csv"),
+        {
+            "logistic regression": "Logistic regression, same features",
+            "text alone": "The descriptions alone",
+            "all columns": "With `package`, `size` and `arch`",
+        },
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        lines = {
+            name: pd.DataFrame(random_labels(Path(scratch), table, flags)).apply(with_error)
+            for name, flags in FEATURES.items()
         }
-        for part in args.only:
-            trials = pd.DataFrame(parts[part])
-            print(f"\n{part}: mean ± standard error of {len(trials)}")
-            for score, values in trials.items():
-                print(f"  {score:28} {values.mean():5.1f} ± {values.sem():.1f}", flush=True)
+    raw, beside = (pd.DataFrame(each) for each in (raw_tables(), remarks(table[TEXT].to_numpy())))
+    text = pd.DataFrame(lines).T[list(titles)].rename(columns=titles).to_markdown()
+    return {
+        "text": f"{text}\n\nWith 100 random labels, once each, the {len(raw)} [practice tables](benchmarks.md) "
+        f"score {raw['raw'].mean():.1f} raw through\n`TableEncoder`, and {raw['prepared'].mean():.1f} when prepared as "
+        f"z-scores and indicators. {len(beside)} of them score {beside['alone'].mean():.1f} alone, and\n"
+        f"{beside['beside text'].mean():.1f} with a column of unrelated text added."
+    }
 
 
-if __name__ == "__main__":
-    main()
+def rounds_table(folder):
+    table, lines = read(folder / "debian.csv"), {}
+    cases = {name: (flags, False) for name, flags in FEATURES.items()}
+    cases["TF-IDF, with the rarest class cut from 3.5% of the rows to 1%"] = [], True
+    for name, case in cases.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            mean = (trials := pd.DataFrame(loops(Path(scratch), table, *case))).mean()
+        recalls = mean["loop, rare recall"], mean["random, rare recall"]
+        lines[name] = {
+            "Rounds": f"{mean['loop, accuracy']:.1f}",
+            "Random": f"{mean['random, accuracy']:.1f}",
+            "Gain ± standard error": with_error(trials["loop − random"]),
+            "Rarest class's recall, rounds and random": "{:.0f}, {:.0f}".format(*recalls),
+            "Its labels in the rounds": f"{mean['loop, rare labels']:.1f}",
+        }
+    return {"rounds": pd.DataFrame(lines).T.rename_axis("%").to_markdown(disable_numparse=True)}

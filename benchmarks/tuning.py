@@ -9,7 +9,6 @@ rows. `--write` saves the priors, which `benchmarks.quality` scores and the libr
 
 import argparse
 import json
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,10 +25,17 @@ from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts.expert import Task
 from nebc_bayes.bases.fitted_constants import DEFAULT, WeightPrior
 from nebc_bayes.bases.protocol import Data
+from nebc_bayes.bases.softmax import SoftmaxRegression
 from nebc_bayes.bases.stack import Stack, situation
-from nebc_bayes.bases.weighting import Situation, Trial, fit_weights, trial_of, weight_prior
+from nebc_bayes.bases.weighting import (
+    HeldOutScores,
+    Situation,
+    fit_weights,
+    held_out_scores,
+    weight_prior,
+)
 from nebc_bayes.graph.build import build_graph
-from nebc_bayes.graph.spectrum import lowest_modes
+from nebc_bayes.observations.record import Observations
 
 PRIORS = Path(__file__).with_name("priors.json")
 ALL = "all"  # the key of the prior that left nothing out
@@ -47,8 +53,9 @@ class Case(NamedTuple):
     group: str
     cell: str
     situation: Situation
-    held_out: Trial
-    hidden: Trial
+    held_out: HeldOutScores
+    hidden: SoftmaxRegression  # the scores of rows with no label
+    truth: np.ndarray  # their classes
 
 
 class Memory(dict):
@@ -61,21 +68,20 @@ class Memory(dict):
 def cases_of(problem, constants):
     X, linked = problem.X, problem.affinity is not None
     graph = build_graph(problem.affinity, "precomputed") if linked else build_graph(X)
-    spectrum = cache(lambda count: lowest_modes(graph.affinity, count, graph.ordering))
     classes = np.arange(problem.y.max() + 1)
     text = {"text": slice(None)} if problem.is_text else {}
     given = problem.affinity if X is None else X
-    data = Data(given, given, X, graph, spectrum, classes, problem.prior_proba, text, linked)
+    data = Data(given, given, X, problem.prior_proba, text, graph, Observations(classes, problem.y))
     with reusing(Memory()):
-        for cell, labelled, scored in problem.splits:
+        for cell, labelled, rest in problem.splits:
             task = Task(data, keep_labels(problem.y, labelled), len(classes), constants)
             experts, rows = (
                 list(Stack(constants).fit_experts(task)[0].values()),
-                sample_of(scored, 500),
+                sample_of(rest, 500),
             )
             hidden = np.array([expert.log_link(expert.outputs[rows]).T for expert in experts])
-            trials = trial_of(experts, task.y), Trial(hidden, problem.y[rows])
-            yield Case(problem.source, problem.group, cell, situation(task, experts), *trials)
+            scored = held_out_scores(experts, task.y), SoftmaxRegression(hidden), problem.y[rows]
+            yield Case(problem.source, problem.group, cell, situation(task, experts), *scored)
 
 
 def all_cases(folder, constants):
@@ -110,10 +116,11 @@ def derivatives(cases, vector):
     gradients, curvatures = [], []
     for case in cases:
         posterior = fit_weights(weight_prior(nudged[0], case.situation), case.held_out)
-        slopes, size = sensitivity(case, posterior, nudged), len(case.hidden.classes)
-        _, gradient, curvature = case.hidden.loss(posterior.mean, 1e-4)
+        slopes, size = sensitivity(case, posterior, nudged), len(case.truth)
+        likelihoods = np.eye(case.hidden.scores.shape[1])[case.truth].T + 1e-4
+        _, gradient, curvature = case.hidden.loss(posterior.mean, likelihoods)
         gradients.append(gradient @ slopes / size)
-        curvatures.append(slopes.T @ curvature @ slopes / size)
+        curvatures.append(slopes.T @ curvature() @ slopes / size)
     return np.array(gradients), np.array(curvatures)
 
 
@@ -145,7 +152,7 @@ def left_out_scores(cases, priors):
     records = []
     for case in cases:
         weights = fit_weights(weight_prior(priors[case.source], case.situation), case.held_out).mean
-        found = scores(case.hidden.probabilities(weights).T, case.hidden.classes)
+        found = scores(case.hidden.probabilities(weights).T, case.truth)
         records.append({"group": case.group, "source": case.source, "cell": case.cell, **found})
     return pd.DataFrame(records).groupby(["group", "source", "cell"], sort=False).mean()
 

@@ -1,17 +1,8 @@
-"""Votes from language models, people and simulated sources, beside crowd-kit.
+"""Votes from language models, people and simulated sources, beside crowd-kit."""
 
-    python -m benchmarks.votes FOLDER [--only models music ...] [--trials 4] [--write]
-
-The folder holds emotion.csv, politeness.csv, persuasion.csv, music.csv and music-votes.csv, which
-docs/votes.md describes. The peers are left out if crowd-kit is not installed.
-"""
-
-import argparse
+import functools
 import resource
 import time
-import warnings
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,12 +10,25 @@ from scipy.stats import beta
 from sklearn.datasets import load_digits
 
 import nebc_bayes as nb
+from benchmarks.kept import kept
 from benchmarks.metrics import scores
-from benchmarks.report import PAGE, publish
 
 TASKS = "emotion", "politeness", "persuasion"
-TRUSTED = 50
+TRUSTED, TRIALS = 50, 4
 PEERS_UNIFORM = 0.02  # mixed into a peer's probabilities, which are often exactly 0
+
+
+def tabulated(lines):
+    """Turn a generator of scores into the table of their means and standard errors."""
+
+    @functools.wraps(lines)
+    def table(*arguments):
+        runs = pd.DataFrame(lines(*arguments)).groupby(["case", "method"], sort=False)
+        cells = runs.mean().map("{:.3g}".format) + " ± " + runs.sem().map("{:.2g}".format)
+        cells = cells.replace({" ± nan": "", "nan": ""}, regex=True).reset_index()
+        return {lines.__name__: cells.to_markdown(index=False, disable_numparse=True)}
+
+    return table
 
 
 def long_form(wide):
@@ -37,19 +41,22 @@ def some_trusted(truth, count, rng):
     return truth.where(rng.permutation(len(truth)) < count)
 
 
+@kept("crowd-kit")
 def peers(votes, y, classes):
-    if not find_spec("crowdkit"):
-        return
     from crowdkit.aggregation import DawidSkene, MajorityVote
 
     votes = votes.rename(columns={"row": "task", "source": "worker"})
     gold = y.dropna().rename_axis("task") if y.notna().any() else None
-    for name, found in {
+    found = {
         "majority vote": MajorityVote().fit(votes).probas_,
         "Dawid-Skene": DawidSkene().fit(votes, true_labels=gold).probas_,
-    }.items():
-        probs = found.reindex(columns=classes).fillna(0).reindex(y.index).fillna(1 / len(classes))
-        yield name, (1 - PEERS_UNIFORM) * probs.to_numpy() + PEERS_UNIFORM / len(classes)
+    }
+
+    def mixed(probs):
+        probs = probs.reindex(columns=classes).fillna(0).reindex(y.index).fillna(1 / len(classes))
+        return (1 - PEERS_UNIFORM) * probs.to_numpy() + PEERS_UNIFORM / len(classes)
+
+    return [(name, mixed(probs)) for name, probs in found.items()]
 
 
 def compare(case, X, truth, votes, y, rows=None):
@@ -72,18 +79,20 @@ def tasks(folder):
         yield X, table["truth"], table.drop(columns=["text", "truth"])
 
 
-def models(folder, trials):
+@tabulated
+def models(folder):
     for X, truth, wide in tasks(folder):
         yield from compare("none trusted", X, truth, long_form(wide), truth.where(truth.isna()))
-        for trial in range(trials):
+        for trial in range(TRIALS):
             y = some_trusted(truth, TRUSTED, np.random.default_rng([trial, 1]))
             yield from compare(f"{TRUSTED} trusted", X, truth, long_form(wide), y)
 
 
-def shares(folder, trials):
+@tabulated
+def shares(folder):
     """Thin each class, and set the shares' intervals beside Jeffreys's from the labels alone."""
     for number, (X, truth, wide) in enumerate(tasks(folder)):
-        for trial in range(2 * trials):
+        for trial in range(2 * TRIALS):
             rng, (codes, classes) = np.random.default_rng([trial, number, 2]), truth.factorize()
             kept = rng.random(len(truth)) < rng.uniform(0.2, 1, len(classes))[codes]
             y, true = some_trusted(truth[kept], TRUSTED, rng), truth[kept].value_counts(True)
@@ -96,7 +105,8 @@ def shares(folder, trials):
                 yield {"case": "shares", "method": name, "coverage": 100 * covered, "width": width}
 
 
-def single(folder, _):
+@tabulated
+def single(folder):
     for X, truth, wide in tasks(folder):
         for trial, name in enumerate(wide):
             y = some_trusted(truth, TRUSTED, np.random.default_rng([trial, 3]))
@@ -109,7 +119,8 @@ def single(folder, _):
                 yield {"case": name, "method": method, **found}
 
 
-def music(folder, _):
+@tabulated
+def music(folder):
     X = pd.read_csv(folder / "music.csv", index_col="id").sort_index()
     votes = pd.read_csv(folder / "music-votes.csv").set_axis(["row", "source", "label"], axis=1)
     truth, voted = X.pop("truth"), X.index.isin(votes["row"])
@@ -143,18 +154,20 @@ def simulated_crowd(rng, size, num_classes, num_sources, per_row, biased):
     return X, pd.Series(truth), pd.DataFrame({"row": row, "source": source, "label": label})
 
 
-def crowd(_, trials):
-    for trial in range(trials):
+@tabulated
+def crowd():
+    for trial in range(TRIALS):
         for case in "even errors", "own confusions":
             rng = np.random.default_rng([trial, 4])
             X, truth, votes = simulated_crowd(rng, 4_000, 4, 400, 2, case != "even errors")
             yield from compare(case, X, truth, votes, some_trusted(truth, 0, rng))
 
 
-def doubt(_, trials):
+@tabulated
+def doubt():
     X, truth = load_digits(return_X_y=True)
     for wrong in 30, 60, 120:
-        for trial in range(trials):
+        for trial in range(TRIALS):
             rng, y = np.random.default_rng([trial, 5]), np.full(len(truth), -1)
             rows = rng.choice(len(y), 300, replace=False)
             y[rows] = (truth[rows] + (np.arange(300) < wrong) * rng.integers(1, 10, 300)) % 10
@@ -166,8 +179,8 @@ def doubt(_, trials):
             }
 
 
-def size(*_):
-    """Run this part alone, as the memory is the peak of the process."""
+@tabulated
+def size():
     for rows in 50_000, 200_000:
         X, truth, votes = simulated_crowd(np.random.default_rng(6), rows, 5, 1_000, 5, False)
         start = time.process_time()
@@ -175,27 +188,3 @@ def size(*_):
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF)
         found = {"accuracy": 100 * right.mean(), "CPU seconds": seconds, "GB": peak.ru_maxrss / 1e6}
         yield {"case": f"{len(votes):,} votes", "method": "ours", **found}
-
-
-PARTS = {part.__name__: part for part in (models, shares, single, music, crowd, doubt, size)}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=4)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore", nb.DataWarning)
-    for name in args.only:
-        lines = pd.DataFrame(PARTS[name](args.folder, args.trials))
-        runs = lines.groupby(["case", "method"], sort=False)
-        table = runs.mean().map("{:.3g}".format) + " ± " + runs.sem().map("{:.2g}".format)
-        table = table.replace({" ± nan": "", "nan": ""}, regex=True).reset_index()
-        text = table.to_markdown(index=False, disable_numparse=True)
-        publish(name, text, args.write, PAGE.with_name("votes.md"))
-
-
-if __name__ == "__main__":
-    main()

@@ -15,11 +15,13 @@ from benchmarks.intervals.scores import interval_scores
 from benchmarks.metrics import scores
 from nebc_bayes.bases.draws import Calibration, calibrated
 from nebc_bayes.bases.pooled import PooledBase
-from nebc_bayes.bases.protocol import Normal, Panel
+from nebc_bayes.bases.protocol import Panel
+from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.calibration.calibrate import Evidence, draw_calibration
+from nebc_bayes.calibration import calibrate
+from nebc_bayes.calibration.calibrate import draw_calibration
 from nebc_bayes.calibration.design import Design
-from nebc_bayes.inference import allowance
+from nebc_bayes.calibration.groups import HeldOutLabels
 
 DRAWS = 200
 AUDITED = 80
@@ -34,7 +36,7 @@ class Case(NamedTuple):
     base: PooledBase
     prior: Normal
     gain: float
-    evidence: Evidence
+    evidence: HeldOutLabels
     held_out: np.ndarray  # the experts' scores on the evidence's rows
     walk: sp.csr_array  # the unlabelled rows' probabilities are about walk @ σ + copied
     copied: np.ndarray
@@ -54,11 +56,11 @@ def prepare(name, cell, trial):
         return None
     design = "per_class" if cell.endswith("pc") else "random" if cell.endswith("r") else "chosen"
     base, audit = Stack(tuning.constants_without(name)), None
-    model = nb.DDDClassifier(base=base, anchors=None, label_design=design, num_samples=DRAWS // 4)
+    model = nb.DDDClassifier(base=base, label_design=design, num_samples=DRAWS // 4)
     model.set_params(random_state=trial)
     with (
         warnings.catch_warnings(action="ignore"),
-        mock.patch.object(allowance, "draw_calibration", wraps=draw_calibration) as called,
+        mock.patch.object(calibrate, "draw_calibration", wraps=draw_calibration) as called,
     ):
         chosen = design == "chosen"
         rows = choose_labels(model, X, truth, trial) if chosen else draw_labels(truth, cell, trial)

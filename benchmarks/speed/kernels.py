@@ -4,6 +4,7 @@ import numpy as np
 
 import nebc_bayes as nb
 from benchmarks.speed import matrices, mixing
+from benchmarks.speed.tables import tabulated
 from benchmarks.speed.timing import isolated, measure
 
 
@@ -69,5 +70,6 @@ def _draws():
         }
 
 
+@tabulated
 def kernels():
     return [*_walk(), *_conditionals(), *_draws()]

@@ -4,6 +4,7 @@ import numpy as np
 
 import nebc_bayes as nb
 from benchmarks.data import keep_labels, label_sets, load
+from benchmarks.speed.tables import tabulated
 
 _COLUMNS = ["lower", "upper", "entropy_evidence", "entropy_overlap"]
 
@@ -23,5 +24,6 @@ def _compare(name):
     return {"Data": name, **figures, "Draws inside": f"{inside.mean():.0%}"}
 
 
+@tabulated
 def moments():
     return [_compare(name) for name in ("digits", "wdbc", "pima", "ionosphere")]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from benchmarks.speed import inputs
 from benchmarks.speed.cold import FOLDER, in_turns, run
+from benchmarks.speed.tables import tabulated
 
 OURS = "**nebc-bayes**, with the intervals"
 BY_CPU = "BY_CPU" in os.environ  # for a machine that does other work meanwhile
@@ -51,29 +52,35 @@ def _beside_peers(data):
     return _table(dict([ours, table, *peers]), peer)
 
 
+@tabulated
 def fashion():
     return _beside_peers(inputs.public("fashion"))
 
 
+@tabulated
 def digits():
     return _beside_peers(inputs.public("digits"))
 
 
+@tabulated
 def classes():
     jobs = {f"{k:,} classes": run("classify", inputs.many_classes(k)) for k in (10, 100, 500)}
     return _table(jobs, "100 classes")
 
 
+@tabulated
 def texts():
     jobs = {f"{n:,} texts": run("classify_texts", inputs.many_texts(n)) for n in (20_000, 200_000)}
     return _table(jobs, "20,000 texts")
 
 
+@tabulated
 def explanations():
     jobs = {f"among {n:,} rows": run("explain", inputs.many_rows(n)) for n in (2_000, 20_000)}
     return _table(jobs, "among 2,000 rows")
 
 
+@tabulated
 def loop():
     data = inputs.public("fashion")
     first = run("two_rounds", data)
@@ -94,11 +101,13 @@ def loop():
     return rows + _table({name: first, "second round": second}, name)
 
 
+@tabulated
 def growth():
     jobs = {f"{n:,} rows": run("classify", inputs.many_rows(n)) for n in (100_000, 1_000_000)}
     return _table(jobs, "100,000 rows")
 
 
+@tabulated
 def streaming():
     fit = "fit", inputs.small_table(), "--label", "kind", "--num-samples", 50, "--quiet"
     run("command", *fit, "--save", _STORE)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
+from benchmarks.kept import kept
+
 Z = ndtri(0.95)
 
 
@@ -47,6 +49,7 @@ def prediction_powered(design, member, rows, held_out, others, predicted):
     return np.column_stack([difference, np.array(slopes)[:, 1:]])
 
 
+@kept("quapy", "scikit-learn")
 def quantifiers(X, classes):
     """Return QuaPy's EM and adjusted count, on its default logistic regression."""
     from quapy.method.aggregative import ACC, EMQ

@@ -92,7 +92,7 @@ def acceptance(model, truth):
         "short": 100 * (right[mask].sum() < PRECISION * mask.sum()),
         "taken": 100 * mask.sum() / hidden.sum(),
         "hindsight": 100 * best / hidden.sum(),
-        "foreseen": 100 * accepted(model.record_, PRECISION, 0.9, 300)[1] / hidden.sum(),
+        "foreseen": 100 * accepted([model.record_], PRECISION, 0.9, 300)[1] / hidden.sum(),
     }
 
 

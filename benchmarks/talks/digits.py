@@ -15,13 +15,14 @@ TRIALS = 20
 BALANCES = {"mass": "mass", "constraint": "constraint", "virtual nodes": "virtual_nodes"}
 
 
-def run(path):
+def run():
+    texts = {}
     figure, panels = new_figure(1, len(DATA), (10, 4.4), sharey=True)
     for axes, (name, source) in zip(panels, DATA.items(), strict=True):
         X, digit = load(source)
         chosen = np.isin(digit, [1, 2, 3])
         scores = pd.DataFrame(_trials(X[chosen], digit[chosen] - 1)).set_index("labels")
-        print_table(
+        texts[source] = print_table(
             scores.groupby("labels").agg(mean_and_error).T,
             f"{name}, {chosen.sum()} images. Accuracy by number of labels, %; {TRIALS} trials",
         )
@@ -29,7 +30,8 @@ def run(path):
         axes.minorticks_off()
         draw_curves(axes, scores)
     panels[0].set_ylabel("accuracy on the unlabelled images, %")
-    save(figure, path, legend_from=panels[0])
+    save(figure, "digits", legend_from=panels[0])
+    return texts
 
 
 def _trials(X, truth):

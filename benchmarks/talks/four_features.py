@@ -40,18 +40,24 @@ LAYOUTS = {
 }
 
 
-def run(path):
+def run():
+    texts, markers = {}, dict(zip(LAYOUTS, ["neutral", "favourable"], strict=True))
     figure, panels = new_figure(len(LAYOUTS), 4, (13, 7))
     for row, (name, problem) in zip(panels, LAYOUTS.items(), strict=True):
         trials = pd.DataFrame(trial for seed in SEEDS for trial in _trials(seed, *problem(seed)))
-        print_table(_summary(trials), f"{name}: means over {len(SEEDS)} seeds")
+        texts[markers[name]] = print_table(
+            _summary(trials), f"{name}: means over {len(SEEDS)} seeds"
+        )
         for smoothing, part in trials.groupby("ε"):
-            print_table(_by_seed(part), f"{name}: ε = {smoothing:g}")
+            text = print_table(_by_seed(part), f"{name}: ε = {smoothing:g}")
+            if smoothing == SHOWN_SMOOTHING:
+                texts[f"{markers[name]}-seeds"] = text
         print_table(_narrow_entropies(problem), f"{name}: mean entropy at a shared σ of {NARROW}")
         _draw_problem(row[:3], *problem(SEEDS[0]))
         _draw_scales(row[3], trials.query("scales == 'per feature' and ε == @SHOWN_SMOOTHING"))
         row[0].set_ylabel(f"{name}\nfeature 2")
-    save(figure, path, legend_from=panels[0, 3])
+    save(figure, "four-features", legend_from=panels[0, 3])
+    return texts
 
 
 def _trials(seed, X, truth, y):

@@ -17,11 +17,14 @@ GRAPHS = {"10 nearest neighbours": "knn", "the talk's step size": "dense"}
 UNDECIDED = 1e-12  # a probability this near 1/2 is rounding, and is not counted as right
 
 
-def run(path):
+def run():
     rows = [row for seed in SEEDS for row in _trial(seed)]
     table = pd.DataFrame(rows).groupby("graph", sort=False).agg(mean_and_error)
-    print_table(table, f"Unlabelled rows that lean to their own class, %; {len(SEEDS)} seeds")
-    _draw(path)
+    text = print_table(
+        table, f"Unlabelled rows that lean to their own class, %; {len(SEEDS)} seeds"
+    )
+    _draw()
+    return {"helixes": text}
 
 
 def _problem(seed):
@@ -40,7 +43,7 @@ def _trial(seed):
         yield row
 
 
-def _draw(path):
+def _draw():
     X, _, y = _problem(SEEDS[0])
     W, side_view = build_graph(X).affinity, X[:, [2, 0]]
     figure, panels = new_figure(2, 2, (10, 5), sharex=True, sharey=True)
@@ -56,7 +59,7 @@ def _draw(path):
         axes.plot(*side_view[y >= 0].T, "k*", markersize=12, label="labelled")
         axes.set(title=_title(steps), xlabel="along the axis", ylabel="across the axis")
         axes.label_outer()
-    save(figure, path, legend_from=panels[0, 0])
+    save(figure, "helixes", legend_from=panels[0, 0])
 
 
 def _title(steps):

@@ -1,15 +1,21 @@
 """Tables and figures in one style."""
 
+from pathlib import Path
+
 import pandas as pd
 from matplotlib.figure import Figure
 
+PICTURES = Path(__file__).parents[2] / "docs" / "figures"
 # Okabe and Ito's palette with a grey, which stays distinct under colour blindness.
 COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000"]
 MARKERS = "osD^vPX."
 
 
 def print_table(table, caption):
-    print(f"{caption}\n\n{table.to_markdown(disable_numparse=True)}\n", flush=True)
+    """Print a table, and return it for the manual."""
+    text = table.to_markdown(disable_numparse=True)
+    print(f"{caption}\n\n{text}\n", flush=True)
+    return text
 
 
 def mean_and_error(values):
@@ -33,8 +39,8 @@ def draw_curves(axes, scores):
     axes.grid(alpha=0.3)
 
 
-def save(figure, path, legend_from=None):
+def save(figure, name, legend_from=None):
     if legend_from is not None:
         handles, names = legend_from.get_legend_handles_labels()
         figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=100)
+    figure.savefig(PICTURES / f"talks-{name}.png", dpi=100)

@@ -71,20 +71,23 @@ def finite_walks(W, gammas, steps):
     ]
 
 
-def run_transductive(path):
+def run_transductive():
     scores = _collect(_transductive_trials)
-    _print(scores, f"{TRANSDUCTIVE_TRIALS} trials at each of {TRANSDUCTIVE_LABELS} labels")
+    text = _print(scores, f"{TRANSDUCTIVE_TRIALS} trials at each of {TRANSDUCTIVE_LABELS} labels")
     figure, panels = new_figure(1, len(DATA), (11, 4))
     for axes, name in zip(panels, DATA, strict=True):
         draw_curves(axes, scores.xs(name).droplevel("trial"))
         axes.set(title=name, xlabel="labelled rows")
     panels[0].set_ylabel("accuracy on the unlabelled rows, %")
-    save(figure, path, legend_from=panels[0])
+    save(figure, "transductive", legend_from=panels[0])
+    return {"transductive": text}
 
 
-def run_inductive(path):
+def run_inductive():
     scores = _collect(_inductive_trials)
-    _print(scores, f"{INDUCTIVE_TRIALS} trials at each number of labelled and unlabelled rows")
+    text = _print(
+        scores, f"{INDUCTIVE_TRIALS} trials at each number of labelled and unlabelled rows"
+    )
     fewest, most = min(INDUCTIVE_UNLABELLED), max(INDUCTIVE_UNLABELLED)
     gain = scores.xs(most, level="unlabelled") - scores.xs(fewest, level="unlabelled")
     print_table(_summary(gain), f"Gain in accuracy from {fewest} to {most} unlabelled rows")
@@ -94,7 +97,8 @@ def run_inductive(path):
             draw_curves(axes, scores.xs((name, labels)).droplevel("trial"))
             axes.set(title=f"{name}, {labels} labels", xlabel="unlabelled rows")
         panels[0].set_ylabel("accuracy on unseen rows, %")
-    save(figure, path, legend_from=grid[0, 0])
+    save(figure, "inductive", legend_from=grid[0, 0])
+    return {"inductive": text}
 
 
 def _transductive_trials(X, truth):
@@ -142,7 +146,8 @@ def _summary(scores):
 
 
 def _print(scores, setting):
-    print_table(_summary(scores), f"Accuracy, % ± standard error; {setting}")
+    text = print_table(_summary(scores), f"Accuracy, % ± standard error; {setting}")
     for name in NEBC:
         lead = scores.drop(columns=NEBC).rsub(scores[name], axis=0)
         print_table(_summary(lead), f"Lead of {name} on the same splits")
+    return text

@@ -1,5 +1,10 @@
 """Groups, estimates, new batches, acceptance and costs."""
 
+import warnings
+from functools import cache
+from itertools import count
+from types import SimpleNamespace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -7,10 +12,12 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 from scipy.stats import binom, norm, t
 
 import nebc_bayes as nb
 from nebc_bayes.answers.acceptance import accepted
+from tests.replicates import covers, is_honest
 
 SIZE = 600
 NAMES = np.array(["ham", "spam"])
@@ -21,11 +28,11 @@ def rows(rng, truth, gap=1.5):
     return pd.DataFrame(X, [f"r{i}" for i in range(len(truth))], list("abc"))
 
 
-def study(seed, gap=1.5):
-    """Two groups that X lacks, a quarter and 70% spam, and 120 random labels."""
-    rng, group = np.random.default_rng(seed), np.arange(SIZE) % 2
-    truth = (rng.random(SIZE) < np.where(group, 0.7, 0.25)).astype(int)
-    y = np.where(rng.permutation(SIZE) < 120, NAMES[truth].astype(object), None)
+def study(seed, gap=1.5, size=SIZE):
+    """Two groups that X lacks, a quarter and 70% spam, and random labels on a fifth."""
+    rng, group = np.random.default_rng(seed), np.arange(size) % 2
+    truth = (rng.random(size) < np.where(group, 0.7, 0.25)).astype(int)
+    y = np.where(rng.permutation(size) < size // 5, NAMES[truth].astype(object), None)
     return rows(rng, truth, gap), y, truth, group
 
 
@@ -33,43 +40,72 @@ def fit(X, y, **settings):
     return nb.DDDClassifier(**{"num_samples": 50, "label_design": "random"} | settings).fit(X, y)
 
 
-@pytest.fixture(scope="module")
+class FirstColumn:
+    """A base that costs nothing, and is too sure of itself. The label model must mend that."""
+
+    def fit(self, data, y, **_):
+        def probs(X):
+            return expit(np.outer(2.5 * X[:, 0] - 1, [-1, 1]))
+
+        return SimpleNamespace(
+            draws=probs(data.X),
+            held_out=lambda _, atoms: probs(data.X[atoms]),
+            extend=lambda new_rows: probs(new_rows.X),
+        )
+
+
+@cache
+def cheap_study(seed):
+    X, y, truth, group = study(seed, size=300)
+    settings = {"gamma": 0, "alpha": np.inf, "sampler": "rho_lambda", "num_chains": 1}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*labels seem wrong")  # to a base that is too sure
+        return fit(X, y, base=FirstColumn(), random_state=seed, **settings), y, truth, group
+
+
 def studies():
-    return [(fit(*parts[:2]), *parts) for parts in map(study, range(12))]
+    return map(cheap_study, count())
 
 
 @pytest.fixture(scope="module")
-def model(studies):
-    return studies[0][0]
+def model():
+    return fit(*study(0)[:2])
 
 
-def assert_honest(tables, truths):
-    """The errors, in each interval's own standard deviations, must look standard normal."""
-    mean, lower, upper = np.array([table[["mean", "lower", "upper"]] for table in tables]).T
-    errors = (mean - truths) / ((upper - lower) / 2 / norm.ppf(0.95))
-    assert abs(errors.mean()) < 3 / np.sqrt(len(errors))
-    assert 0.4 < np.sqrt(np.mean(errors**2)) < 1.6
+def contrast(values, side):
+    return values[side].mean() - values[~side].mean()
 
 
-def test_a_difference_between_groups_is_unbiased_and_narrower_than_the_labels_give(studies):
-    found = [m.posterior_.class_shares(by=g, versus=0).loc[1, "spam"] for m, *_, g in studies]
-    assert_honest(found, [y[g == 1].mean() - y[g == 0].mean() for *_, y, g in studies])
+def test_a_difference_between_groups_is_unbiased_unless_the_groups_are_not_given():
+    def differences(broken):
+        for model, _, truth, group in studies():
+            if broken:
+                found = model.estimate(lambda y, g=group: contrast(y == "spam", g == 1), []).iloc[0]
+            else:
+                found = model.posterior_.class_shares(by=group, versus=0).loc[1, "spam"]
+            yield found, contrast(truth, group == 1)
+
+    assert is_honest(differences(broken=False))
+    assert not is_honest(differences(broken=True))
+
+
+def test_a_difference_between_groups_is_narrower_than_the_labels_give(model):
+    found = model.posterior_.class_shares(by=study(0)[3], versus=0).loc[1, "spam"]
     alone = 2 * norm.ppf(0.95) * np.sqrt((0.7 * 0.3 + 0.25 * 0.75) / 60 * (1 - 120 / SIZE))
-    assert np.mean([row.upper - row.lower for row in found]) < alone
-    assert min(row.p_greater for row in found) > 0.99
+    assert found.upper - found.lower < alone
+    assert found.p_greater > 0.99
 
 
-def test_the_label_as_a_predictor_keeps_its_effect(studies):
-    found, truths = [], []
-    for seed, (model, _, _, truth, _) in enumerate(studies):
-        outcome = 2 * truth + np.random.default_rng([seed, 1]).normal(size=SIZE)
+def test_the_label_as_a_predictor_keeps_its_effect_if_the_outcome_is_given():
+    def effects(broken):
+        for seed, (model, _, truth, _) in enumerate(studies()):
+            outcome = 2 * truth + np.random.default_rng([seed, 1]).normal(size=len(truth))
+            given = [] if broken else outcome
+            found = model.estimate(lambda y, o=outcome: contrast(o, y == "spam"), given, count=100)
+            yield found.iloc[0], contrast(outcome, truth == 1)
 
-        def effect(labels, outcome=outcome):
-            return outcome[labels == "spam"].mean() - outcome[labels == "ham"].mean()
-
-        found.append(model.estimate(effect, given=outcome).iloc[0])
-        truths.append(effect(NAMES[truth]))
-    assert_honest(found, truths)
+    assert is_honest(effects(broken=False))
+    assert not is_honest(effects(broken=True))
 
 
 def test_small_groups_borrow_and_those_with_no_label_are_covered():
@@ -166,12 +202,19 @@ def test_bad_questions_are_refused(model, ask, message):
         ask(model)
 
 
-def test_a_new_batch_with_other_shares_is_covered(studies):
-    rng, truth = np.random.default_rng(0), np.arange(1000) < 850
-    found = [model.class_shares_of(rows(rng, truth)).loc["spam"] for model, *_ in studies]
-    assert_honest(found, 0.85)
-    naive = studies[0][0].results(rows(rng, truth))["p_spam"].mean()
-    assert np.mean([abs(row["mean"] - 0.85) for row in found]) < 0.5 * abs(naive - 0.85)
+@pytest.mark.filterwarnings("ignore:The batch differs")  # It may, by chance, in one of many.
+def test_a_new_batch_with_other_shares_is_covered_and_its_mean_prediction_is_not():
+    rng, truth = np.random.default_rng(0), np.arange(400) < 320
+
+    def shares(broken):
+        for model, *_ in studies():
+            found = model.class_shares_of(batch := rows(rng, truth)).loc["spam"]
+            if broken:
+                found += model.predict_proba(batch)[:, 1].mean() - found["mean"]
+            yield found, truth.mean()
+
+    assert is_honest(shares(broken=False))
+    assert not is_honest(shares(broken=True))
 
 
 def test_a_batch_that_differs_otherwise_is_pointed_out_and_dask_agrees(model):
@@ -182,16 +225,21 @@ def test_a_batch_that_differs_otherwise_is_pointed_out_and_dask_agrees(model):
         model.class_shares_of(batch.assign(c=batch.c + 8 * (batch.index < "r2")))
 
 
-def test_accepted_rows_are_the_surest_and_as_accurate_as_asked(studies):
-    short = 0
-    for model, _, y, truth, _ in studies:
-        mask, confidence = model.accept(0.8), model.label_distributions_.max(axis=1)
-        assert not mask[pd.notna(y)].any()
-        assert confidence[pd.isna(y) & ~mask].max(initial=0) < confidence[mask].min(initial=1)
-        assert mask.sum() >= model.accept(0.8, level=0.99).sum()
-        short += np.sum((model.transduction_ == NAMES[truth])[mask]) < 0.8 * mask.sum()
-    assert short <= binom.ppf(0.995, len(studies), 0.1)
-    assert np.mean([model.accept(0.8).sum() for model, *_ in studies]) > 200
+def test_accepted_rows_are_the_surest(model):
+    mask, confidence = model.accept(0.8), model.label_distributions_.max(axis=1)
+    assert not mask[model.rows_.y >= 0].any()
+    assert confidence[(model.rows_.y < 0) & ~mask].max() < confidence[mask].min()
+    assert mask.sum() > max(model.accept(0.8, level=0.99).sum(), 200)
+
+
+def test_accepted_rows_are_as_accurate_as_asked_and_those_of_an_even_chance_are_not():
+    def hits(level):
+        for model, _, truth, _ in studies():
+            mask = model.accept(0.8, level)
+            yield np.sum((model.transduction_ == NAMES[truth])[mask]) >= 0.8 * mask.sum()
+
+    assert covers(hits(0.9), 100)
+    assert not covers(hits(0.5), 100)
 
 
 def test_the_note_counts_the_accepted_rows_and_what_more_labels_would_add(model):

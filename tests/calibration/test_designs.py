@@ -1,4 +1,4 @@
-"""Each design's intervals on simulated tables, and the answers that follow from a design."""
+"""Whole fits under each design. How often the intervals hold is in `test_coverage.py`."""
 
 import functools
 import pickle
@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import binom
 
 import nebc_bayes as nb
+from nebc_bayes.calibration.groups import Groups
+from nebc_bayes.inference import pipeline
 from nebc_bayes.inference.workspace import Workspace
 from tests.data.format1.make import FOLDER
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
 )
-SIZE, TRIALS = 600, 24
+SIZE = 600
 WORKSPACES = defaultdict(Workspace)
 
 
@@ -46,44 +47,26 @@ def fit(X, truth, rows, audit=None, groups=None, **options):
     return model.fit(X, y, audit=audit, groups=groups)
 
 
-@functools.cache
-def trials(how, design, audited=0):
-    """Return how often the intervals for the count and the accuracy held, and the first's width."""
-    found = []
-    for seed in range(TRIALS):
-        X, truth, rng = simulate(seed)
-        rows, audit = pick(how, X, truth, rng), np.zeros(SIZE, bool)
-        audit[rng.choice(np.setdiff1d(np.arange(SIZE), rows), audited, replace=False)] = True
-        rows = np.append(rows, np.flatnonzero(audit))
-        model = fit(X, truth, rows, audit, label_design=design, random_state=seed)
-        shares, accuracy = (
-            model.posterior_.class_shares().loc[1],
-            model.posterior_.expected_accuracy(),
-        )
-        right = np.delete(model.transduction_ == truth, rows).mean()
-        held = [
-            i["lower"] <= t <= i["upper"] for i, t in [(shares, truth.mean()), (accuracy, right)]
-        ]
-        found.append([*held, shares["upper"] - shares["lower"]])
-    return np.sum(found, axis=0)
+def width(interval):
+    return interval["upper"] - interval["lower"]
 
 
-FEWEST = binom.ppf(0.002, TRIALS, 0.9)  # a 90% interval holds less often in one run of 500
+def test_a_quota_that_is_taken_as_random_inflates_the_rarer_class():
+    right, wrong = (
+        fitted("per_class", label_design=design).posterior_.class_shares(0.99).loc[1]
+        for design in ("per_class", "random")
+    )
+    assert right["lower"] < simulate(0)[1].mean() < wrong["lower"]
+    assert right["mean"] < wrong["mean"]
 
 
-@pytest.mark.parametrize("design", ["random", "per_class", "chosen"])
-def test_intervals_hold_under_the_right_design(design):
-    assert min(trials(design, design)[:2]) >= FEWEST
-
-
-def test_intervals_fail_under_the_wrong_design():
-    assert trials("per_class", "random")[0] < FEWEST
-
-
-def test_an_audit_keeps_intervals_valid_and_narrows_them():
-    *held, width = trials("chosen", "chosen", audited=80)
-    assert min(held) >= FEWEST
-    assert width < 0.75 * trials("chosen", "chosen")[2]
+def test_an_audit_narrows_the_intervals_of_chosen_labels():
+    plain, (X, truth, rng) = fitted("chosen", label_design="chosen"), simulate(0)
+    rows = np.flatnonzero(plain.rows_.y >= 0)
+    audit = rng.choice(np.setdiff1d(np.arange(SIZE), rows), 80, replace=False)
+    audited = fit(X, truth, [*rows, *audit], np.isin(np.arange(SIZE), audit), label_design="chosen")
+    before, after = (model.posterior_.class_shares().loc[1] for model in (plain, audited))
+    assert width(after) < 0.75 * width(before)
 
 
 def awkward(kind, seed):
@@ -107,26 +90,26 @@ def awkward(kind, seed):
         ("named subjects", "lie in 15 groups"),
     ],
 )
-def test_intervals_hold_under_drift_and_where_labels_vouch_for_one_another(kind, said):
-    found, groups = [], np.arange(400) // 8 if kind.startswith("named") else None
-    for seed in range(10):
-        X, truth, count = awkward(kind, seed)
-        model = fit(X, truth, np.arange(count), groups=groups)
-        counts = model.posterior_.class_count_intervals().loc[1]
-        accuracy = model.posterior_.expected_accuracy()
-        right = np.mean(model.transduction_[count:] == truth[count:])
-        pairs = (counts, truth[count:].sum()), (accuracy, right)
-        found.append([*(i["lower"] <= t <= i["upper"] for i, t in pairs), said in model.summary()])
-    assert np.sum(found, axis=0).min() >= binom.ppf(0.002, 10, 0.9)
+def test_a_fit_allows_for_drift_and_for_labels_that_vouch_for_one_another(kind, said, monkeypatch):
+    X, truth, count = awkward(kind, 0)
+    model = fit(X, truth, np.arange(count), groups=np.arange(400) // 8 if "named" in kind else None)
+    assert said in model.summary()
+    if kind == "drift":
+        assert "per_class" in model.record_.design.likelihoods
+        return
+    assert model.posterior_.held_out.worth.sum() < count / 2
+    monkeypatch.setattr(pipeline, "find_groups", lambda observed, _: Groups(observed.y, None))
+    naive = fit(X, truth, np.arange(count))
+    ours, theirs = (each.posterior_.expected_accuracy()["mean"] for each in (model, naive))
+    assert ours < theirs
 
 
 def test_equal_numbers_of_labels_do_not_hide_a_rare_class():
-    held, truth = 0, np.repeat([0, 1], [370, 50])
-    for seed in range(8):
-        X = np.random.default_rng([seed, 1]).normal(size=(420, 5)) + 1.8 * np.eye(5)[truth]
-        count = fit(X, truth, np.r_[:30, 370:400]).posterior_.class_count_intervals().loc[1]
-        held += count["lower"] <= 20 <= count["upper"]
-    assert held >= binom.ppf(0.01, 8, 0.9)
+    truth = np.repeat([0, 1], [370, 50])
+    X = np.random.default_rng([0, 1]).normal(size=(420, 5)) + 1.8 * np.eye(5)[truth]
+    models = (fit(X, truth, np.r_[:30, 370:400], label_design=name) for name in ("auto", "random"))
+    found, naive = (model.posterior_.class_count_intervals(0.99) for model in models)
+    assert found["lower"][1] <= 20 < naive["lower"][1]
 
 
 def test_a_declared_class_that_random_labels_miss_is_rare():

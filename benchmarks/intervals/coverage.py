@@ -1,6 +1,5 @@
 """Measure how often the intervals hold, with each table left out of the fitted constants."""
 
-import argparse
 import warnings
 from unittest import mock
 
@@ -14,18 +13,12 @@ from benchmarks.intervals.cases import choose_labels
 from benchmarks.intervals.scores import binomial_width, interval_scores
 from benchmarks.intervals.tune import priors_without
 from benchmarks.metrics import scores
-from benchmarks.report import PAGE, publish
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.calibration import priors
 
 QUOTA = 40
 FIRST_SEED, TRIALS = 200, 5  # No prior was fitted on these seeds.
-CELLS = {
-    "main": ["5pc", "100r", "400r"],
-    "other": ["1pc", "30pc", "quota", "chosen"],
-    "further": ["5pc", "100r", "400r"],
-    "pbmc": ["3pc"],
-}
+CELLS = ["5pc", "100r", "400r"]
 
 
 def measure(model, truth, sample):
@@ -67,7 +60,7 @@ def labels_of(truth, cell, trial):
 
 
 def trial_rows(X, truth, cells, base_constants):
-    model = nb.DDDClassifier(base=Stack(base_constants), anchors=None)
+    model = nb.DDDClassifier(base=Stack(base_constants))
     for cell in cells:
         for trial in range(FIRST_SEED, FIRST_SEED + TRIALS):
             model.set_params(random_state=trial, label_design="auto")
@@ -140,24 +133,22 @@ def sets_table(found):
     return pd.DataFrame(columns, [f"`{cell}`" for cell in mean.index]).to_markdown()
 
 
+def tables_of(names):
+    return ((name, load(name)) for name in names)
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=list(CELLS), nargs="+")
-    parser.add_argument("--data", help="the folder that holds pbmc.npz")
-    parser.add_argument("--write", action="store_true", help="update docs/intervals.md")
-    arguments = parser.parse_args()
-    for part in arguments.part:
-        if part == "pbmc":
-            found = run([("pbmc", load_pbmc(arguments.data))], CELLS[part])
-        else:
-            names = FURTHER if part == "further" else PRACTICE
-            found = run(((name, load(name)) for name in names), CELLS[part])
-        tables = {part: intervals_table(found)}
-        if part == "main":
-            tables["sets"] = sets_table(found)
-        for name, text in tables.items():
-            publish(name, text, arguments.write, PAGE.with_name("intervals.md"))
+    found = run(tables_of(PRACTICE), CELLS)
+    return {"main": intervals_table(found), "sets": sets_table(found)}
 
 
-if __name__ == "__main__":
-    main()
+def other():
+    return {"other": intervals_table(run(tables_of(PRACTICE), ["1pc", "30pc", "quota", "chosen"]))}
+
+
+def further():
+    return {"further": intervals_table(run(tables_of(FURTHER), CELLS))}
+
+
+def pbmc(folder):
+    return {"pbmc": intervals_table(run([("pbmc", load_pbmc(folder))], ["3pc"]))}

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.data import FURTHER, PRACTICE, UNSEEN, load
-from benchmarks.report import PAGE, choose_parts, publish
 from benchmarks.studies import protocol, scoring
 
 TRIALS = {"100r": 4, "400r": 4, "5pc": 1, "30pc": 1, "audit": 1}
 OTHER_TRIALS = {"100r": 1, "400r": 1}
 BATCH_TRIAL = 1  # The allowance for a batch's own error was set with trial 0 in view.
+
+
+def markdown(lines):
+    return pd.DataFrame(lines).to_markdown(index=False, disable_numparse=True)
 
 
 def with_error(records, column):
@@ -78,7 +81,7 @@ def studies():
         for trial, with_group in product(range(trials[cell]), (True, False))
         for record in scoring.study(name, cell, trial, with_group)
     )
-    return {"studies": intervals(records), "accept": acceptance(records)}
+    return {"studies": markdown(intervals(records)), "accept": markdown(acceptance(records))}
 
 
 def null():
@@ -91,7 +94,7 @@ def null():
         )
         claims = {claim: with_error(records, claim) for claim in records.columns[1:]}
         lines.append({"Labels": f"`{cell}`", **claims})
-    return {"null": lines}
+    return {"null": markdown(lines)}
 
 
 def batches():
@@ -101,12 +104,4 @@ def batches():
         for name, cell in product(large, ("100r", "400r"))
         for record in scoring.batches(name, cell, BATCH_TRIAL)
     )
-    return {"batches": new_batches(records)}
-
-
-if __name__ == "__main__":
-    chosen, write = choose_parts({f.__name__: f for f in (studies, null, batches)}, __doc__)
-    for part in chosen:
-        for name, lines in part().items():
-            table = pd.DataFrame(lines).to_markdown(index=False, disable_numparse=True)
-            publish(name, table, write, PAGE.with_name("analyses.md"))
+    return {"batches": markdown(new_batches(records))}

@@ -1,0 +1,1 @@
+"""Measuring the tables of the manual, and knowing which are out of date."""

@@ -1,0 +1,127 @@
+"""The label model's intervals on made-up scores, where hundreds of replicates are cheap.
+
+Each case runs the steps of a fit from the groups to the draws, and then again with one step broken.
+"""
+
+from itertools import count, repeat
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from scipy.stats import norm
+
+import nebc_bayes as nb
+from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.bases.held_out import LabelCheck
+from nebc_bayes.bases.protocol import FittedBase
+from nebc_bayes.calibration.calibrate import draw_calibration
+from nebc_bayes.calibration.design import assumed_design
+from nebc_bayes.calibration.groups import Groups, HeldOutLabels, find_groups, held_out_labels
+from nebc_bayes.calibration.priors import PRIORS
+from nebc_bayes.graph.sparse_walk import walk_of
+from nebc_bayes.observations.record import Observations
+from tests.replicates import covers, is_honest
+
+SIZE, DRAWS = 400, 100
+ROWS = np.arange(SIZE)
+UNITS = {"copies": np.r_[np.tile(np.arange(24), 5), 24:304], "subjects": ROWS // 8}
+
+
+def graph_of(units, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(SIZE, 6))[units] + noise * rng.normal(size=(SIZE, 6))
+    graph = nb.HarmonicClassifier().fit(X, ROWS % 2).rows_.graph
+    return graph, walk_of(graph, 0.0, 1)
+
+
+@pytest.fixture(scope="module")
+def graphs():
+    found = {"copies": graph_of(UNITS["copies"], 0), "subjects": graph_of(UNITS["subjects"], 0.1)}
+    return found | {None: graph_of(ROWS, 0)}
+
+
+def simulate(case, rng):
+    """Return the classes, a classifier's log odds, which are off, the labelled rows, and more."""
+    units = UNITS.get(case.removeprefix("named "), ROWS)
+    share = {"drift": np.where(ROWS < 100, 0.3, 0.6), "rare": 0.1}.get(case, rng.uniform(0.15, 0.4))
+    truth = (rng.random(SIZE) < share).astype(int)[units]
+    x = rng.normal(size=SIZE)[units] + 2.2 * truth
+    labelled, beside = (100 if case == "drift" else 120) > ROWS, {}
+    if case == "random":
+        labelled = rng.permutation(SIZE) < 60
+    elif case in ("per_class", "rare", "audit"):
+        labelled = pd.Series(rng.random(SIZE)).groupby(truth).rank().to_numpy() <= 15
+    elif case == "chosen":  # as in a labelling loop, near the boundary
+        labelled = np.argsort(np.argsort(np.abs(x - 1.4) + rng.normal(0, 0.5, SIZE))) < 40
+    if case == "audit":
+        beside["audit"] = np.isin(ROWS, rng.choice(ROWS[~labelled], 50, replace=False))
+        labelled = labelled | beside["audit"]
+    if case == "named subjects":
+        beside["groups"] = units
+    return truth, rng.uniform(1.5, 3) * (x - 1.1), labelled, beside
+
+
+def intervals(case, stated, graphs, seed, broken=None):
+    """Return draws of the unlabelled rows' share and accuracy, and the true ones."""
+    rng = np.random.default_rng([seed, len(case)])
+    truth, scores, labelled, beside = simulate(case, rng)
+    graph, walk = graphs.get(case, graphs[None])
+    probs, y = expit(np.outer(scores, [-1, 1])), np.where(labelled, truth, -1)
+    base = FittedBase(draws=TabulatedBase(probs[None]), held_out=lambda _, atoms: probs[atoms])
+    observed = Observations(np.arange(2), y, **beside)
+    groups = Groups(y, None) if broken == "no groups" else find_groups(observed, graph)
+    rows = np.flatnonzero(groups.y >= 0)
+    check = LabelCheck(rows, probs[rows, y[rows]], None, probs=probs[rows])
+    labels = held_out_labels(check, observed, groups)
+    stated = "random" if broken == "taken as random" else stated
+    design = assumed_design(stated, observed, groups, labels, graph, walk, base.draws)
+    if design.by_audit:
+        labels = HeldOutLabels(*(part[observed.audit[rows]] for part in labels[:4]))
+    weights, offsets = draw_calibration(base.as_panel(), labels, design, y < 0, PRIORS, DRAWS, seed)
+    logits = weights * scores[y < 0] + np.diff(offsets)
+    chances = expit(logits.mean(axis=0) if broken == "one draw" else logits)
+    drawn, predicted = rng.random(logits.shape) < chances, expit(logits).mean(axis=0) > 0.5
+
+    def totals(classes):
+        return np.array([classes.mean(axis=-1), (classes == predicted).mean(axis=-1)])
+
+    return totals(drawn), totals(truth[y < 0])
+
+
+def hits(*arguments, **options):
+    for seed in count():
+        drawn, true = intervals(*arguments, seed, **options)
+        lower, upper = np.quantile(drawn, [0.05, 0.95], axis=1, method="weibull")
+        yield (lower <= true) & (true <= upper)
+
+
+@pytest.mark.parametrize(
+    ("case", "stated", "broken"),
+    [
+        ("random", "random", "one draw"),
+        ("per_class", "per_class", "taken as random"),
+        ("chosen", "chosen", "one draw"),
+        ("audit", "auto", "taken as random"),
+        ("drift", "auto", "taken as random"),
+        ("rare", "auto", "taken as random"),
+        ("copies", "random", "no groups"),
+        ("subjects", "auto", "no groups"),
+        ("named subjects", "auto", "no groups"),
+    ],
+)
+def test_intervals_hold_and_those_of_a_broken_fit_do_not(case, stated, broken, graphs):
+    assert covers(hits(case, stated, graphs))
+    assert not covers(hits(case, stated, graphs, broken=broken))
+
+
+@pytest.mark.parametrize(("level", "least", "most"), [(0.9, 0.98, 1), (0.7, 0, 0.05)])
+def test_the_judges_pass_a_sound_interval_and_not_one_that_holds_70_percent(level, least, most):
+    rng, reach = np.random.default_rng(0), norm.ppf((1 + level) / 2)
+    interval = {"mean": 0, "lower": -reach, "upper": reach}
+    verdicts = [
+        [covers(np.abs(truths) < reach), is_honest(zip(repeat(interval), truths))]
+        for truths in rng.normal(size=(200, 150))
+    ]
+    assert (least <= np.mean(verdicts, axis=0)).all()
+    assert (np.mean(verdicts, axis=0) <= most).all()
