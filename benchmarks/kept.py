@@ -9,7 +9,7 @@ from platformdirs import user_cache_path
 
 
 def kept(*packages):
-    """Keep a function's results by its arguments, its module's source and these packages' versions."""
+    """Keep a function's results by its arguments, its module's source and the versions named."""
 
     def decorate(function):
         @functools.wraps(function)

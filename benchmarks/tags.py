@@ -47,7 +47,7 @@ def holds(table, true, lower="lower", upper="upper"):
 
 
 def answer_scores(X, truth, trial):
-    """Fit two thirds of the rows. The batch is drawn from the rest, with one tag thrice as likely."""
+    """Fit two thirds of the rows. The batch is of the rest, with one tag thrice as likely."""
     rng = np.random.default_rng([trial, 1])
     old, new = np.split(rng.permutation(len(truth)), [2 * len(truth) // 3])
     X, X_new = (X.iloc[rows] if hasattr(X, "iloc") else X[rows] for rows in (old, new))

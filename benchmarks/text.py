@@ -164,12 +164,14 @@ def accuracy_table(folder):
         }
     raw, beside = (pd.DataFrame(each) for each in (raw_tables(), remarks(table[TEXT].to_numpy())))
     text = pd.DataFrame(lines).T[list(titles)].rename(columns=titles).to_markdown()
-    return {
-        "text": f"{text}\n\nWith 100 random labels, once each, the {len(raw)} [practice tables](benchmarks.md) "
-        f"score {raw['raw'].mean():.1f} raw through\n`TableEncoder`, and {raw['prepared'].mean():.1f} when prepared as "
-        f"z-scores and indicators. {len(beside)} of them score {beside['alone'].mean():.1f} alone, and\n"
-        f"{beside['beside text'].mean():.1f} with a column of unrelated text added."
-    }
+    plain, added = raw.mean(numeric_only=True), beside.mean(numeric_only=True)
+    others = (
+        f"With 100 random labels, once each, the {len(raw)} [practice tables](benchmarks.md) score "
+        f"{plain['raw']:.1f} raw through\n`TableEncoder`, and {plain['prepared']:.1f} when "
+        f"prepared as z-scores and indicators. {len(beside)} of them score {added['alone']:.1f} "
+        f"alone, and\n{added['beside text']:.1f} with a column of unrelated text added."
+    )
+    return {"text": f"{text}\n\n{others}"}
 
 
 def rounds_table(folder):

@@ -1,1 +1,1 @@
-"""The experiments of the two talks. Run them with `python -m benchmarks.talks`."""
+"""The experiments of the two talks."""

@@ -13,7 +13,7 @@ from nebc_bayes.answers.support import Support, WalkRule, label_support
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.inference.fit import Fit, once_per_fit
 
-WALK = WalkRule(edge_power=0.5, patience=2.0)  # printed by `python -m benchmarks.novelty`
+WALK = WalkRule(edge_power=0.5, patience=2.0)  # fitted in `benchmarks/novelty.py`
 # Set by judgement: the log odds of remoteness at which a row's novelty is at least a half. The
 # margin is lower for new rows, as only distance can reveal a class that the fit never saw.
 FITTED_ROW_MARGIN, NEW_ROW_MARGIN = 4.0, 2.0

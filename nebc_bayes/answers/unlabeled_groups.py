@@ -19,7 +19,7 @@ from nebc_bayes.inference.fit import Fit, once_per_fit
 from nebc_bayes.labelling.next_rows import NOTABLE
 
 MAX_GROUPS = 10
-WEIGHTS = (-4.39, 1.16, 1.14, 0.13, -1.89, 1.8)  # printed by `python -m benchmarks.novelty`
+WEIGHTS = (-4.39, 1.16, 1.14, 0.13, -1.89, 1.8)  # fitted in `benchmarks/novelty.py`
 MIN_SIZE = 5  # rows
 _LEVELS = (0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.76, 0.82, 0.86, 0.9, 0.93, 0.96, 0.98, 0.99)
 _MAX_PER_LEVEL = 10

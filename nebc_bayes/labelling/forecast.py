@@ -16,7 +16,7 @@ from scipy.special import ndtri
 
 from nebc_bayes.inference.fit import Fit, unlabelled_rows
 
-# `python -m benchmarks.labelling` fits and prints these two.
+# `benchmarks/labelling.py` fits these two, and prints them when it is measured.
 LEARNING_RATE = 0.25
 GAIN_SPREAD = 0.199
 
