@@ -38,7 +38,7 @@ def model(B, sigma, reports):
     nb.dependent_dirichlet("y", B, sigma, ALPHA, log_likelihood=log_likelihood, labelled=seen)
 
 
-def main(seed=0, size=300):
+def main(seed=0, size=300, num_samples=600):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(size, 2))
     B = nb.truncated_walk(kneighbors_graph(points, 5), 0.4)
@@ -48,7 +48,7 @@ def main(seed=0, size=300):
     reports[rng.random(reports.shape) < 0.2] = -1
 
     kernel = nb.DDDGibbs(NUTS(model, init_strategy=init_to_median))
-    mcmc = MCMC(kernel, num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=200, num_samples=num_samples, progress_bar=False)
     mcmc.run(jax.random.key(seed), B, sigma, reports)
     draws = jax.device_get(mcmc.get_samples())
     best = np.eye(3)[draws["y"]].mean(axis=0).argmax(axis=1)

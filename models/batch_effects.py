@@ -36,14 +36,16 @@ def model(B, x, batch, y=None):
     return nb.dependent_dirichlet("y", B, sigma, alpha, obs=y)
 
 
-def main(seed=0, size=1000):
+def main(seed=0, size=1000, num_samples=600):
     x, batch = np.random.default_rng(seed).normal(size=size), np.arange(size) % NUM_BATCHES
     B = nb.truncated_walk(kneighbors_graph(np.column_stack([x, 100 * batch]), 5), 0.4)
     data = B, jnp.asarray(x), jnp.asarray(batch)
     true = {"slope": SLOPE, "spread": SPREAD, "alpha": ALPHA}
     truth = handlers.substitute(handlers.seed(model, seed), true)(*data)
 
-    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(
+        nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=num_samples, progress_bar=False
+    )
     mcmc.run(jax.random.key(seed), *data, np.where(np.arange(size) < 500, truth, -1))
     return {
         name: (true[name], np.asarray(mcmc.get_samples()[name])) for name in ("slope", "spread")

@@ -16,14 +16,14 @@ import nebc_bayes as nb
 ALPHA = 0.3
 
 
-def main(seed=0, size=300):
+def main(seed=0, size=300, num_samples=1000):
     points = np.random.default_rng(seed).normal(size=(size, 2))
     B = nb.walk_matrix(kneighbors_graph(points, 3), gamma=0.6)
     sigma = np.asarray(jax.nn.softmax(points @ np.array([[1.0, -1.0, 0.0], [0.0, 0.0, 1.5]])))
     truth = np.asarray(handlers.seed(nb.ddd_model, seed)(B, sigma, alpha=ALPHA))
     hidden = np.arange(size) >= size // 2
 
-    mcmc = MCMC(nb.CollapsedGibbs(), num_warmup=100, num_samples=1000, progress_bar=False)
+    mcmc = MCMC(nb.CollapsedGibbs(), num_warmup=100, num_samples=num_samples, progress_bar=False)
     mcmc.run(jax.random.key(seed), B, sigma, np.where(hidden, -1, truth), alpha=ALPHA)
     labels = np.asarray(mcmc.get_samples()["y"])[:, hidden]
 

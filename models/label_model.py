@@ -23,12 +23,12 @@ def scores_of(classes, rng):
     return np.array([2 * first, second])
 
 
-def main(seed=0, size=500):
+def main(seed=0, size=500, num_samples=400):
     rng = np.random.default_rng(seed)
     y, truth = np.repeat(np.arange(3), 40), rng.choice(3, size, p=SHARES)
     weight_prior = dist.Normal(np.full(2, 0.5), 1).to_event()
 
-    mcmc = MCMC(NUTS(nb.label_model), num_warmup=200, num_samples=400, progress_bar=False)
+    mcmc = MCMC(NUTS(nb.label_model), num_warmup=200, num_samples=num_samples, progress_bar=False)
     # These scores never saw a label, so each label counts in full.
     arguments = scores_of(y, rng), y, scores_of(truth, rng), weight_prior
     mcmc.run(jax.random.key(seed), *arguments, power=1.0, per_class=True)

@@ -23,12 +23,14 @@ def model(x, sigma, y=None):
     return nb.dependent_dirichlet("y", B, sigma, ALPHA, obs=y)
 
 
-def main(seed=0, size=120):
+def main(seed=0, size=120, num_samples=600):
     rng = np.random.default_rng(seed)
     x, sigma = rng.uniform(0, size / 2, size), 0.005 + 0.97 * np.eye(6)[rng.integers(6, size=size)]
     y = handlers.substitute(handlers.seed(model, seed), {"length_scale": LENGTH_SCALE})(x, sigma)
 
-    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(
+        nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=num_samples, progress_bar=False
+    )
     mcmc.run(jax.random.key(seed), x, sigma, y)
     return {"length scale": (LENGTH_SCALE, np.asarray(mcmc.get_samples()["length_scale"]))}
 

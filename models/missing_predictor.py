@@ -29,7 +29,7 @@ def model(B, sigma, y, outcome):
     nb.dependent_dirichlet("y", B, sigma, ALPHA, obs=y, log_likelihood=scores)
 
 
-def main(seed=0, size=200, num_labels=40):
+def main(seed=0, size=200, num_labels=40, num_samples=600):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(size, 2))
     B = nb.truncated_walk(kneighbors_graph(points, 5), 0.5)
@@ -38,7 +38,9 @@ def main(seed=0, size=200, num_labels=40):
     outcome = rng.normal(EFFECT * truth, NOISE)
     y = np.where(np.arange(size) < num_labels, truth, -1)
 
-    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(
+        nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=num_samples, progress_bar=False
+    )
     mcmc.run(jax.random.key(seed), B, sigma, y, outcome)
     draws = jax.device_get(mcmc.get_samples())
     return {"the effect": (EFFECT, draws["effect"]), "the noise": (NOISE, draws["noise"])}

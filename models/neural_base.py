@@ -39,13 +39,13 @@ def model(B, points, y):
     nb.dependent_dirichlet("y", B, network(points), ALPHA, obs=y)
 
 
-def main(seed=0, size=300):
+def main(seed=0, size=300, num_samples=400):
     points = np.random.default_rng(seed).uniform(-1.5, 1.5, size=(size, 2))
     B = nb.truncated_walk(kneighbors_graph(points, 5), 0.4)
     y = handlers.seed(nb.dependent_dirichlet, seed)("y", B, true_base(points), ALPHA)
 
     kernel = nb.DDDGibbs(NUTS(model, max_tree_depth=6))
-    mcmc = MCMC(kernel, num_warmup=200, num_samples=400, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=200, num_samples=num_samples, progress_bar=False)
     mcmc.run(jax.random.key(seed), B, points, y)
     draws, truth = np.asarray(mcmc.get_samples()["at_probes"]), true_base(PROBES)
     likelier = enumerate(truth.argmax(axis=1))

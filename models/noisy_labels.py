@@ -28,7 +28,7 @@ def model(B, sigma, reported):
     numpyro.deterministic("is_wrong", y != reported)
 
 
-def main(seed=0, size=300):
+def main(seed=0, size=300, num_samples=600):
     rng = np.random.default_rng(seed)
     points, cluster = make_blobs(size, centers=[[0, 0], [5, 0], [0, 5]], random_state=seed)
     B = nb.truncated_walk(kneighbors_graph(points, 5), 0.4)
@@ -37,7 +37,9 @@ def main(seed=0, size=300):
     flipped = rng.random(size) < ERROR_RATE
     reported = (truth + flipped * rng.integers(1, 3, size)) % 3
 
-    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(
+        nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=num_samples, progress_bar=False
+    )
     mcmc.run(jax.random.key(seed), B, sigma, reported)
     draws = jax.device_get(mcmc.get_samples())
     suspected = draws["is_wrong"].mean(axis=0) > 0.5

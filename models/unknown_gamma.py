@@ -24,14 +24,16 @@ def model(W, sigma, y):
     nb.dependent_dirichlet("y", nb.walk_matrix(W, gamma), sigma, ALPHA, obs=y)
 
 
-def main(seed=0, size=100):
+def main(seed=0, size=100, num_samples=600):
     rng = np.random.default_rng(seed)
     W = kneighbors_graph(rng.normal(size=(size, 2)), 4)
     sigma = 0.01 + 0.97 * np.eye(3)[rng.integers(3, size=size)]
     g_star = np.array([rng.dirichlet(ALPHA * row) for row in sigma])
     counts = rng.multinomial(3, nb.walk_matrix(W, GAMMA) @ g_star)
 
-    mcmc = MCMC(nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=600, progress_bar=False)
+    mcmc = MCMC(
+        nb.DDDGibbs(NUTS(model)), num_warmup=200, num_samples=num_samples, progress_bar=False
+    )
     mcmc.run(jax.random.key(seed), W, sigma, counts)
     return {"gamma": (GAMMA, np.asarray(mcmc.get_samples()["gamma"]))}
 

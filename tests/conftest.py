@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 import re
@@ -12,6 +13,9 @@ from hypothesis import settings
 # does not know, so the second is set only for the series of JAX that is known to have it.
 _OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
 os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1{_OLDER_EMITTERS}")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # Only a profiler reads those.
+# JAX's traces are millions of small objects, which Python would search for cycles again and again.
+gc.set_threshold(50_000, 20, 100)
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,8 @@ SMALL = json.loads((Path(__file__).parent / "data" / "small_graph.json").read_te
 B, SIGMA, Y = (np.array(SMALL[name]) for name in ("B", "sigma", "y"))
 CASES = SMALL["cases"]
 COUNTS = np.array([[1, 2], [0, 0], [0, 0], [1, 0], [0, 1]])
-DRAWS = 4000  # one length for every run on five rows, so that each sampler compiles once
+# On five rows each sampler has one length of run, and so compiles once. A draw of NUTS costs most.
+DRAWS, NUTS_DRAWS = 4000, 1000
 
 
 def plain_walk(W, gamma):

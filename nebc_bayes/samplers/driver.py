@@ -119,6 +119,7 @@ def _advance(
 ) -> tuple[PyTree, Record]:
     """Take `count` steps, at most `length`. Warm-up steps have negative numbers."""
 
+    @partial(jax.jit, inline=True)  # Finding the shapes and running it then share one trace.
     @partial(jax.vmap, in_axes=(0, 0, 0, None))
     def step(key: Array, offset: Array, state: PyTree, number: Array) -> tuple[PyTree, Record]:
         key = jax.random.fold_in(key, 1 + num_warmup + number)

@@ -5,11 +5,13 @@ from sklearn.preprocessing import scale
 import nebc_bayes as nb
 from nebc_bayes.answers import cross_check as module
 from nebc_bayes.graph.build import build_graph
-from tests.oracles import DRAWS, SIGMA, B, Y
+from tests.oracles import NUTS_DRAWS, SIGMA, B, Y
 
 
 def test_tells_the_approximation_from_noise():
-    rough, close = (nb.cross_check(B, SIGMA, Y, alpha, num_samples=DRAWS) for alpha in (0.1, 1e6))
+    rough, close = (
+        nb.cross_check(B, SIGMA, Y, alpha, num_samples=NUTS_DRAWS) for alpha in (0.1, 1e6)
+    )
     assert rough.ok
     assert rough.table["verdict"].tolist()[:3] == ["noise", "noise", "approximation"]
     assert set(close.table["verdict"]) == {"noise"}
@@ -23,15 +25,15 @@ def test_catches_a_sampler_that_is_wrong(monkeypatch):
         return honest(problem, alpha * (3 if name == "nuts" else 1), name, *options)
 
     monkeypatch.setattr(module, "sample_problem", wrong_alpha_for_nuts)
-    assert not nb.cross_check(B, SIGMA, Y, 1.0, num_samples=DRAWS).ok
+    assert not nb.cross_check(B, SIGMA, Y, 1.0, num_samples=NUTS_DRAWS).ok
 
 
 def test_says_what_it_changed_for_nuts():
     assert (
         "floored at 0.001"
-        in nb.cross_check(B, np.eye(2)[[0, 0, 0, 1, 1]], Y, num_samples=DRAWS).notes[0]
+        in nb.cross_check(B, np.eye(2)[[0, 0, 0, 1, 1]], Y, num_samples=NUTS_DRAWS).notes[0]
     )
-    at_zero = nb.cross_check(B, SIGMA, Y, 0, num_samples=DRAWS)
+    at_zero = nb.cross_check(B, SIGMA, Y, 0, num_samples=NUTS_DRAWS)
     assert "nuts" not in at_zero.posteriors
     assert "left out" in at_zero.notes[0]
 

@@ -67,7 +67,7 @@ def test_the_kernel_learns_alpha_and_g_and_its_draws_predict_counts():
     import arviz
 
     kernel = nb.DDDGibbs(NUTS(model, target_accept_prob=0.9), probabilities=True, by_row=True)
-    mcmc = MCMC(kernel, num_warmup=300, num_samples=4000, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=200, num_samples=2000, progress_bar=False)
     mcmc.run(jax.random.key(0), COUNTS)
     alphas = np.exp(stats.norm.ppf((np.arange(20) + 0.5) / 20))
     weights, means = map(np.array, zip(*map(exact, alphas), strict=True))

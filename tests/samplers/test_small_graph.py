@@ -10,6 +10,7 @@ import nebc_bayes as nb
 from tests.oracles import (
     CASES,
     DRAWS,
+    NUTS_DRAWS,
     SIGMA,
     B,
     Y,
@@ -24,7 +25,8 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["alpha"
 
 
 def sample(sampler, alpha, walk=B, sigma=SIGMA, y=Y, **options):
-    return nb.sample_posterior(walk, sigma, y, alpha, sampler, num_samples=DRAWS, **options)
+    draws = NUTS_DRAWS if sampler == "nuts" else DRAWS
+    return nb.sample_posterior(walk, sigma, y, alpha, sampler, num_samples=draws, **options)
 
 
 def assert_close_in_standard_errors(posterior, expected, y=Y):
