@@ -9,11 +9,15 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
-# Compiling is most of the suite's time, and these settings halve it. XLA aborts on a flag that it
-# does not know, so the second is set only for the series of JAX that is known to have it.
-_OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1{_OLDER_EMITTERS}")
+# Compiling is most of the suite's time, and XLA would take longer to optimise most programs than
+# they take to run. It aborts on a flag that it does not know, so some are set only for the series
+# of JAX that is known to have them.
+_KNOWN = " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+_FLAGS = "--xla_backend_optimization_level=1" + _KNOWN * version("jax").startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # Only a profiler reads those.
+os.environ.setdefault("PJRT_NPROC", "1")  # The workers fill the cores.
 # JAX's traces are millions of small objects, which Python would search for cycles again and again.
 gc.set_threshold(50_000, 20, 100)
 matplotlib.use("Agg")
@@ -26,6 +30,15 @@ def pytest_itemcollected(item):
     function = getattr(item, "function", None)
     if function and re.search(r"arviz\b|nb\.(save|load)\(", inspect.getsource(function)):
         item.add_marker("interchange")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a folder's tests in one worker, since they share shapes, and so compiled code."""
+    for item in items:
+        folder = item.path.parent.name
+        group = {"answers": "samplers", "ddd": "samplers", "tests": item.path.stem}
+        item.add_marker(pytest.mark.xdist_group(group.get(folder, folder)))
 
 
 @pytest.fixture
@@ -46,11 +59,12 @@ def small_disk(monkeypatch):
     return limited
 
 
-@pytest.fixture(scope="module")
-def quick_compilation():
-    """For programs so small that XLA takes longer to optimise them than they take to run."""
+@pytest.fixture
+def optimised():
+    """For a program that runs for longer than it compiles."""
     import jax
 
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+    earlier = jax.config.read("jax_disable_most_optimizations")
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", earlier)

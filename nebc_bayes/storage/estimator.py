@@ -16,6 +16,7 @@ from nebc_bayes.estimators.point_classifiers import (
     LabelIterationClassifier,
     ParametricNeBC,
 )
+from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.exact import Exact
 from nebc_bayes.inference.fit import Fit
@@ -65,6 +66,7 @@ def _entries_of(fit: Fit) -> dict[str, Any]:
         "posterior_proba": trace.proba,
         "schedule": tuple(trace.schedule),
         "sigma": problem.base,
+        "ordering": problem.ordering and tuple(problem.ordering),  # A sweep's draws depend on it.
         "walk": (problem.walk, problem.dropped_mass) if fit.atoms_kept is None else None,
         # New rows are predicted from these draws. Those of the labels are in ArviZ's group.
         "label_atoms": trace.label_atoms() if trace.by_moments else None,
@@ -103,10 +105,11 @@ def _fit(entries: dict[str, Any], rows: Rows, tree: xr.DataTree | None) -> Fit:
         labels[:, :, y < 0] = missing
     walk, dropped = entries["walk"] or walk_of(rows.graph, entries["gamma"], entries["atoms_kept"])
     exact = entries["exact_atoms"] and Exact(*entries["exact_atoms"])
+    ordering = entries["ordering"] and Ordering(*entries["ordering"])
     trace = Trace(
         proba=entries["posterior_proba"],
         schedule=Schedule(*entries["schedule"]),
-        problem=Problem(walk, dropped, entries["sigma"], rows.observed, rows.graph.ordering),
+        problem=Problem(walk, dropped, entries["sigma"], rows.observed, ordering),
         memo=Memo(labels, exact, entries["label_atoms"], accuracy=entries["accuracy"]),
         **{name: entries[name] for name in _OF_POSTERIOR.split()},
     )

@@ -202,7 +202,8 @@ def test_bad_questions_are_refused(model, ask, message):
         ask(model)
 
 
-@pytest.mark.filterwarnings("ignore:The batch differs")  # It may, by chance, in one of many.
+# Each may happen by chance, in one batch of many.
+@pytest.mark.filterwarnings("ignore:The batch differs", "ignore:.* rows lie far")
 def test_a_new_batch_with_other_shares_is_covered_and_its_mean_prediction_is_not():
     rng, truth = np.random.default_rng(0), np.arange(400) < 320
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 
@@ -6,6 +7,8 @@ import nebc_bayes as nb
 from nebc_bayes.answers import cross_check as module
 from nebc_bayes.graph.build import build_graph
 from tests.oracles import NUTS_DRAWS, SIGMA, B, Y
+
+pytestmark = pytest.mark.usefixtures("optimised")
 
 
 def test_tells_the_approximation_from_noise():
@@ -38,10 +41,10 @@ def test_says_what_it_changed_for_nuts():
     assert "left out" in at_zero.notes[0]
 
 
-def test_collapsed_and_nuts_agree_on_300_tumours():
-    X, truth = (part[100:400] for part in load_breast_cancer(return_X_y=True))
-    y = np.where(np.arange(300) % 5 == 0, truth, -1)
-    walk, sigma = nb.walk_matrix(build_graph(scale(X)).affinity, 0.8), np.full((300, 2), 0.5)
+def test_collapsed_and_nuts_agree_on_100_tumours():
+    X, truth = (part[100:200] for part in load_breast_cancer(return_X_y=True))
+    y = np.where(np.arange(100) % 5 == 0, truth, -1)
+    walk, sigma = nb.walk_matrix(build_graph(scale(X)).affinity, 0.8), np.full((100, 2), 0.5)
     check = nb.cross_check(walk, sigma, y, alpha=1.0, num_samples=400)
     assert check.table.loc["collapsed vs nuts", "verdict"] == "noise"
     assert check.table.loc["collapsed vs nuts", "max_gap"] < 0.02

@@ -168,7 +168,6 @@ def plane(features, num_classes):
 
 
 @pytest.mark.filterwarnings("ignore:.*(diverged|have not mixed|are worth only)")
-@pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("base", ["graph_gp", plane])
 def test_joint_sampling_learns_the_base(base):
     model = nb.DDDClassifier(

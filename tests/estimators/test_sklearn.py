@@ -27,7 +27,7 @@ def kind(request):
 @pytest.mark.parametrize(
     "model",
     [
-        nb.DDDClassifier(num_samples=20, num_chains=1),
+        nb.DDDClassifier(num_samples=20, num_chains=1, gamma=0.3, alpha=1, max_atoms=4),
         nb.HarmonicClassifier(),
         nb.LabelIterationClassifier(),
         nb.ParametricNeBC(max_iter=10),

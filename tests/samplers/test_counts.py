@@ -18,6 +18,7 @@ from nebc_bayes.ddd.observed import listed, read_given
 from tests.oracles import (
     COUNTS,
     DRAWS,
+    NUTS_DRAWS,
     SIGMA,
     B,
     Y,
@@ -28,14 +29,13 @@ from tests.oracles import (
     z_score,
 )
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 LONG_B, LONG_Y = row_per_label(B, COUNTS)
 EXACT = exact_marginals(LONG_B, SIGMA, LONG_Y, 1.0)[:5]
 
 
 @pytest.fixture(scope="module")
-def check(quick_compilation):
-    return nb.cross_check(B, SIGMA, COUNTS, 1.0, num_samples=DRAWS)
+def check():
+    return nb.cross_check(B, SIGMA, COUNTS, 1.0, num_samples=NUTS_DRAWS)
 
 
 @pytest.mark.parametrize("sampler", ["collapsed", "nuts"])
@@ -67,7 +67,7 @@ def test_a_labelled_row_gives_its_shares_and_its_commonest_label(check, sampler)
     posterior = check.posteriors[sampler]
     np.testing.assert_allclose(posterior.proba[[0, 3, 4]], [[1 / 3, 2 / 3], [1, 0], [0, 1]])
     assert (posterior.labels[..., [0, 3, 4]] == [1, 0, 1]).all()
-    assert posterior.labels.shape == (4, DRAWS, 5)
+    assert posterior.labels.shape == (4, NUTS_DRAWS, 5)
 
 
 def test_later_answers_use_every_label(check):

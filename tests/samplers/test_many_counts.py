@@ -62,7 +62,6 @@ def model(y=None, **options):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.usefixtures("quick_compilation")
 def test_the_kernel_learns_alpha_and_g_and_its_draws_predict_counts():
     import arviz
 

@@ -21,6 +21,7 @@ from tests.oracles import (
     z_score,
 )
 
+pytestmark = pytest.mark.usefixtures("optimised")
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["alpha"])
 
 

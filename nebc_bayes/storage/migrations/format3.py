@@ -15,9 +15,9 @@ from nebc_bayes.storage.tags import RECORDS, tagged
 
 _RENAMED = {"tilt": "calibration", "deal": "coefs", "readings": "log_links"}
 _TAGS = {"tilt": "calibration", "deal": "coefficients", "reading": "log_link"}
-# What the fields that format 3 added to a fit mean in a file that has none.
+# What the entries that later formats added to a fit mean in a file that has none.
 _UNSAID: dict[str, Any] = {
-    **dict.fromkeys(["calibration", "anchors", "atoms_kept", "held_out", "accuracy"]),
+    **dict.fromkeys(["calibration", "anchors", "atoms_kept", "held_out", "accuracy", "ordering"]),
     **dict.fromkeys(["by_moments", "totals_by_moments"], False),
     "choice": "",
     "design": {},
