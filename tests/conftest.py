@@ -9,15 +9,11 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
-# Compiling is most of the suite's time, and XLA would take longer to optimise most programs than
-# they take to run. It aborts on a flag that it does not know, so some are set only for the series
-# of JAX that is known to have them.
-_KNOWN = " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-_FLAGS = "--xla_backend_optimization_level=1" + _KNOWN * version("jax").startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", _FLAGS)
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# Compiling is most of the suite's time, and these settings halve it. XLA aborts on a flag that it
+# does not know, so the second is set only for the series of JAX that is known to have it.
+_OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1{_OLDER_EMITTERS}")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # Only a profiler reads those.
-os.environ.setdefault("PJRT_NPROC", "1")  # The workers fill the cores.
 # JAX's traces are millions of small objects, which Python would search for cycles again and again.
 gc.set_threshold(50_000, 20, 100)
 matplotlib.use("Agg")
@@ -26,19 +22,19 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    """Mark each test that names ArviZ or stores a model. One that uses a helper marks itself."""
+    """Mark each test that names ArviZ. One that uses it through a helper marks itself."""
     function = getattr(item, "function", None)
-    if function and re.search(r"arviz\b|nb\.(save|load)\(", inspect.getsource(function)):
+    if function and re.search(r"arviz\b", inspect.getsource(function)):
         item.add_marker("interchange")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep a folder's tests in one worker, since they share shapes, and so compiled code."""
+    """Keep the tests that share shapes in one worker, so that they share compiled code."""
     for item in items:
         folder = item.path.parent.name
-        group = {"answers": "samplers", "ddd": "samplers", "tests": item.path.stem}
-        item.add_marker(pytest.mark.xdist_group(group.get(folder, folder)))
+        mostly_jax = folder in ("answers", "ddd", "samplers") or item.path.stem == "test_gallery"
+        item.add_marker(pytest.mark.xdist_group("jax" if mostly_jax else folder))
 
 
 @pytest.fixture
@@ -59,12 +55,11 @@ def small_disk(monkeypatch):
     return limited
 
 
-@pytest.fixture
-def optimised():
-    """For a program that runs for longer than it compiles."""
+@pytest.fixture(scope="module")
+def quick_compilation():
+    """For programs so small that XLA takes longer to optimise them than they take to run."""
     import jax
 
-    earlier = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", False)
+    jax.config.update("jax_disable_most_optimizations", True)
     yield
-    jax.config.update("jax_disable_most_optimizations", earlier)
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -111,6 +111,7 @@ def test_every_argument_of_a_fit_and_of_new_rows_is_aligned(models):
     )
 
 
+@pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_groups_and_masks_are_aligned_after_loading_too(models, tmp_path):
     nb.save(models[0], tmp_path / "model.nc")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 PROGRAMS = sorted((Path(__file__).parent.parent / "models").glob("*.py"))
 
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 
@@ -7,8 +6,6 @@ import nebc_bayes as nb
 from nebc_bayes.answers import cross_check as module
 from nebc_bayes.graph.build import build_graph
 from tests.oracles import NUTS_DRAWS, SIGMA, B, Y
-
-pytestmark = pytest.mark.usefixtures("optimised")
 
 
 def test_tells_the_approximation_from_noise():

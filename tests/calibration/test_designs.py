@@ -42,7 +42,7 @@ def pick(how, X, truth, rng):
 
 def fit(X, truth, rows, audit=None, groups=None, **options):
     y = np.where(np.isin(np.arange(len(X)), rows), truth, -1)
-    model = nb.DDDClassifier(num_samples=200, num_chains=1, **options)
+    model = nb.DDDClassifier(num_samples=200, num_chains=1, max_atoms=8, **options)
     model._workspace = WORKSPACES[X[0, 0]]  # one graph and spectrum for each table
     return model.fit(X, y, audit=audit, groups=groups)
 

@@ -28,6 +28,7 @@ from nebc_bayes.calibration.laplace import (
 )
 from nebc_bayes.calibration.priors import PRIORS
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 SHARES = np.array([0.6, 0.3, 0.1])
 
 

@@ -19,9 +19,8 @@ from tests.oracles import CASES, SIGMA, B, Y, evidence, z_score
     [(nb.ddd_model, 0), (nb.ddd_model, 1.0), (nb.ddd_model, np.inf), (nb.relaxed_model, 0.01)],
 )
 def test_prior_draws_hit_the_labels_as_often_as_enumeration_says(model, alpha):
-    y = Predictive(model, num_samples=40_000, parallel=True)(
-        jax.random.key(0), B, SIGMA, alpha=alpha
-    )["y"]
+    predictive = Predictive(model, num_samples=40_000, parallel=True)
+    y = jax.jit(lambda key: predictive(key, B, SIGMA, alpha=alpha)["y"])(jax.random.key(0))
     hits = (np.asarray(y)[:, Y >= 0] == Y[Y >= 0]).all(axis=1)
     assert z_score(hits.reshape(4, -1), evidence(B, SIGMA, Y, np.clip(alpha, 1e-12, 1e12))) < 4
 

@@ -124,7 +124,7 @@ def test_rescaling_the_data_changes_nothing(model):
 )
 @pytest.mark.filterwarnings("ignore:The evidence is weak", "ignore:.*reach no label")
 def test_other_settings_classify_fitted_and_new_rows(options):
-    model = nb.DDDClassifier(**options).fit(X, Y)
+    model = nb.DDDClassifier(num_samples=100, **options).fit(X, Y)
     assert np.mean(model.transduction_ == TRUTH) > 0.9
     assert model.score(NEW, NEW_TRUTH) > 0.85
 

@@ -13,9 +13,13 @@ from tests.data.format2 import make as format2
 from tests.data.format2 import make_kinds
 from tests.data.format3 import make as format3
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
-)
+pytestmark = [
+    pytest.mark.interchange,
+    pytest.mark.usefixtures("quick_compilation"),
+    pytest.mark.filterwarnings(
+        "ignore::nebc_bayes.DataWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+    ),
+]
 EXPECTED = dict(np.load(FOLDER / "answers.npz"))
 
 

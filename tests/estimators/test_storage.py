@@ -20,7 +20,7 @@ import nebc_bayes as nb
 from nebc_bayes.storage import file
 from tests.estimators.clusters import CLASSIFIERS, TRUTH, features, labels
 
-pytestmark = pytest.mark.interchange
+pytestmark = [pytest.mark.interchange, pytest.mark.usefixtures("quick_compilation")]
 DATA = Path(__file__).parents[1] / "data"
 X, Y = features(), labels("ash", "élm", None)
 FRAME = pd.DataFrame(X, [f"tree {n}" for n in range(40)], ["height", "girth"])

@@ -15,6 +15,8 @@ from nebc_bayes.inference.trace import Trace
 from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def pair_moments(walk, sigma, alpha, counted):
     """Return the variance of a total with no label given, from the law of each pair of rows."""

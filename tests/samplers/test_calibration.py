@@ -82,7 +82,6 @@ def test_geweke_catches_an_exchange_that_ignores_the_walk(monkeypatch):
     assert geweke_z(collapsed.exchange_atoms).max() > 8
 
 
-@pytest.mark.usefixtures("optimised")
 def test_the_kernel_ranks_the_true_parameters_uniformly_and_a_broken_one_does_not():
     size, replicates, warmup, kept, thinning = 24, 300, 60, 19, 6
     x = np.linspace(-1, 1, size)[:, None]
@@ -136,7 +135,6 @@ def test_the_kernel_ranks_the_true_parameters_uniformly_and_a_broken_one_does_no
     [([0.5] * 4, [40, 100, 0, 40]), ([0, 1, 1, 0], [1, 1, 0, 1])],
     ids=["counts", "anchors"],
 )
-@pytest.mark.usefixtures("optimised")
 def test_the_true_class_probabilities_rank_uniformly_among_their_draws(gamma, totals):
     """Each replicate is one component of the graph, so that a single run serves them all."""
     replicates, rng = 80, np.random.default_rng(0)

@@ -29,12 +29,13 @@ from tests.oracles import (
     z_score,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 LONG_B, LONG_Y = row_per_label(B, COUNTS)
 EXACT = exact_marginals(LONG_B, SIGMA, LONG_Y, 1.0)[:5]
 
 
 @pytest.fixture(scope="module")
-def check():
+def check(quick_compilation):
     return nb.cross_check(B, SIGMA, COUNTS, 1.0, num_samples=NUTS_DRAWS)
 
 

@@ -15,6 +15,7 @@ from numpyro.infer import MCMC, NUTS
 import nebc_bayes as nb
 from tests.oracles import CASES, DRAWS, SIGMA, B, Y, indicators, z_score
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KERNELS = {nb.RhoLambdaGibbs: "rho_lambda_marginals", nb.CollapsedGibbs: "exact_marginals"}
 
 
@@ -92,6 +93,7 @@ def test_chains_spread_over_devices_and_give_the_same_draws(tmp_path):
         f"from tests.samplers.test_kernels import on_two_devices; on_two_devices({str(path)!r})"
     )
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     subprocess.run(
         [sys.executable, "-c", program], env=environment, cwd=Path(__file__).parents[2], check=True
     )

@@ -1,6 +1,7 @@
 """Dozens of labels a row on a chain of three areas, against exact quadrature over the atoms."""
 
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -62,20 +63,22 @@ def model(y=None, **options):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.usefixtures("quick_compilation")
 def test_the_kernel_learns_alpha_and_g_and_its_draws_predict_counts():
     import arviz
 
     kernel = nb.DDDGibbs(NUTS(model, target_accept_prob=0.9), probabilities=True, by_row=True)
-    mcmc = MCMC(kernel, num_warmup=200, num_samples=2000, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=300, num_samples=4000, progress_bar=False)
     mcmc.run(jax.random.key(0), COUNTS)
     alphas = np.exp(stats.norm.ppf((np.arange(20) + 0.5) / 20))
     weights, means = map(np.array, zip(*map(exact, alphas), strict=True))
     draws, g = mcmc.get_samples(group_by_chain=True), weights @ means / weights.sum()
-    assert z_score(draws["alpha"] < 1, weights[:10].sum() / weights.sum()) < 4
+    assert z_score(np.asarray(draws["alpha"]) < 1, weights[:10].sum() / weights.sum()) < 4
     assert z_score(draws["y_g"][..., 1], g).max() < 4
 
     predictive = Predictive(model, mcmc.get_samples(), parallel=True)
-    counts = predictive(jax.random.key(1), total_count=np.array([5, 0, 900]))["y_counts"]
+    counts = jax.jit(partial(predictive, total_count=np.array([5, 0, 900])))(jax.random.key(1))
+    counts = np.asarray(counts["y_counts"])
     assert (counts.sum(axis=2) == np.array([5, 0, 900])).all()
     assert z_score(counts[None, ..., 1], g * [5, 0, 900]).max() < 4
     scores = arviz.from_numpyro(mcmc, log_likelihood=True).log_likelihood["y_observed"].values

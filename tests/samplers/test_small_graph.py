@@ -21,7 +21,6 @@ from tests.oracles import (
     z_score,
 )
 
-pytestmark = pytest.mark.usefixtures("optimised")
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["alpha"])
 
 

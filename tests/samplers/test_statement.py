@@ -31,7 +31,10 @@ from tests.oracles import (
     z_score,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+pytestmark = [
+    pytest.mark.usefixtures("quick_compilation"),
+    pytest.mark.filterwarnings("ignore::FutureWarning"),
+]
 KEY = jax.random.key(0)
 X = np.linspace(-1, 1, 5)
 W = np.eye(5, k=1) + np.eye(5, k=-1)
@@ -96,7 +99,7 @@ def grid_evidence(y=(), repeated=(), uncertain=(), first=(0, 1), skip=0):
 
 
 @pytest.fixture(scope="module")
-def fitted():
+def fitted(quick_compilation):
     return run(learned, Y)
 
 
@@ -155,7 +158,7 @@ def fixed(y=None, alpha=1.0, walk=B, sigma=SIGMA, **options):
 
 
 @pytest.fixture(scope="module")
-def swept():
+def swept(quick_compilation):
     return run(fixed, Y, 0.01, num_chains=4, chain_method="vectorized", missing="rho_lambda")
 
 

@@ -16,6 +16,7 @@ from nebc_bayes.ppl.statement_arguments import Statement
 from nebc_bayes.ppl.walks import read_walk
 from tests.oracles import SIGMA, B, Y
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY = jax.random.key(0)
 
 

@@ -137,6 +137,7 @@ def test_what_cannot_take_votes_says_so():
             question()
 
 
+@pytest.mark.usefixtures("quick_compilation")
 def test_the_gap_to_the_exact_model_is_as_the_manual_states():
     program = runpy.run_path(str(Path(__file__).parents[2] / "models" / "annotators.py"))
     rng = np.random.default_rng(0)
