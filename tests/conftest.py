@@ -1,7 +1,6 @@
 import gc
 import inspect
 import os
-import re
 from contextlib import contextmanager
 from importlib.metadata import version
 
@@ -22,9 +21,9 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    """Mark each test that names ArviZ. One that uses it through a helper marks itself."""
+    """Mark each test that imports ArviZ. One that uses it through a helper marks itself."""
     function = getattr(item, "function", None)
-    if function and re.search(r"arviz\b", inspect.getsource(function)):
+    if function and "import arviz" in inspect.getsource(function):
         item.add_marker("interchange")
 
 
