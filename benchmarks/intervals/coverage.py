@@ -105,15 +105,16 @@ def run(tables, cells):
 def intervals_table(found):
     def line(rows):
         mean = rows.mean(numeric_only=True)
-        error = rows.groupby("table")[["count coverage", "hit coverage"]].mean().sem().fillna(0)
+        error = rows.groupby("table")[["count coverage", "hit coverage"]].mean().sem()
+        error = error.astype(object).map(" ± {:.1f}".format, na_action="ignore").fillna("")
         designs = rows["design"].value_counts(normalize=True)
         return {
             "Fits": len(rows),
             "Design taken": f"{designs.index[0]} {designs.iloc[0]:.0%}",
-            "Counts: coverage %": f"{mean['count coverage']:.1f} ± {error.iloc[0]:.1f}",
+            "Counts: coverage %": f"{mean['count coverage']:.1f}{error.iloc[0]}",
             "score": f"{mean['count score']:.3f}",
             "width / binomial": f"{mean['count width'] / mean['binomial']:.2f}",
-            "Accuracy: coverage %": f"{mean['hit coverage']:.1f} ± {error.iloc[1]:.1f}",
+            "Accuracy: coverage %": f"{mean['hit coverage']:.1f}{error.iloc[1]}",
             "score ": f"{mean['hit score']:.3f}",
         }
 
