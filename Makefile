@@ -34,7 +34,7 @@ notebooks: $(VENV)/.notebooks
 
 # DATA is the folder of the public data. FIGURES_ARGS=--check only says what is out of date.
 figures: benchmark-setup
-	DATA=$(DATA) $(BIN)/python -m benchmarks.figures $(FIGURES_ARGS)
+	$(BIN)/python -m benchmarks.figures $(FIGURES_ARGS)
 
 # These packages pin libraries that we do not need, so they come without dependencies.
 benchmark-setup: $(VENV)/.benchmarks
