@@ -22,7 +22,7 @@ def base(features, num_classes):
     return jnp.stack([1 - second, second], axis=1)
 
 
-def main(seed=0, size=600, num_samples=1500):
+def main(seed=0, size=600):
     points = np.random.default_rng(seed).normal(size=(size, 2))
     # Any row-stochastic B will do. Here each row uses the nearest of the first 150 as its atom:
     # α shows only in how often labels that share an atom agree.
@@ -32,7 +32,7 @@ def main(seed=0, size=600, num_samples=1500):
 
     prior = dist.LogNormal(0.0, 1.5)
     posterior = nb.sample_joint_posterior(
-        B, points, y, base, prior, num_samples=num_samples, num_chains=2, seed=seed
+        B, points, y, base, prior, num_samples=1500, num_chains=2, seed=seed
     )
     first, second = posterior.parameters["weights"].reshape(-1, 2).T
     return {

@@ -11,13 +11,12 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 PROGRAMS = sorted((Path(__file__).parent.parent / "models").glob("*.py"))
 
 
-@pytest.mark.filterwarnings("ignore:.*(have not mixed|are worth only)")
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_the_truth_lies_within_a_posterior_that_has_narrowed(path):
     main = runpy.run_path(str(path))["main"]
     # A mean and a standard deviation need fewer draws than the intervals that a program prints.
-    draws_itself = "num_samples" in inspect.signature(main).parameters
-    estimates = main(num_samples=150) if draws_itself else main()
+    takes_draws = "num_samples" in inspect.signature(main).parameters
+    estimates = main(num_samples=150) if takes_draws else main()
     assert estimates
     for true, draws in estimates.values():
         assert abs(draws.mean() - true) < 4 * draws.std()

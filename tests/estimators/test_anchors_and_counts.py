@@ -71,14 +71,13 @@ def test_every_part_of_a_graph_that_a_walk_cannot_leave_gets_an_anchor():
     assert set(anchors.walk.matrix.indices) == set(anchors.rows)
 
 
-@pytest.mark.filterwarnings("ignore:.*(have not mixed|are worth only)")
 def test_counts_are_smoothed_towards_the_truth(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(40, 1))
     g, cases = expit(x[:, 0] - 2), rng.binomial(30, expit(x[:, 0] - 2))
     counts = pd.DataFrame({"ill": cases, "healthy": 30 - cases}, dtype=float)
     counts[:4] = np.nan
-    model = nb.DDDClassifier(num_samples=200, num_chains=2).fit(x, counts)
+    model = nb.DDDClassifier().fit(x, counts)
     table = model.posterior_.composition().xs("ill", level="class")
     assert np.abs(table["mean"] - g)[4:].mean() < 0.7 * np.abs(cases / 30 - g)[4:].mean()
     np.testing.assert_allclose(model.results()["p_ill"][4:], cases[4:] / 30)

@@ -167,17 +167,15 @@ def plane(features, num_classes):
     return jax.nn.softmax(features @ weights)
 
 
-@pytest.mark.filterwarnings("ignore:.*(diverged|have not mixed|are worth only)")
+@pytest.mark.filterwarnings("ignore:.*diverged")
 @pytest.mark.parametrize("base", ["graph_gp", plane])
 def test_joint_sampling_learns_the_base(base):
-    model = nb.DDDClassifier(
-        base=base, sampler="joint", num_chains=2, num_samples=100, num_warmup=100
-    ).fit(X, Y)
+    model = nb.DDDClassifier(base=base, sampler="joint", num_chains=2, num_samples=400).fit(X, Y)
     assert model.score(NEW, NEW_TRUTH) > 0.85
     assert model.posterior_.approximations == ()
-    assert model.posterior_.alpha.shape == (2, 100)
+    assert model.posterior_.alpha.shape == (2, 400)
     assert len(model.suspect_labels()) == 30
-    assert model.posterior_.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (2, 100, 30)
+    assert model.posterior_.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (2, 400, 30)
 
 
 def test_a_fitted_base_has_no_log_likelihood():
