@@ -129,7 +129,13 @@ class DDDGibbs(MCMCKernel):
             shapes = jax.eval_shape(lambda: self._sweep(key, model, values, latents)[0])
             return DDDGibbsState(jax.tree.map(jnp.zeros_like, shapes), latents, inner, key)
 
-        return for_each_chain(start, rng_key)(rng_key, init_params)
+        # One program compiles faster than a hundred small ones, but under `jit` NumPyro cannot
+        # raise its error about a start that has no finite density. So a bad start is made again.
+        start_chains = for_each_chain(start, rng_key)
+        state = jax.jit(start_chains)(rng_key, init_params)
+        return (
+            state if is_traced(state) or _is_finite(state) else start_chains(rng_key, init_params)
+        )
 
     def sample(self, state: DDDGibbsState, model_args: tuple, model_kwargs: dict) -> DDDGibbsState:
         require_concrete(model_args, model_kwargs)
@@ -170,6 +176,11 @@ class DDDGibbs(MCMCKernel):
         sites = jax.tree.map(jnp.asarray, {**swept.sampled, _RECORDED: recorded})
         # A weakly typed site would not match the state's first value, and compile the step twice.
         return jax.tree.map(lambda x: x.astype(x.dtype), sites), swept.latents
+
+
+def _is_finite(state: DDDGibbsState) -> bool:
+    numbers = [x for x in jax.tree.leaves(state.inner) if jnp.issubdtype(x.dtype, jnp.floating)]
+    return all(np.isfinite(x).all() for x in numbers)
 
 
 def _refresh(kernel: MCMCKernel, state: PyTree, model_args: tuple, keywords: dict) -> PyTree:

@@ -303,3 +303,12 @@ def test_other_misuse_is_named():
     sites = {"y_g_star_gamma": SIGMA, "y_g_star_uniform": SIGMA}
     with pytest.raises(TypeError, match="sums the labels 'y' out"):
         log_density(lambda: fixed(Y).sum(), (), {}, sites)
+
+
+def test_a_start_with_no_finite_density_is_refused():
+    def impossible():
+        numpyro.factor("wall", jnp.log(0 * numpyro.sample("theta", dist.Exponential())))
+        nb.dependent_dirichlet("y", np.eye(2), np.full((2, 2), 0.5), 1.0, obs=np.array([0, -1]))
+
+    with pytest.raises(RuntimeError, match="valid initial parameters"):
+        run(impossible)
