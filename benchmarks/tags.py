@@ -113,20 +113,18 @@ def times(size=20_000, count=20):
     return seconds
 
 
-def quality(folder):
+def means(scores, folder):
     tables = {name: load(name, folder) for name in TABLES}
+    each = {name: [scores(*tables[name], trial) for trial in range(TRIALS)] for name in tables}
+    return pd.DataFrame({name: pd.DataFrame(found).mean() for name, found in each.items()})
 
-    def means(scores):
-        each = {
-            name: [scores(*table, trial) for trial in range(TRIALS)]
-            for name, table in tables.items()
-        }
-        return pd.DataFrame({name: pd.DataFrame(found).mean() for name, found in each.items()})
 
-    return {
-        "quality": means(trial_scores).to_markdown(floatfmt="#.3g"),
-        "answers": means(answer_scores).to_markdown(floatfmt=".2f"),
-    }
+def quality(folder):
+    return {"quality": means(trial_scores, folder).to_markdown(floatfmt="#.3g")}
+
+
+def answers(folder):
+    return {"answers": means(answer_scores, folder).to_markdown(floatfmt=".2f")}
 
 
 def speed():

@@ -1,15 +1,19 @@
 """Which predictions can go through unchecked?
 
 The longest list of the surest rows whose accuracy reaches a precision in enough of the imputations.
+
+With tags a row is right only if all of them are. Each tag's imputations err a little towards doubt,
+and that would add up. So where most labelled rows have every tag, being right is itself the label
+that is imputed, from whether those rows were right when they were held out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from nebc_bayes.answers.imputation import impute, intervals
+from nebc_bayes.answers.imputation import impute, impute_event, intervals
 from nebc_bayes.inference.fit import Fit, once_per_fit, unlabelled_rows
 from nebc_bayes.inference.trace import spread_evenly
 
@@ -31,10 +35,26 @@ def _lists(*fits: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws
     rows = rows[np.argsort(-sure[rows])]
     ends = np.flatnonzero(np.diff(sure[rows], append=-1))  # Equal rows stay together.
     ends = ends[spread_evenly(len(ends), _MAX_LISTS)]
-    predicted = np.column_stack([fit.observed.decide(fit.proba)[rows] for fit in fits])
-    completed = impute([fit.posterior for fit in fits], [])
-    right = [np.cumsum((y[rows] == predicted).all(axis=1))[ends] for y in completed]
+    right = [np.cumsum(drawn)[ends] for drawn in _draw_right(fits, rows, sure[rows])]
     return sure[rows[ends]], ends + 1, np.array(right) / (ends + 1)
+
+
+def _draw_right(
+    fits: Sequence[Fit], rows: np.ndarray, sure: Float[np.ndarray, " R"]
+) -> Iterator[Bool[np.ndarray, " R"]]:
+    """Yield draws of which of these rows are predicted rightly."""
+    traces = [fit.posterior for fit in fits]
+    tags = [trace.held_out for trace in traces if trace.held_out]
+    checks = sum((np.bincount(tag.rows, minlength=len(traces[0].proba)) for tag in tags), 0)
+    whole = np.flatnonzero(checks == len(fits))
+    if len(fits) == 1 or 2 * len(whole) <= np.count_nonzero(checks):
+        predicted = np.column_stack([fit.observed.decide(fit.proba)[rows] for fit in fits])
+        return ((y[rows] == predicted).all(axis=1) for y in impute(traces, []))
+    each = [(tag, np.isin(tag.rows, whole)) for tag in tags]
+    right = np.all([tag.probs[at].argmax(axis=1) == tag.classes[at] for tag, at in each], axis=0)
+    held_out = np.prod([tag.probs[at].max(axis=1) for tag, at in each], axis=0)
+    worth = np.min([tag.worth[at] for tag, at in each], axis=0)
+    return impute_event(held_out, right, worth, sure, traces[0].seed)
 
 
 def joint_accuracy(fits: Sequence[Fit], level: float) -> pd.Series:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
@@ -91,6 +91,24 @@ def _imputer(
         return completed
 
     return draw
+
+
+def impute_event(
+    held_out: Float[np.ndarray, " n"],
+    happened: Bool[np.ndarray, " n"],
+    worth: Float[np.ndarray, " n"],
+    chances: Float[np.ndarray, " R"],
+    seed: int,
+) -> Iterator[Bool[np.ndarray, " R"]]:
+    """Yield draws of an event with these `chances`, corrected by how its `held_out` ones fared."""
+    checked, wanted = (
+        SoftmaxRegression(np.log([[1 - p + _FLOOR, p + _FLOOR]]), read_given([], len(p))[0])
+        for p in (held_out.clip(0, 1), chances.clip(0, 1))
+    )
+    evidence = checked, happened.astype(int), _POWER * worth, np.zeros(1, int), np.zeros(2)
+    rng = np.random.default_rng([seed, 23])
+    for theta in draw_coefficients(*evidence, DRAWS, seed):
+        yield rng.random(len(chances)) < wanted.probabilities(theta)[1]
 
 
 def _with_residuals(z: sp.csr_array, rows: np.ndarray, residuals: list[np.ndarray]) -> sp.csr_array:

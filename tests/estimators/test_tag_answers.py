@@ -1,12 +1,17 @@
 """The questions that tags share with classes, and votes on tags."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import nebc_bayes as nb
+from nebc_bayes.answers.imputation import impute_event, intervals
+from tests.replicates import is_honest
 
 SIZE, LABELLED = 500, 150
 HIDDEN = slice(LABELLED, None)
@@ -87,6 +92,31 @@ def test_the_forecast_is_of_rows_with_every_tag_right(model, visible):
         of_tags = [tag.posterior_.expected_accuracy()["mean"] for tag in each.estimators_]
         assert np.prod(of_tags) - 0.01 < ahead["accuracy"] < min(of_tags) - 0.01
         assert 0 < ahead["gain"] < 1 - ahead["accuracy"]
+
+
+def test_the_tags_doubts_do_not_add_up_where_whole_rows_are_right():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(8, size=300)
+    truth = rng.integers(2, size=(8, 8))[kind]
+    labels = np.where(np.arange(300)[:, None] < 60, truth, -1)
+    model = fit(6 * np.eye(8)[kind] + rng.normal(size=(300, 8)), labels)
+    assert (model.transduction_ == truth).all(axis=1)[60:].mean() > 0.99
+    imputed = model.estimate(lambda tags: (tags == model.transduction_).all(axis=1)[60:].mean(), [])
+    assert imputed["upper"].item() < 0.98 < model.forecast()["upper"]
+
+
+@pytest.mark.parametrize("checked", [150, 0])
+def test_chances_that_are_too_low_are_corrected_by_held_out_rows_and_not_without(checked):
+    def replicates():
+        for seed in count():
+            rng = np.random.default_rng(seed)
+            log_odds = rng.normal(2, 1, 600)
+            said, right = expit(log_odds - 1.5), rng.random(600) < expit(log_odds)
+            held_out = said[:150], right[:150], np.full(150, checked / 150)
+            shares = np.mean(list(impute_event(*held_out, said[150:], seed)), axis=1)
+            yield intervals(shares[:, None], 0.9, [0]).iloc[0], right[150:].mean()
+
+    assert is_honest(replicates(), 25) == bool(checked)
 
 
 def test_the_wrong_tag_leads_the_suspects(visible):
