@@ -33,6 +33,7 @@ from nebc_bayes.inference.trace import Trace, spread_evenly
 DRAWS = 400
 _FLOOR = 1e-4  # added to a probability, so that one wrong label cannot decide w
 _POWER = 0.8  # on each label's likelihood, since held-out errors are not independent
+_EVENT_POWER = 0.5  # on a row whose tags were all held out, where that dependence adds up
 _MATCHED = 1_000  # rows on which a draw's shares are set to the fit's
 
 
@@ -105,7 +106,7 @@ def impute_event(
         SoftmaxRegression(np.log([[1 - p + _FLOOR, p + _FLOOR]]), read_given([], len(p))[0])
         for p in (held_out.clip(0, 1), chances.clip(0, 1))
     )
-    evidence = checked, happened.astype(int), _POWER * worth, np.zeros(1, int), np.zeros(2)
+    evidence = checked, happened.astype(int), _EVENT_POWER * worth, np.zeros(1, int), np.zeros(2)
     rng = np.random.default_rng([seed, 23])
     for theta in draw_coefficients(*evidence, DRAWS, seed):
         yield rng.random(len(chances)) < wanted.probabilities(theta)[1]
