@@ -89,6 +89,39 @@ def models(folder):
 
 
 @tabulated
+def unchecked(folder):
+    """How often the intervals hold with no trusted label, and with a few."""
+
+    def line(case, X, truth, votes, trusted=0):
+        y = some_trusted(truth, trusted, np.random.default_rng([len(truth), 7]))
+        model = nb.DDDClassifier(classes=np.unique(truth)).fit(X, y, votes=votes)
+        right = (votes["label"] == truth[votes["row"]].to_numpy()).groupby(votes["source"]).mean()
+        found = scores(
+            model.label_distributions_[y.isna()],
+            pd.Categorical(truth, model.classes_).codes[y.isna()],
+        )
+        claims = {
+            "accuracy": (model.posterior_.expected_accuracy(), found["accuracy"] / 100),
+            "shares": (model.posterior_.class_shares(), truth.value_counts(True).sort_index()),
+            "sources": (model.source_quality().sort_index(), right),
+        }
+        held = {
+            f"{name} covered": 100 * np.mean((bounds["lower"] <= true) & (true <= bounds["upper"]))
+            for name, (bounds, true) in claims.items()
+        }
+        return {"case": case, "method": f"{trusted} trusted", "ECE": found["ECE"], **held}
+
+    for X, truth, wide in tasks(folder):
+        for trusted in 0, 10:
+            yield line("five models", X, truth, long_form(wide), trusted)
+        for names in wide.columns[:3], wide.columns[-3:]:
+            yield line("three models", X, truth, long_form(wide[names]))
+        for name in wide:
+            yield line("one model", X, truth, long_form(wide[[name]]))
+    yield line("music", *songs(folder))
+
+
+@tabulated
 def shares(folder):
     """Thin each class, and set the shares' intervals beside Jeffreys's from the labels alone."""
     for number, (X, truth, wide) in enumerate(tasks(folder)):
@@ -119,15 +152,19 @@ def single(folder):
                 yield {"case": name, "method": method, **found}
 
 
-@tabulated
-def music(folder):
+def songs(folder):
     X = pd.read_csv(folder / "music.csv", index_col="id").sort_index()
     votes = pd.read_csv(folder / "music-votes.csv").set_axis(["row", "source", "label"], axis=1)
-    truth, voted = X.pop("truth"), X.index.isin(votes["row"])
+    truth = X.pop("truth")
+    return (X - X.mean()) / X.std(), truth, votes
+
+
+@tabulated
+def music(folder):
+    X, truth, votes = songs(folder)
+    voted = X.index.isin(votes["row"])
     parts = {", with votes": voted, ", with none": ~voted}
-    yield from compare(
-        "music", (X - X.mean()) / X.std(), truth, votes, truth[:0].reindex(X.index), parts
-    )
+    yield from compare("music", X, truth, votes, truth[:0].reindex(X.index), parts)
 
 
 def simulated_crowd(rng, size, num_classes, num_sources, per_row, biased):

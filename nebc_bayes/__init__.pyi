@@ -8,6 +8,7 @@ from .answers.posterior import Posterior as Posterior
 from .bases.programs import logistic_base as logistic_base
 from .bases.protocol import Base as Base
 from .calibration.numpyro_model import label_model as label_model
+from .calibration.numpyro_model import selection_model as selection_model
 from .ddd.conditionals import rho_lambda as rho_lambda
 from .ddd.triangle import triangle as triangle
 from .estimators.ddd_classifier import DDDClassifier as DDDClassifier

@@ -41,7 +41,7 @@ FIGURES = {
     "sentence-models": Figure("sentence_models:table", "tables.md", "sentence-models"),
     **{
         f"votes-{name}": Figure(f"votes:{name}", "votes.md", name)
-        for name in ("models", "shares", "single", "music", "crowd", "doubt")
+        for name in ("models", "unchecked", "shares", "single", "music", "crowd", "doubt")
     },
     "talks-helixes": Figure("talks.helixes:run", "talks.md", "helixes"),
     "talks-transductive": Figure("talks.tabular:run_transductive", "talks.md", "transductive"),

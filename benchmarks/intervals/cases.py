@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import nebc_bayes as nb
 from benchmarks import tuning
 from benchmarks.data import draw_labels, keep_labels, load
+from benchmarks.intervals.designs import DESIGNS, pick
 from benchmarks.intervals.scores import interval_scores
 from benchmarks.metrics import scores
 from nebc_bayes.bases.draws import Calibration, calibrated
@@ -19,9 +20,10 @@ from nebc_bayes.bases.protocol import Panel
 from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.calibration import calibrate
-from nebc_bayes.calibration.calibrate import draw_calibration
+from nebc_bayes.calibration.calibrate import Population, draw_calibration
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import HeldOutLabels
+from nebc_bayes.observations.record import Observations
 
 DRAWS = 200
 AUDITED = 80
@@ -32,7 +34,8 @@ class Case(NamedTuple):
     cell: str
     design: Design
     truth: np.ndarray
-    hidden: np.ndarray  # the mask of the unlabelled rows
+    observed: Observations
+    columns: dict  # by which rows may have been picked
     base: PooledBase
     prior: Normal
     gain: float
@@ -54,32 +57,41 @@ def prepare(name, cell, trial):
     X, truth = load(name)
     if cell.endswith("pc") and np.bincount(truth).min() < 1.5 * int(cell[:-2]):
         return None
-    design = "per_class" if cell.endswith("pc") else "random" if cell.endswith("r") else "chosen"
-    base, audit = Stack(tuning.constants_without(name)), None
-    model = nb.DDDClassifier(base=base, label_design=design, num_samples=DRAWS // 4)
-    model.set_params(random_state=trial)
+    design, audit = "chosen" if cell in ("chosen", "audit") else "auto", None
+    model = nb.DDDClassifier(base=Stack(tuning.constants_without(name)), label_design=design)
+    model.set_params(random_state=trial, num_samples=DRAWS // 4, sampler="rho_lambda")
+    model.set_params(classes=np.unique(truth))
     with (
         warnings.catch_warnings(action="ignore"),
         mock.patch.object(calibrate, "draw_calibration", wraps=draw_calibration) as called,
     ):
-        chosen = design == "chosen"
-        rows = choose_labels(model, X, truth, trial) if chosen else draw_labels(truth, cell, trial)
+        if design == "chosen":
+            rows = choose_labels(model, X, truth, trial)
+        else:
+            rows = (
+                pick(X, truth, cell, trial)[0]
+                if cell in DESIGNS
+                else draw_labels(truth, cell, trial)
+            )
         if cell == "audit":
             extra = model.fit(X, keep_labels(truth, rows)).rows_to_audit(AUDITED)
             rows, audit = np.append(rows, extra), np.isin(np.arange(len(truth)), extra)
         if len(rows) + 20 > len(truth):
             return None
         fit = model.fit(X, keep_labels(truth, rows), audit=audit).record_
-    panel, evidence, design = called.call_args.args[:3]
+    panel, evidence, design, population = called.call_args.args[:4]
     hidden, draws = fit.rows.y < 0, fit.posterior.problem.base.at(np.arange(DRAWS))
     labels = fit.posterior.problem.walk[rows]
     # An atom keeps α / (α + n) of its base, where n is the number of labels on it.
     kept = 1 - labels.sum(axis=0).clip(0, 1) / (fit.alpha + 1)
     walk = sp.csr_array(fit.posterior.problem.walk[hidden] * kept)
     copied = (fit.posterior.proba[hidden] - walk @ draws.mean(axis=0).T).clip(0)
-    held_out = panel.held_out(evidence.rows, evidence.rows)
+    held_out, columns = (
+        panel.held_out(evidence.rows, evidence.rows),
+        population.columns(np.arange(len(X))),
+    )
     parts = fit.base.draws, panel.prior, panel.gain, evidence, held_out, walk, copied
-    return Case(name, cell, design, truth, hidden, *parts)
+    return Case(name, cell, design, truth, fit.observed, columns, *parts)
 
 
 def cases(names, cell, trials, cache=None):
@@ -97,14 +109,17 @@ def try_priors(case, priors):
         case.prior,
         prior_is_fitted=True,
     )
-    seed = int(rng.integers(2**31))
-    calibration = draw_calibration(
-        panel, case.evidence, case.design, case.hidden, priors, DRAWS, seed
+    seed, hidden = int(rng.integers(2**31)), case.observed.y < 0
+    population = Population(
+        hidden, case.observed, lambda rows: {name: v[rows] for name, v in case.columns.items()}
     )
-    draws = calibrated(base, Calibration(*(case.gain * part for part in calibration))).at(
+    calibration, design, _, acceptance = draw_calibration(
+        panel, case.evidence, case.design, population, priors, DRAWS, seed
+    )
+    draws = calibrated(base, Calibration(*(case.gain * part for part in calibration[:2]))).at(
         np.arange(DRAWS)
     )
-    probs, truth = case.walk @ draws.mean(axis=0).T + case.copied, case.truth[case.hidden]
+    probs, truth = case.walk @ draws.mean(axis=0).T + case.copied, case.truth[hidden]
     probs /= probs.sum(axis=1, keepdims=True)
 
     def bounds(means, chances):
@@ -113,6 +128,7 @@ def try_priors(case, priors):
         return np.quantile(noisy.clip(0, 1), [0.05, 0.95], axis=(0, 1))
 
     row, best = scores(probs, truth), np.eye(probs.shape[1], dtype="f4")[probs.argmax(axis=1)]
+    row |= design.by_name | {"acceptance": acceptance}
     shares = draws @ case.walk.mean(axis=0).astype("f4") + case.copied.mean(axis=0)
     true_shares = np.bincount(truth, minlength=probs.shape[1]) / len(probs)
     row |= interval_scores("count", *bounds(shares, probs), true_shares)

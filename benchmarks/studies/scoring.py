@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from benchmarks.data import load
 from benchmarks.intervals.scores import interval_scores
 from benchmarks.studies import peers, protocol
-from nebc_bayes.answers.acceptance import accepted
+from nebc_bayes.answers.acceptance import after_an_audit
 
 QUESTIONS = ["difference", "group's slope", "covariate's slope"]
 PRECISION = 0.95
@@ -92,7 +92,9 @@ def acceptance(model, truth):
         "short": 100 * (right[mask].sum() < PRECISION * mask.sum()),
         "taken": 100 * mask.sum() / hidden.sum(),
         "hindsight": 100 * best / hidden.sum(),
-        "foreseen": 100 * accepted([model.record_], PRECISION, 0.9, 300)[1] / hidden.sum(),
+        "foreseen": 100
+        * after_an_audit([model.record_], PRECISION, 0.9, 300).mean()
+        / hidden.sum(),
     }
 
 

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
+from scipy.special import ndtri
 
 from nebc_bayes.answers.imputation import impute, impute_event, intervals
 from nebc_bayes.inference.fit import Fit, once_per_fit, unlabelled_rows
@@ -64,24 +65,32 @@ def joint_accuracy(fits: Sequence[Fit], level: float) -> pd.Series:
     return intervals(_lists(*fits)[2][:, -1:], level, pd.RangeIndex(1)).iloc[0]
 
 
-def accepted(
-    fits: Sequence[Fit], precision: float, level: float, more: int = 0
-) -> tuple[float, int]:
-    """Return the least confidence that is accepted, and how many unlabelled rows have it.
-
-    `more` random labels would narrow what is unknown of each accuracy, but not its chance part.
-    """
+def accepted(fits: Sequence[Fit], precision: float, level: float) -> tuple[float, int]:
+    """Return the least confidence that is accepted, and how many unlabelled rows have it."""
     if not 0 < precision < 1:
         raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
     least, lengths, draws = _lists(*fits)
-    if more:
-        mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
-        per_row = mean * (1 - mean) + 1e-12
-        unknown = (variance - per_row / lengths).clip(0)
-        left = unknown / (1 + unknown / per_row * more * lengths / lengths[-1])
-        draws = mean + (draws - mean) * np.sqrt(1 - (unknown - left) / variance)
     enough = (draws >= precision).mean(axis=0) >= level
     return least[enough].min(initial=np.inf), int(lengths[enough].max(initial=0))
+
+
+def after_an_audit(
+    fits: Sequence[Fit], precision: float, level: float, audited: int
+) -> Int[np.ndarray, " draws"]:
+    """Draw how many rows will be accepted, with each imputation in turn as what the audit finds.
+
+    It narrows what is unknown of a list's accuracy, but not the part that is chance.
+    """
+    _, lengths, draws = _lists(*fits)
+    mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
+    per_row = draws * (1 - draws) + lengths[-1] / audited / lengths  # One error may be unseen.
+    unknown = (variance - mean * (1 - mean) / lengths).clip(0)
+    learned = (
+        unknown / variance / (1 + per_row * lengths[-1] / audited / lengths / (unknown + 1e-12))
+    )
+    bounds = mean + (draws - mean) * np.sqrt(learned)
+    bounds -= ndtri(level) * np.sqrt(variance * (1 - learned))
+    return np.where(bounds >= precision, lengths, 0).max(axis=1)
 
 
 def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
@@ -91,6 +100,9 @@ def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."
     )
     for more in _MORE_LABELS[size - now > _MORE_LABELS]:
-        if (then := accepted(fits, precision, level, more)[1]) >= now + _WORTHWHILE * size:
-            return f"{note} {more:,} more random labels would raise that to about {then:,} rows."
+        then = after_an_audit(fits, precision, level, more)
+        if then.mean() >= now + _WORTHWHILE * size:
+            fewest, most = np.quantile(then, [0.1, 0.9])
+            gain = f"to between {max(fewest, now):,.0f} and {most:,.0f} rows"
+            return f"{note} An audit of {more:,} random rows would probably raise that {gain}."
     return note + " More labels would add few, unless they improve the fit." * (now < size)

@@ -23,7 +23,7 @@ from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.held_out import held_out_probs
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.softmax import SoftmaxRegression
-from nebc_bayes.calibration.design import detect
+from nebc_bayes.calibration.design import quota_chance
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
 from nebc_bayes.calibration.second_stage import draw_coefficients, read_given
@@ -185,5 +185,6 @@ def _held_out(trace: Trace) -> HeldOutLabels:
         base, alpha = base_moments(problem.base).mean, np.array([np.median(trace.alpha)])
         probs = held_out_probs(problem.walk[rows], rows, y, lambda _, at: base[at], alpha)[0]
     labels = HeldOutLabels(rows, y[rows], probs, np.ones(len(rows)))
-    design = detect(y, None, labels, probs[:0]).name if len(rows) else "chosen"
-    return labels._replace(design=str(design))
+    if not len(rows):
+        return labels
+    return labels._replace(design="per_class" if quota_chance(y) > 0.5 else "random")

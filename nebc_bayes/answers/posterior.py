@@ -86,6 +86,11 @@ class Posterior(Trace):
             versus: one of the groups, to get the others' shares less its own, and the chance
                 `p_greater` that a class is more common in them.
         """
+        if self.problem.counts is not None:
+            raise ValueError(
+                "A row with counts has no one class, so the rows have no class shares. Use "
+                "composition(), and weight its rows by the totals that you care about."
+            )
         if by is None and versus is None:
             return class_shares.class_shares(self, check_level(level))
         groups = () if by is None else align_rows(by, self.index, "by")

@@ -36,7 +36,7 @@ class Classifier(NamedTuple):
         """Fit a copy of the classifier. One of ours also sees the unlabelled rows."""
         classes, columns = data.observed.classes, getattr(data.given, "columns", None)
         X = _named(data.X, data.given, columns)
-        counts = None if data.observed.counts is None else _thinned(data.observed.counts, y)
+        counts = None if data.observed.counts is None else thinned(data.observed.counts, y)
 
         def fitted(y: np.ndarray) -> BaseEstimator:
             model = clone(self.template)
@@ -60,7 +60,7 @@ class Classifier(NamedTuple):
         )
 
 
-def _thinned(counts: np.ndarray, y: np.ndarray) -> np.ndarray:
+def thinned(counts: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Keep about five labels a row that are not of the usual class. A row's labels are alike."""
     totals, rows = counts.sum(axis=1, keepdims=True), np.flatnonzero(y >= 0)
     impurity = 1 - ((counts.sum(axis=0) / counts.sum()) ** 2).sum()

@@ -115,7 +115,12 @@ def find_allies(votes: Votes, guess: Int[np.ndarray, " N"] | None) -> sp.csr_arr
     if guess is not None:
         naming = [sp.hstack([m, sp.csr_array(guess[:, None] == r)]) for r, m in enumerate(naming)]
     spoke = sp.csr_array(sum(naming))
-    together = (spoke.T @ spoke).toarray() + 2
+    together = (spoke.T @ spoke).toarray()
+    # Two rules that each name one class cannot but agree where both speak. So for them it is a
+    # disagreement that one speaks and the other does not.
+    is_rule = np.count_nonzero([m.sum(axis=0) for m in naming], axis=0) == 1
+    either = np.add.outer(together.diagonal(), together.diagonal()) - together
+    together = np.where(np.outer(is_rule, is_rule), either, together) + 2
     alike = (sp.csr_array(sum(m.T @ m for m in naming)).toarray() + 1) / together
     # Each κ is moved by two standard errors against the finding, so that luck makes no allies.
     error = 2 * np.sqrt(alike * (1 - alike) / together)

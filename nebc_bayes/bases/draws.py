@@ -80,6 +80,7 @@ class Calibration(NamedTuple):
 
     weights: Float[np.ndarray, "draws E"]
     offsets: Float[np.ndarray, "draws K"]
+    shared_errors: Float[np.ndarray, "draws K"] | None = None  # ε ρ, if votes go unchecked
 
 
 class OffsetBase(NamedTuple):
@@ -101,12 +102,12 @@ class OffsetBase(NamedTuple):
         import jax.numpy as jnp
 
         probs = self.base.draw(number)
-        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.calibration)
+        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.calibration[:2])
         logits = jnp.maximum(power, 0) * jnp.log(jnp.maximum(probs, FLOOR)) + offset[None]
         return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=1))
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        power, offsets = (part[numbers % len(part)] for part in self.calibration)
+        power, offsets = (part[numbers % len(part)] for part in self.calibration[:2])
         probs = np.maximum(self.base.at(numbers, rows), FLOOR)
         # A negative power would make the classes that the base rules out certain.
         return shifted(probs ** power.clip(0)[:, :, None].astype(probs.dtype), offsets)
@@ -115,12 +116,43 @@ class OffsetBase(NamedTuple):
         return OffsetBase(self.base.on_rows(rows), self.calibration)
 
 
+class DilutedBase(NamedTuple):
+    """(1 − ε) σ + ε ρ: a base that says nothing on a drawn share ε of the rows."""
+
+    base: "BaseDraws"
+    errors: Float[np.ndarray, "draws K"]  # ε ρ
+
+    @property
+    def num_draws(self) -> int:
+        return max(len(self.errors), self.base.num_draws)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        import jax.numpy as jnp
+
+        errors = jnp.asarray(self.errors)[number % len(self.errors)]
+        return (1 - errors.sum()) * self.base.draw(number) + errors[None]
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        errors = self.errors[numbers % len(self.errors), :, None]
+        return (1 - errors.sum(axis=1, keepdims=True)) * self.base.at(numbers, rows) + errors
+
+    def on_rows(self, rows: RowChoice) -> BaseDraws:
+        return self._replace(base=self.base.on_rows(rows))
+
+
 def calibrated(base: BaseDraws, calibration: Calibration | None) -> BaseDraws:
     if calibration is None:
         return base
+    weights, offsets, errors = calibration
     if isinstance(base, PooledBase):
-        return base._replace(coefs=base.coefs._replace(**calibration._asdict()))
-    return OffsetBase(base, calibration)
+        base = base._replace(coefs=base.coefs._replace(weights=weights, offsets=offsets))
+    else:
+        base = OffsetBase(base, Calibration(weights, offsets))
+    return base if errors is None else DilutedBase(base, errors)
 
 
 def shifted(

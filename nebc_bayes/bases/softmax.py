@@ -78,6 +78,14 @@ class SoftmaxRegression(NamedTuple):
         """Return Σ_i weights_ki x_ik."""
         return np.hstack([np.einsum("ekn,kn->ke", self.scores, weights), np.diag(weights.sum(1))])
 
+    def total(self, weights: Float[np.ndarray, "S K n"]) -> Float[np.ndarray, "S P"]:
+        """Return Σ_ik weights_ski x_ik."""
+        cells = weights[0].size
+        by_expert = (
+            weights.reshape(len(weights), cells) @ self.scores.reshape(len(self.scores), cells).T
+        )
+        return np.hstack([by_expert, weights.sum(axis=2)])
+
     def information(self, probs: np.ndarray, weights: Float[np.ndarray, "K n"]) -> np.ndarray:
         """Return Σ_ik weights_ki c cᵀ, where c is the gradient of log σ_ik, x_ik less its mean."""
         of_experts = [self.by_row(weights * score).sum(axis=0) for score in self.scores]

@@ -1,10 +1,14 @@
 """From a base's experts and a design to draws of the weights and the class offsets."""
 
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
 import numpy as np
 import scipy.linalg as la
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from nebc_bayes._numerics import one_blas_thread
+from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.draws import Calibration, calibrated
 from nebc_bayes.bases.held_out import LeaveOneOut
@@ -13,64 +17,131 @@ from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.calibration import priors
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import HeldOutLabels
+from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
 from nebc_bayes.calibration.known import known_offsets, with_offset
 from nebc_bayes.calibration.label_model import LabelModel
-from nebc_bayes.calibration.laplace import draw_parameters
+from nebc_bayes.calibration.laplace import laplace
 from nebc_bayes.calibration.priors import Priors
+from nebc_bayes.calibration.selection import Sample, label_weights, weigh_cases
+from nebc_bayes.calibration.shared_errors import draw_shared_errors
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule
 
-_MAX_SCORES = 10**6  # labels × classes
-_POPULATION, _MAX_POPULATION = 400, 3_000  # rows that stand for the unlabelled ones
+_MAX_SCORES, _MAX_LABELS = 10**6, 20_000  # the first is labels × classes
+_POPULATION, _MAX_POPULATION = 300, 3_000  # rows that stand for the unlabelled ones
 _HELD_OUT_DRAWS = 8
+_ESTIMATED = 0.5  # the power on inverse odds that are only estimated, and so are noisy
+
+
+class Population(NamedTuple):
+    """The unlabelled rows that a label reaches, and what else is known of who got a label."""
+
+    rows: Bool[np.ndarray, " N"]
+    observed: Observations
+    columns: Callable[[np.ndarray], Mapping[str, Matrix]]  # blocks by which rows may be picked
+
+
+class Calibrated(NamedTuple):
+    calibration: Calibration
+    design: Design
+    labels: HeldOutLabels
+    acceptance: float  # the least of any design's chains; 0 if one has Laplace's draws alone
 
 
 def calibrate(
     base: FittedBase,
     design: Design,
     labels: HeldOutLabels,
-    observed: Observations,
-    reached: Bool[np.ndarray, " N"],
+    population: Population,
     loo: LeaveOneOut,
     walk: TruncatedWalk,
     schedule: Schedule,
-) -> tuple[Calibration, HeldOutLabels]:
-    """Return draws of the weights and offsets, and the held-out labels as those predict them.
-
-    `reached` marks the unlabelled rows that a label reaches. The others say nothing of the shares.
-    """
-    panel, y = base.as_panel(), observed.y
+) -> Calibrated:
+    """Return draws of the weights and offsets, and the held-out labels as those predict them."""
+    panel, observed = base.as_panel(), population.observed
     if observed.votes is None:
-        panel = panel._replace(seen=np.unique(y[y >= 0]))
+        panel = panel._replace(seen=np.unique(observed.y[observed.y >= 0]))
     used = np.asarray(observed.audit)[labels.rows] if design.by_audit else slice(None)
-    tell_shares = observed.shares is None and not design.may_drift
-    parts = (part[used] for part in labels[:4])
-    labels = HeldOutLabels._make([*parts, design.likelihoods[0], tell_shares])
-    population = reached if reached.sum() >= len(observed.classes) else np.ones(len(y), bool)
+    labels = HeldOutLabels._make([*(part[used] for part in labels[:4]), *labels[4:]])
     count = max(schedule.num_draws, base.draws.num_draws)
-    drawn = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
-    held_out = calibrated_held_out(panel, drawn)
-    drawn = Calibration(panel.gain * drawn.weights, panel.gain * drawn.offsets)
+    found = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
+    held_out = calibrated_held_out(panel, found.calibration)
+    drawn = Calibration(*(panel.gain * part for part in found.calibration[:2]))
     if observed.shares is not None:
         shift = known_offsets(calibrated(base.draws, drawn), walk.matrix, observed, loo)
         drawn = drawn._replace(offsets=drawn.offsets + shift)
         held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
+    drawn = drawn._replace(shared_errors=found.calibration.shared_errors)
     probs = loo.probs(held_out)[used] if len(labels.rows) else labels.probs
-    return drawn, labels._replace(probs=probs.astype(np.float32))
+    return found._replace(calibration=drawn, labels=found.labels._replace(probs=probs.astype("f4")))
 
 
-def label_model_of(
+@one_blas_thread()
+def draw_calibration(
     panel: Panel,
     labels: HeldOutLabels,
-    design: str,
-    population: Bool[np.ndarray, " N"],
+    design: Design,
+    population: Population,
+    priors: Priors,
+    count: int,
+    seed: int,
+) -> Calibrated:
+    """Draw w and β. Each design gives a share of the draws, which is its chance."""
+    rng, observed = np.random.default_rng([seed, 12]), population.observed
+    size = len(observed.classes)
+    limit = np.clip(_MAX_SCORES // size, _POPULATION, _MAX_LABELS)
+    kept = sample_of(np.arange(len(labels.rows)), limit)
+    others = _representatives(panel, population.rows, size)
+    model = _label_model(panel, labels, kept, others, observed, priors)
+    chances, weights = {"random": 1.0}, np.ones(len(labels.rows))
+    if not design.by_audit:
+        if len(kept) and any(design.chances[2:]):
+            rows = np.append(labels.rows[kept], others)
+            design, found = _weigh_designs(design, model, labels.worth[kept], rows, population)
+            weights *= found.mean()
+            weights[kept] = found
+        chances = design.by_name
+    models = {
+        "random": model,
+        "per_class": model._replace(per_class=True),
+        "chosen": model._replace(powers=model.powers * weights[kept]),
+    }
+    counts = np.diff(np.round(count * np.cumsum([0, *chances.values()]))).astype(int)
+    drawn = {
+        name: draw_parameters(models[name], number, rng)
+        for name, number in zip(chances, counts, strict=True)
+        if number
+    }
+    likeliest, thetas = max(chances, key=chances.__getitem__), [d.thetas for d in drawn.values()]
+    if len(drawn) > 1:
+        own, mixed = (_width(model, t) for t in (drawn[likeliest].thetas, np.vstack(thetas)))
+        design = design._replace(narrowing=1 - own / mixed)
+    labels = labels._replace(
+        worth=labels.worth * (1 + chances.get("chosen", 0) * (weights - 1)),
+        design=likeliest,
+        tell_shares=observed.shares is None and len(drawn) == 1,
+    )
+    shuffled = rng.permutation(np.vstack(thetas)).astype("f4")
+    shares = np.exp(log_shares_of(model, shuffled[:_HELD_OUT_DRAWS])).mean(axis=0)
+    errors = draw_shared_errors(observed, shares, count, rng)
+    acceptance = min(each.acceptance for each in drawn.values())
+    return Calibrated(
+        Calibration(shuffled[:, :-size], shuffled[:, -size:], errors), design, labels, acceptance
+    )
+
+
+def _label_model(
+    panel: Panel,
+    labels: HeldOutLabels,
+    kept: np.ndarray,
+    others: np.ndarray,
+    observed: Observations,
     priors: Priors,
 ) -> LabelModel:
-    others = panel.scores(_representatives(panel, np.flatnonzero(population)))
-    experts, _, size = others.shape
-    kept = sample_of(np.arange(len(labels.rows)), max(_MAX_SCORES // size, _MAX_POPULATION))
-    rows = labels.rows[kept]
+    """Return the model for random labels."""
+    scores, rows = panel.scores(others), labels.rows[kept]
+    experts, _, size = scores.shape
     held_out = panel.held_out(rows, rows) if len(rows) else np.zeros((experts, 0, size))
     mean, precision = panel.prior
     scale = priors.weight_scale if panel.prior_is_fitted else 1
@@ -80,51 +151,67 @@ def label_model_of(
             precision / scale**2, np.eye(size) / (panel.offset_sd or priors.offset_sd) ** 2
         ),
     )
-    # A chosen label counts for less still: the others had a say in picking it, and it is hard.
-    power = priors.power ** (4 if design == "chosen" else 1)
+    alone = np.bincount(observed.y[observed.y >= 0], minlength=size) == 1
     return LabelModel(
         SoftmaxRegression.of_rows(held_out),
         labels.classes[kept],
-        labels.worth[kept] * power,
-        design == "per_class",
-        SoftmaxRegression.of_rows(others),
+        labels.worth[kept] * priors.power,
+        False,
+        SoftmaxRegression.of_rows(scores),
         prior,
         priors.share_scale,
         priors.carry_over,
         panel.seen,
+        priors.power * alone * (observed.audit is None),
     )
 
 
-def _representatives(panel: Panel, rows: np.ndarray) -> Int[np.ndarray, " R"]:
+def _representatives(panel: Panel, reached: np.ndarray, size: int) -> Int[np.ndarray, " R"]:
     """Take rows at even steps by likeliest class and confidence, so that few give the shares."""
+    rows = np.flatnonzero(reached) if reached.sum() >= size else np.arange(len(reached))
     rows = sample_of(rows, 4 * _MAX_POPULATION)
     probs = SoftmaxRegression.of_rows(panel.scores(rows)).probabilities(panel.prior.mean).T
-    count = min(max(_POPULATION, 8 * probs.shape[1]), _MAX_POPULATION, len(rows))
+    count = min(max(_POPULATION, 8 * size), _MAX_POPULATION, len(rows))
     order = np.lexsort([probs.max(axis=1), probs.argmax(axis=1)])
     return rows[order[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]]
 
 
-@one_blas_thread()
-def draw_calibration(
-    panel: Panel,
-    labels: HeldOutLabels,
-    design: Design,
-    population: Bool[np.ndarray, " N"],
-    priors: Priors,
-    count: int,
-    seed: int,
-) -> Calibration:
-    """Draw w and β. Where two designs are possible, each gives half of the draws."""
-    rng, names = np.random.default_rng([seed, 12]), design.likelihoods
-    models = [label_model_of(panel, labels, name, population, priors) for name in names]
-    thetas = np.vstack([draw_parameters(model, -(-count // len(names)), rng) for model in models])
-    thetas = rng.permutation(thetas)[:count].astype(np.float32)
-    return Calibration(*np.hsplit(thetas, [len(panel.prior.mean)]))
+def _weigh_designs(
+    design: Design, model: LabelModel, worth: np.ndarray, rows: np.ndarray, population: Population
+) -> tuple[Design, Float[np.ndarray, " n"]]:
+    """Update the designs' chances, and weight the labels for a design by the features.
+
+    `rows` are the model's labelled rows, and then those that stand for the unlabelled ones.
+    """
+    observed, normals, count = population.observed, laplace(model), len(worth)
+    theta, labelled = normals.means[normals.chances.argmax()], observed.y >= 0
+    probs = np.hstack([part.probabilities(theta) for part in (model.labelled, model.population)]).T
+    if (known := observed.label_probability) is not None:
+        inverse_odds, exponent = 1 / known[rows[:count]] - 1, 1.0
+        overlap = float(np.mean(known[~labelled] != 0))
+    else:
+        per_label = observed.weights @ ~labelled / labelled.sum()
+        sample = Sample.of(worth, len(rows) - count, per_label, probs.shape[1])
+        selection = weigh_cases(sample, probs + 1e-9, population.columns(rows))
+        with np.errstate(divide="ignore"):
+            updated = design.with_chances(np.log(design.chances) + selection.log_evidence)
+        design, inverse_odds, exponent = updated, selection.inverse_odds, _ESTIMATED
+        overlap = min(float(inverse_odds.sum()), 1)
+    variances = 1.05 - (probs[:count] ** 2).sum(axis=1)
+    return design._replace(overlap=overlap), label_weights(
+        inverse_odds, variances, exponent, overlap
+    )
+
+
+def _width(model: LabelModel, thetas: np.ndarray) -> float:
+    """Return the mean width of the shares' 90% intervals under these draws."""
+    shares = np.exp(log_shares_of(model, thetas))
+    return float(np.diff(np.quantile(shares, [0.05, 0.95], axis=0), axis=0).mean()) + 1e-9
 
 
 def calibrated_held_out(panel: Panel, calibration: Calibration) -> HeldOut:
     """Return the held-out probabilities, averaged over a few draws that have the others' mean."""
-    thetas = np.hstack(calibration)
+    thetas = np.hstack(calibration[:2])
     few = thetas[:_HELD_OUT_DRAWS] - thetas[:_HELD_OUT_DRAWS].mean(axis=0) + thetas.mean(axis=0)
 
     def held_out(rows: np.ndarray, atoms: np.ndarray) -> np.ndarray:

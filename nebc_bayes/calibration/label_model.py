@@ -3,17 +3,17 @@
     σ_ik ∝ exp(Σ_e w_e f_eik + β_k),        θ = (w, β) ~ Normal
 
 On a labelled row, f is an expert's score with that label held out, and β are the class offsets. The
-design chooses the likelihood and nothing else:
+design chooses the likelihood, and where the classes' shares π(θ), the means of σ, are expected:
 
-    Π_i σ_{i y_i}^{a_i}                   if a row's class had no say in whether it got a label
-    Π_i (σ_{i y_i} / π_{y_i})^{a_i}       if the labels were picked per class
+    Π_i σ_{i y_i}^{a_i}                 log π ~ Normal(equal, τ²)        if a row's class had no say
+    Π_i (σ_{i y_i} / π_{y_i})^{a_i}     log π ~ Normal(the labels', τ²)  if picked per class
 
 The second is the likelihood of a case-control study: a label of class k is a draw from
-p(x | k) = p(k | x) p(x) / π_k, where π(θ) is the population's mean of σ. The powers a_i are how
-much each label counts. A Cauchy factor on log π lets many classes pool their shares. A class with
-no label at all stays out of it, as it may well be absent.
+p(x | k) = p(k | x) p(x) / π_k. The powers a_i are how much each label counts. τ has a wide prior on
+a grid, so that many classes can learn how unequal they are. A class with no label at all stays out
+of that, as it may well be absent.
 
-`numpyro_model.py` states the same density, and `laplace.py` draws from it without a compilation.
+`numpyro_model.py` states the same density, and `hamiltonian.py` draws from it with no compilation.
 """
 
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
+from nebc_bayes.calibration.priors import SHARE_SPREADS, SPREAD_CHANCES
 
 
 class LabelModel(NamedTuple):
@@ -32,34 +33,62 @@ class LabelModel(NamedTuple):
     per_class: bool
     population: SoftmaxRegression  # a sample of the rows whose shares are π
     prior: Normal
-    share_scale: float  # inf leaves the Cauchy factor out
+    share_scale: float  # the middle of τ's grid; inf leaves the shares free
     carry_over: float = 1.0  # as in `Priors`
-    pooled: np.ndarray | slice = slice(None)  # the classes that the Cauchy factor covers
+    pooled: np.ndarray | slice = slice(None)  # the classes that τ covers
+    # A class's only label cannot be held out. It has no score, and so the likelihood π_k.
+    unscored: Float[np.ndarray, " K"] | float = 0.0  # the powers of such labels
+
+    @property
+    def scored(self) -> Float[np.ndarray, " K"]:
+        return np.bincount(self.classes, self.powers, self.population.scores.shape[1])
 
     @property
     def class_powers(self) -> Float[np.ndarray, " K"]:
         """The power of each 1 / π_k in the likelihood."""
-        size = self.labelled.scores.shape[1]
-        return self.per_class * np.bincount(self.classes, self.powers, size)
+        return self.scored if self.per_class else 0 * self.scored - self.unscored
 
     def log_shares(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S K"]:
         """π has the floor that σ has. Otherwise σ / π would grow without bound as π vanishes."""
         return np.log(self.population.probabilities(thetas).mean(axis=2) + LEAST_PROBABILITY)
 
-    def log_density(
-        self, thetas: Float[np.ndarray, "S P"], share_variance: float | None = None
-    ) -> Float[np.ndarray, " S"]:
-        """Return the log posterior, up to a constant.
+    def gaps(self, log_shares: Float[np.ndarray, "*S K"]) -> Float[np.ndarray, "*S pooled"]:
+        """Return how far each log share is from where it is expected."""
+        gaps = log_shares - self.per_class * np.log(self.scored + self.unscored + 0.5)
+        return gaps[..., self.pooled] - gaps[..., self.pooled].mean(axis=-1, keepdims=True)
 
-        The Cauchy factor is a normal one with an unknown variance. `share_variance` fixes that.
-        """
+    def log_share_prior(self, gaps: Float[np.ndarray, "*S pooled"]) -> Float[np.ndarray, "*S T"]:
+        """Return log p(τ) p(gaps | τ) for each τ of the grid."""
+        squares = np.sum((gaps / self.share_scale) ** 2, axis=-1, keepdims=True)
+        volume = (gaps.shape[-1] - 1) * np.log(SHARE_SPREADS)
+        return np.log(SPREAD_CHANCES) - volume - squares / SHARE_SPREADS**2 / 2
+
+    def log_density(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S T"]:
+        """Return the log posterior of θ and each τ, up to a constant."""
         own = self.labelled.probabilities(thetas)[:, self.classes, np.arange(len(self.classes))]
         log_shares, distance = self.log_shares(thetas), thetas - self.prior.mean
-        size = log_shares[:, self.pooled].shape[1]
-        unevenness = size * log_shares[:, self.pooled].var(axis=1)
-        if share_variance is None:
-            pooling = size / 2 * np.log1p(unevenness / self.share_scale**2)
-        else:
-            pooling = unevenness / share_variance / 2
         likelihood = np.log(own + LEAST_PROBABILITY) @ self.powers - log_shares @ self.class_powers
-        return likelihood - pooling - (distance @ self.prior.precision * distance).sum(axis=1) / 2
+        prior = -(distance @ self.prior.precision * distance).sum(axis=1) / 2
+        return (likelihood + prior)[:, None] + self.log_share_prior(self.gaps(log_shares))
+
+    def slopes(
+        self, thetas: Float[np.ndarray, "S P"], spreads: Float[np.ndarray, " S"]
+    ) -> Float[np.ndarray, "S P"]:
+        """Return the gradient of that density, each θ with the τ of one of `SHARE_SPREADS`."""
+        given = slice(None), self.classes, np.arange(len(self.classes))
+        probs, rest = self.labelled.probabilities(thetas), self.population.probabilities(thetas)
+        counted = (
+            self.powers.astype(probs.dtype) * probs[given] / (probs[given] + LEAST_PROBABILITY)
+        )
+        probs *= -counted[:, None]
+        probs[given] += counted
+
+        shares = rest.mean(axis=2) + LEAST_PROBABILITY
+        pull = np.tile(-self.class_powers, (len(thetas), 1))  # on each log π
+        pull[:, self.pooled] -= (
+            self.gaps(np.log(shares)) / (self.share_scale * spreads[:, None]) ** 2
+        )
+        pull = (pull / shares / rest.shape[2]).astype(rest.dtype)
+        rest *= pull[:, :, None] - pull[:, None] @ rest
+        prior = (self.prior.mean - thetas) @ self.prior.precision
+        return self.labelled.total(probs) + self.population.total(rest) + prior

@@ -1,13 +1,14 @@
-"""The label model as a NumPyro program. It is the definition that the fast draws must match."""
+"""The label model and the selection model in NumPyro, which the fast draws must match."""
 
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
-from nebc_bayes.calibration.priors import PRIORS
+from nebc_bayes.calibration.priors import PRIORS, SHARE_SPREADS, SPREAD_CHANCES
+from nebc_bayes.calibration.selection import INTERCEPT_SD
 
 
 def label_model(
@@ -22,6 +23,7 @@ def label_model(
     share_scale: float = PRIORS.share_scale,
     carry_over_sd: float = 0.0,
     pooled: Int[Array, " P"] | slice = slice(None),
+    unscored: float | Float[Array, " K"] = 0.0,
 ) -> None:
     """Weigh experts and shift classes: σ_ik ∝ exp(Σ_e w_e f_eik + β_k).
 
@@ -33,12 +35,14 @@ def label_model(
         y: those rows' class numbers.
         scores: f on the unlabelled rows.
         weight_prior: the prior of the vector w.
-        power: on each label's likelihood.
+        power: on each label's likelihood. Labels that were picked by their features differ in it.
         per_class: whether the labels were picked per class, and so do not tell the shares.
         offset_sd: of the normal prior on each β_k.
-        share_scale: of the Cauchy factor on the log shares' distances from their mean.
+        share_scale: the middle of the prior on τ, the sd of the log shares about equal ones, or
+            under `per_class` about the labels' own.
         carry_over_sd: of log λ. The unlabelled rows take π (σ / π)^λ, with π the mean of σ.
-        pooled: the classes that the Cauchy factor covers. A fit leaves out those with no label.
+        pooled: the classes that τ covers. A fit leaves out those with no label.
+        unscored: each class's sum of powers over further labels, which have no held-out score.
     """
     size = scores.shape[2]
     w = numpyro.sample("weights", weight_prior)
@@ -46,15 +50,49 @@ def label_model(
     logits = jnp.einsum("e,enk->nk", w, scores) + beta
 
     log_shares = jnp.log(jax.nn.softmax(logits).mean(axis=0) + LEAST_PROBABILITY)
-    count, variance = len(log_shares[pooled]), log_shares[pooled].var()
-    numpyro.factor("pooling", -count / 2 * jnp.log1p(count * variance / share_scale**2))
+    counts = jnp.zeros(size).at[y].add(power) + (unscored := jnp.broadcast_to(unscored, size))
+    gaps = (log_shares - per_class * jnp.log(counts + 0.5))[pooled] / share_scale
+    # Only the gaps' differences count, so they have one dimension less. τ is summed out.
+    by_spread = dist.Normal(gaps.mean(), SHARE_SPREADS[:, None]).log_prob(gaps).sum(axis=1)
+    numpyro.factor("pooling", jax.nn.logsumexp(by_spread, b=SPREAD_CHANCES * SHARE_SPREADS))
 
     held_out = jax.nn.softmax(jnp.einsum("e,enk->nk", w, held_out_scores) + beta)
     log_likelihood = jnp.log(held_out[jnp.arange(len(y)), y] + LEAST_PROBABILITY)
-    if per_class:
-        log_likelihood -= log_shares[y]
-    numpyro.factor("labels", jnp.sum(power * log_likelihood))
+    of_shares = jnp.where(per_class, unscored - counts, unscored) @ log_shares
+    numpyro.factor("labels", jnp.sum(power * log_likelihood) + of_shares)
 
     carry_over = jnp.exp(carry_over_sd * numpyro.sample("carry_over", dist.Normal()))
     carried = jax.nn.softmax(log_shares + carry_over * (logits - log_shares))
     numpyro.deterministic("shares", carried.mean(axis=0))
+
+
+def selection_model(
+    has_label: Bool[Array, " N"],
+    *,
+    probs: Float[Array, "N K"] | None = None,
+    covariates: Float[Array, "N D"] | None = None,
+    sd: float = 1.0,
+    power: float | Float[Array, " N"] = 1.0,
+) -> None:
+    """Say who gets a label: the odds are c · exp(u · h) / Σ_k q_k exp(−ψ_k).
+
+    The sites are `intercept` (log c), `tilt` (ψ) and `slopes` (u). With neither `probs` nor
+    `covariates`, the labels are a random sample.
+
+    Args:
+        has_label: whether each row has one.
+        probs: q, the law of a row's class if it has a label. With it, the class has a say.
+        covariates: h, as z-scores. With them, the scores or the columns have a say.
+        sd: of the normal prior on each ψ_k and u_d.
+        power: on each row's likelihood.
+    """
+    share = jnp.average(has_label, weights=jnp.broadcast_to(power, has_label.shape))
+    log_odds = numpyro.sample("intercept", dist.Normal(jnp.log(share / (1 - share)), INTERCEPT_SD))
+    if probs is not None:
+        psi = numpyro.sample("tilt", dist.Normal(0, sd).expand([probs.shape[1]]).to_event())
+        log_odds -= jnp.log(probs @ jnp.exp(-psi))
+    if covariates is not None:
+        u = numpyro.sample("slopes", dist.Normal(0, sd).expand([covariates.shape[1]]).to_event())
+        log_odds += covariates @ u
+    with numpyro.plate("rows", len(has_label)), numpyro.handlers.scale(scale=power):
+        numpyro.sample("has_label", dist.Bernoulli(logits=log_odds), obs=has_label)

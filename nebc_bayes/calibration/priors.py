@@ -1,14 +1,18 @@
-"""Every number of the label model. `python -m benchmarks.intervals.tune` fits them."""
+"""Every number of the label model, and of the model of who gets a label."""
 
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Priors(NamedTuple):
+    """The numbers that `python -m benchmarks.intervals.tune` fits."""
+
     # Multiplies the experts' prior weights. Those were fitted for one most probable w, whereas
     # averaging over a posterior and along the walk softens the probabilities.
     weight_scale: float = 1.8
     offset_sd: float = 2.5  # of the normal prior on each class's offset
-    share_scale: float = 0.5  # of the Cauchy prior on how far the log shares are from equal
+    share_scale: float = 0.5  # the middle of the grid of τ, the sd of the log shares
     # The power on a label's likelihood. It is under 1 because each label also helped to predict
     # the others, so held-out errors are not independent.
     power: float = 0.75
@@ -17,3 +21,16 @@ class Priors(NamedTuple):
 
 
 PRIORS = Priors()
+
+# The rest are wide priors, set by judgement. τ is `share_scale` times one of these.
+SHARE_SPREADS = np.array([0.2, 0.4, 1, 2, 4])
+SPREAD_CHANCES = np.array([0.02, 0.08, 0.3, 0.35, 0.25])
+
+# The chances that labels were picked at random, by class, by a score, or by the columns.
+USUAL_CHANCES = np.array([0.45, 0.25, 0.15, 0.15])
+CHANCES_IN_A_RUN = np.array([0.3, 0.35, 0.1, 0.25])  # where they come from one part of the table
+CHANCES_WITH_A_QUOTA = np.array([0, 0.95, 0, 0.05])
+QUOTA_CHANCE, RUN_CHANCE = 0.4, 0.2
+TILT_SDS = 0.5, 1.5  # of ψ, by which classes get labels at unequal rates
+SLOPE_SDS = 0.2, 1.0  # of u, by which z-scores move the log odds of a label
+WORTH_APART = 2.0  # in labels: what all of them together say of rows that lie apart

@@ -102,6 +102,10 @@ def _add_loop(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="how the labelled rows were picked (default: auto, from --answers or the labels)",
     )
+    strata = "the labels were drawn at random within each of this column's values"
+    group.add_argument("--strata", metavar="COLUMN", help=strata)
+    chance = "each labelled row's chance of having been drawn, from 0 to 1"
+    group.add_argument("--label-probability", metavar="COLUMN", help=chance)
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:

@@ -37,7 +37,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
             raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
     given = {name: vars(args).get(name, "auto") for name in PARAMETERS.split()}
     settings = {name: value for name, value in given.items() if value != "auto"}
-    others = "tags", "votes", "prior_proba", "groups", "exact", "map"
+    others = "tags", "votes", "prior_proba", "groups", "strata", "label_probability", "exact", "map"
     refuse_conflicts(options_of(settings | {flag: vars(args)[flag] or None for flag in others}))
     inputs = [args.table, *(whose(path)[1] for path in args.answers)]
     files = _outputs(args, inputs, ["out", "report", "save", "next"])
@@ -157,6 +157,11 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
         settings["class_proportions"] = {tidy(name): share for name, share in shares}
     # The files of answers say how their rows were picked, which only the label model asks.
     told, audit = data.labels.count() and settings.get("sampler") != "joint", None
+    if (args.strata or args.label_probability) and len(data.replies.labels):
+        raise ValueError(
+            "The rows of --answers were not drawn by --strata or --label-probability, and their "
+            "files say how they were. Drop that flag."
+        )
     if told and len(data.replies.chosen):
         settings.setdefault("label_design", "chosen")
     if told and len(data.replies.audited):
@@ -178,6 +183,10 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
         votes=data.votes if len(data.votes) else None,
         audit=audit,
         groups=data.texts("groups").iloc[:, 0] if args.groups else None,
+        strata=data.texts("strata").iloc[:, 0] if args.strata else None,
+        label_probability=data.numbers("label_probability").iloc[:, 0]
+        if args.label_probability
+        else None,
         rows_left_out=data.rest,
     )
 

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 _ROLES: dict[str, str | None] = {
     "map": None,
     "by": None,
+    "strata": None,
     "groups": "groups of rows",
+    "label_probability": "the chance of a label",
     "votes": "read as votes",
     "prior_proba": "read as probabilities",
 }
@@ -180,8 +182,8 @@ def _columns_that_are_no_features(
     choices: Choices,
 ) -> dict[str, str]:
     """Return the columns besides the label that have another role, each with that role."""
-    if label in (*choices.used, *named.get("groups", ())):
-        raise ValueError(f"The label {label!r} cannot also be a feature or the groups.")
+    if label in (*choices.used, *named.get("groups", ()), *named.get("strata", ())):
+        raise ValueError(f"The label {label!r} cannot also be a feature, the groups or the strata.")
     others, taken = source_columns(named), choices.used | {label}
     if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")

@@ -6,14 +6,16 @@ from jaxtyping import Int
 from scipy.optimize import milp
 
 
-def possible_corners(walk: sp.csr_array, counts: np.ndarray, alpha: float) -> Int[np.ndarray, " N"]:
+def possible_corners(
+    walk: sp.csr_array, counts: np.ndarray, alpha: float | np.ndarray
+) -> Int[np.ndarray, " N"]:
     """Return a class for each atom, such that every label can reach an atom of its own class.
 
     That is a covering problem. Where each atom's likeliest class fails, an integer program decides.
     At a positive α any class will do, which is written -1.
     """
     size, num_classes = walk.shape[1], counts.shape[1]
-    if alpha > 0:
+    if np.min(alpha) > 0:
         return np.full(size, -1)
     liking = walk.T @ (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
     rows, classes = np.nonzero(counts)

@@ -54,7 +54,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             one. Predictions then have the least expected cost. No probability changes.
         label_design: how the labels were picked, which the intervals depend on: "random",
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
-            tell from the labels. None assumes no design, and leaves the base as it is.
+            allow for each by its chance. None assumes no design, and leaves the base as it is.
         num_samples: draws per chain. "auto" is 250, falling to 50 from 10,000 to 50,000 rows;
             sampler="joint" and counts take four times as many.
         num_chains: chains, which are spread over JAX's devices.
@@ -77,7 +77,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         label_distributions_, transduction_: the fitted rows' probabilities, and predicted classes.
         unreached_, far_: whether no path leads from a row to a label; whether it lies far out.
         posterior_: the `Posterior` of the fitted rows.
-        label_design_: the design that was assumed; `design_note()` says why, and what follows.
+        label_design_: the likeliest design; `design_note()` says what was assumed, and why.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
         anchors_: the anchors' positions, or None. With anchors, `gamma_` is 1.
         base_weights_: the weight of each of the base's experts; empty if it has none.
@@ -109,6 +109,8 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         prior_proba: ArrayLike | None = None,
         audit: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        label_probability: ArrayLike | None = None,
         sample: int | None = None,
         rows_left_out: int | LeftOut = 0,
     ) -> Self:
@@ -126,12 +128,16 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
             groups: (N,) a name that rows share if they belong together, such as their subject.
                 Whole groups are held out, so that siblings cannot vouch for one another.
+            strata: (N,) each row's stratum, if the labels were drawn at random within each.
+            label_probability: (N,) the chance that each row had of a label, if it is known. Only
+                the labelled rows need one.
             sample: of a Dask DataFrame, all labelled rows are fitted and this many of the rest, at
                 random. None is 100,000. Rows with votes are all fitted too, unless they are more.
             rows_left_out: if X is such a sample already, how many unlabelled rows are not in it.
                 Class counts and `class_proportions` then cover them too.
         """
         beside = {"votes": votes, "prior_proba": prior_proba, "audit": audit, "groups": groups}
+        beside |= {"strata": strata, "label_probability": label_probability}
         options = self._options(affinity=affinity, dask=is_lazy(X) or None, **beside)
         inputs, is_labelled = {"X": X, "y": y, **beside}, partial(has_label, self.unlabeled)
         with showing_progress(self.progress):

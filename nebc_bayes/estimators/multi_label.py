@@ -64,6 +64,8 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         affinity: MatrixLike | None = None,
         audit: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        label_probability: ArrayLike | None = None,
         sample: int | None = None,
         rows_left_out: int | LeftOut = 0,
     ) -> Self:
@@ -73,6 +75,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         they are `DDDClassifier`'s, with cells like Y's. So are the other arguments.
         """
         beside = {"votes": votes, "audit": audit, "groups": groups}
+        beside |= {"strata": strata, "label_probability": label_probability}
         options = self._options(affinity=affinity, dask=is_lazy(X) or None, **beside)
         inputs, is_labelled = {"X": X, "y": Y, **beside}, partial(tag_table.has_tag, self.separator)
         with showing_progress(self.progress):

@@ -21,6 +21,7 @@ WORDS = {
 }
 _FIXED_BASES = "base=uniform base=array base=classifier"
 _OTHER_BASES = f"{_FIXED_BASES} base=graph_gp base=logistic base=function"
+_CHANCES = "strata label_probability"
 
 
 class Conflict(NamedTuple):
@@ -40,7 +41,7 @@ CONFLICTS = (
     ),
     Conflict(
         "counts",
-        "votes prior_proba audit groups class_proportions label_design unlabeled",
+        f"votes prior_proba audit groups {_CHANCES} class_proportions label_design unlabeled",
         "it is about single labels",
     ),
     Conflict("counts", "vector_columns", "no expert reads counts", unless="base=own"),
@@ -50,13 +51,15 @@ CONFLICTS = (
         "it learns from them only under the joint sampler",
         unless="sampler=joint",
     ),
-    Conflict("votes_alone", "audit groups label_design", "it is about the trusted labels"),
+    Conflict(
+        "votes_alone", f"audit groups {_CHANCES} label_design", "it is about the trusted labels"
+    ),
     Conflict("votes", f"{_OTHER_BASES} base=own", "votes are experts of the default base"),
     Conflict("prior_proba", _OTHER_BASES, "only the default base, or your own, weighs it"),
     Conflict("vector_columns", _OTHER_BASES, "only the default base, or your own, reads them"),
     Conflict(
         "sampler=joint",
-        "votes prior_proba vector_columns audit groups class_proportions label_design",
+        f"votes prior_proba vector_columns audit groups {_CHANCES} class_proportions label_design",
         "that sampler has no experts and no label model, which use the labels twice",
     ),
     Conflict(
@@ -80,8 +83,10 @@ CONFLICTS = (
     ),
     Conflict("anchors", "gamma", "anchors set γ to 0 or 1 on every row"),
     Conflict(
-        "label_design=None", "audit", "the audit serves the label model, which None turns off"
+        "label_design=None", f"audit {_CHANCES}", "it serves the label model, which None turns off"
     ),
+    Conflict("strata", "label_probability audit label_design", "each says how labels were picked"),
+    Conflict("label_probability", "audit label_design", "each says how labels were picked"),
     Conflict(
         "graph=precomputed",
         "affinity n_neighbors length_scales vector_columns",

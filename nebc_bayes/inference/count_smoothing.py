@@ -6,15 +6,16 @@ A row's shares scatter about (Bσ)_i as one label would, times 1 / n_i from its 
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Int
-from scipy.special import logit
+from jaxtyping import Float, Int
+from scipy.special import logit, logsumexp, softmax
 
 from nebc_bayes.bases.held_out import GAMMA_PRIOR, GAMMAS, Smoothing
 from nebc_bayes.bases.protocol import FittedBase
+from nebc_bayes.ddd.urn import ALPHA_PRIOR
 from nebc_bayes.graph.affinity import normalize_rows
 from nebc_bayes.graph.truncation import walk_rows
 
-_ALPHAS = np.geomspace(0.03, 1e6, 31)  # with counts, a large α differs from a larger one
+_ALPHAS = np.geomspace(0.03, 1e6, 151)  # with counts, a large α differs from a larger one
 _MAX_ROWS, _MAX_ATOMS = 300, 32
 
 
@@ -24,11 +25,12 @@ def smoothing_of_counts(
     base: FittedBase,
     gamma: float | None,
     alpha: float | None,
-) -> Smoothing:
-    """Fill in whichever of γ and α is None with its likeliest value. log α has a flat prior."""
+    count: int,
+) -> tuple[Smoothing, Float[np.ndarray, " count"]]:
+    """Fill in γ, if it is None, by its likeliest value, and α by its median. Draw α too."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(counts.any(axis=1)))[:_MAX_ROWS]
     held_out = base.held_out or (lambda _, atoms: base.draws.at(np.zeros(1, int), atoms)[0].T)
-    totals, found = counts[rows].sum(axis=1, keepdims=True), []
+    totals, found = counts[rows].sum(axis=1, keepdims=True), {}
     alphas = _ALPHAS if alpha is None else np.array([alpha])
     for tried in GAMMAS if gamma is None else [gamma]:
         walk = normalize_rows(walk_rows(transition, tried, rows, _MAX_ATOMS))
@@ -43,5 +45,10 @@ def smoothing_of_counts(
         deviance += np.log(expected + 0.1).sum()
         if gamma is None:
             deviance += ((logit(tried) - logit(GAMMA_PRIOR[0])) / GAMMA_PRIOR[1]) ** 2
-        found.append((deviance.min(), float(tried), alphas[deviance.argmin()]))
-    return Smoothing(min(found)[1], float(f"{min(found)[2]:.2g}") if alpha is None else alpha)
+        if alpha is None:
+            deviance += (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
+        found[float(tried)] = -deviance / 2
+    gamma = max(found, key=lambda tried: logsumexp(found[tried]))
+    steps = (np.random.default_rng(0).permutation(count) + 0.5) / count
+    drawn = alphas[np.searchsorted(softmax(found[gamma]).cumsum()[:-1], steps)]
+    return Smoothing(gamma, float(np.median(drawn))), drawn

@@ -38,7 +38,7 @@ def num_segments(problem: Problem) -> int:
 
 
 def run_collapsed(
-    problem: Problem, alpha: float, schedule: Schedule, draw_labels: bool = True
+    problem: Problem, alpha: float | np.ndarray, schedule: Schedule, draw_labels: bool = True
 ) -> "Run":
     """Sample the exact posterior: label by label, or atom by atom if the labels are many."""
     from nebc_bayes.samplers import collapsed, counts

@@ -13,7 +13,8 @@ from nebc_bayes._messages import Message
 from nebc_bayes.bases.draws import Calibration
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
-from nebc_bayes.calibration.design import Design, note
+from nebc_bayes.calibration.design import Design
+from nebc_bayes.calibration.design_note import note
 from nebc_bayes.inference.rows import Rows
 from nebc_bayes.inference.trace import Trace
 from nebc_bayes.observations.record import Observations

@@ -6,22 +6,24 @@ input, and has decided what each step does.
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
+from nebc_bayes._types import Matrix
 from nebc_bayes.bases.draws import calibrated
 from nebc_bayes.bases.held_out import LabelCheck, LeaveOneOut, checkable_labels, choose_smoothing
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut
 from nebc_bayes.bases.tag_stack import tag_bases
 from nebc_bayes.bases.voting import default_base
-from nebc_bayes.calibration.calibrate import calibrate
-from nebc_bayes.calibration.design import assumed_design
+from nebc_bayes.calibration.calibrate import Population, calibrate
+from nebc_bayes.calibration.design import prior_design
 from nebc_bayes.calibration.groups import Groups, find_groups, held_out_labels
 from nebc_bayes.calibration.known import under_known_shares
 from nebc_bayes.calibration.wrong_labels import check_against_audit, with_rate
 from nebc_bayes.exceptions import DataWarning
-from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.anchors import Anchors, choose_anchors
@@ -54,7 +56,7 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
     held_out, without_graph = under_known_shares(base, observed)
 
     # 3. γ and α, or anchors, and with them B. Each label is then predicted from the others.
-    loo, anchors = _smoothing(graph, observed, groups, base, held_out, plan)
+    loo, anchors, alphas = _smoothing(graph, observed, groups, base, held_out, plan)
     walk = anchors.walk if anchors else walk_of(graph, loo.gamma, plan.atoms_kept)
     check = with_rate(loo.check(held_out, without_graph), observed)
     if observed.votes is not None:  # Votes teach the graph's expert too, so it is not set apart.
@@ -62,15 +64,16 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
 
     # 4. The label model, which learns the experts' weights and the classes' offsets from those.
     labels = held_out_labels(check, observed, groups)
-    design = assumed_design(plan.label_design, observed, groups, labels, graph, walk, base.draws)
+    design = prior_design(plan.label_design, observed, groups, labels)
     # A base that did not see the labels stays the exact model, unless the user asks otherwise.
     wanted = base.saw_labels and base.takes_offsets if plan.calibrates is None else plan.calibrates
-    calibration = None
+    calibration, notes = None, _on_search(graph)
     if wanted and (observed.y < 0).any():
-        population = (observed.y < 0) & ~rows.unreached
-        calibration, labels = calibrate(
-            base, design, labels, observed, population, loo, walk, schedule
-        )
+        columns = partial(_columns_to_pick_by, data, groups)
+        population = Population((observed.y < 0) & ~rows.unreached, observed, columns)
+        found = calibrate(base, design, labels, population, loo, walk, schedule)
+        calibration, design, labels, acceptance = found
+        notes = _on_label_model(acceptance), *notes
     # The held-out functions hold every expert's features, a third of a large fit's memory.
     base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     del held_out, without_graph
@@ -78,14 +81,14 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
     # 5. The posterior of the Dirichlet layer.
     sigma, joint = calibrated(base.draws, calibration), plan.sampler == "joint"
     sigma = anchors.base(sigma) if anchors and not joint else sigma
-    trace = _posterior(Problem(*walk, sigma, observed, graph.ordering), loo.alpha, plan)
+    trace = _posterior(Problem(*walk, sigma, observed, graph.ordering), loo.alpha, plan, alphas)
     if joint:
         base, check = replace(base, draws=trace.problem.base), _check_joint_labels(trace, check)
 
     trace = replace(
         trace,
         base_saw_labels=base.saw_labels,
-        notes=base.approximations + _notes(graph, calibration is not None),
+        notes=base.approximations + notes,
         held_out=None if calibration is None else labels,
     )
     return Fit(
@@ -128,19 +131,35 @@ def _smoothing(
     base: FittedBase,
     held_out: HeldOut | None,
     plan: Plan,
-) -> tuple[LeaveOneOut, Anchors | None]:
-    """Choose what the plan leaves open. Under a base that is yet to be sampled, the priors do."""
+) -> tuple[LeaveOneOut, Anchors | None, np.ndarray | None]:
+    """Choose what the plan leaves open. Under a base that is yet to be sampled, the priors do.
+
+    Counts also give draws of α.
+    """
     transition, given = transition_matrix(graph.affinity), (plan.gamma, plan.alpha)
-    y = groups.y if plan.holds_out else np.full_like(groups.y, -1)
+    y, alphas = groups.y if plan.holds_out else np.full_like(groups.y, -1), None
     if observed.counts is None or plan.sampler == "joint":
         smoothing = choose_smoothing(transition, y, held_out, *given, groups.of_row)
     else:
-        smoothing = smoothing_of_counts(transition, observed.counts, base, *given)
+        count = plan.schedule.num_draws
+        smoothing, alphas = smoothing_of_counts(transition, observed.counts, base, *given, count)
     loo = LeaveOneOut.of(transition, y, groups.of_row, smoothing)
-    return choose_anchors(graph, loo, held_out, plan, len(observed.classes))
+    return *choose_anchors(graph, loo, held_out, plan, len(observed.classes)), alphas
 
 
-def _posterior(problem: Problem, alpha: float, plan: Plan) -> Trace:
+def _columns_to_pick_by(data: Data, groups: Groups, rows: np.ndarray) -> dict[str, Matrix]:
+    """Return what a person may have looked at in picking these rows, or in passing them over."""
+    blocks = {} if data.points is None else {"X": data.points[rows]}
+    if data.observed.votes is not None:
+        blocks["votes"] = data.observed.votes.said[rows]
+    if not groups.num_labelled:  # Groups would explain why the labels lie together.
+        blocks["neighbours"] = (normalize_rows(data.graph.affinity[rows]) @ (groups.y >= 0))[
+            :, None
+        ]
+    return blocks
+
+
+def _posterior(problem: Problem, alpha: float, plan: Plan, alphas: np.ndarray | None) -> Trace:
     """Answer in NumPy where that will do. The sweeps then wait for a joint question."""
     sampler, schedule, quick, choice = plan.sampler, plan.schedule, None, ""
     if sampler == "rho_lambda" and problem.counts is None:
@@ -151,11 +170,13 @@ def _posterior(problem: Problem, alpha: float, plan: Plan) -> Trace:
         # The totals' closed form leaves out which anchor each label lies on, and rows' weights.
         plain = bool(problem.walk.diagonal().all()) and not problem.observed.has_all_votes
         return replace(quick, by_moments=True, totals_by_moments=plain, choice=choice)
-    from nebc_bayes.inference.sampling import sample_jointly, sample_problem  # They import JAX.
+    from nebc_bayes.inference import sampling  # It imports JAX.
 
     if sampler == "joint":
-        return sample_jointly(problem, plan.alpha, schedule).warn_of_problems()
-    trace = sample_problem(problem, alpha, sampler, schedule).warn_of_problems()
+        return sampling.sample_jointly(problem, plan.alpha, schedule).warn_of_problems()
+    if alphas is not None and plan.alpha is None and sampler in ("auto", "collapsed"):
+        return sampling.sample_over_alphas(problem, alphas, schedule).warn_of_problems()
+    trace = sampling.sample_problem(problem, alpha, sampler, schedule).warn_of_problems()
     return replace(trace, choice=choice or trace.choice)
 
 
@@ -170,16 +191,17 @@ def _check_joint_labels(trace: Trace, unchecked: LabelCheck) -> LabelCheck:
     return with_rate(check, trace.observed)
 
 
-def _notes(graph: Graph, has_label_model: bool) -> tuple[str, ...]:
-    notes = []
-    if has_label_model:
-        notes.append(
-            "The label model scores each label by experts that did not see it, and its draws come "
-            "from Laplace's approximation and importance sampling."
-        )
-    if graph.geometry is not None and graph.approximate:
-        notes.append(
-            f"The neighbours were found by an approximate search. On a sample it found "
-            f"{graph.geometry.recall:.0%} of the true ones."
-        )
-    return tuple(notes)
+def _on_label_model(acceptance: float) -> str:
+    how = f"short Hamiltonian chains, which took {acceptance:.0%} of their steps"
+    return (
+        f"The label model scores each label by experts that did not see it. Its designs are "
+        f"weighed by Laplace's approximation, and its draws come from "
+        f"{how if acceptance else 'that too, as it is too large for Hamiltonian chains'}."
+    )
+
+
+def _on_search(graph: Graph) -> tuple[str, ...]:
+    if graph.geometry is None or not graph.approximate:
+        return ()
+    found = f"On a sample it found {graph.geometry.recall:.0%} of the true ones."
+    return (f"The neighbours were found by an approximate search. {found}",)

@@ -63,7 +63,9 @@ def plan_fit(settings: Any, observed: Observations, features: Features, options:
     joint, counts = sampler == "joint", observed.counts is not None
     base = "logistic" if counts and kind == "auto" else settings.base
     holds_out = not (joint or counts)
-    stated = observed.shares is not None or observed.audit is not None or "label_design" in options
+    stated = "label_design" in options or any(
+        told is not None for told in (observed.shares, observed.audit, observed.label_probability)
+    )
     # The default base spreads the labels itself, so that anchors gain little under it.
     if anchors == "auto" and (not holds_out or gamma is not None or kind in ("auto", "graph_gp")):
         anchors = None
@@ -75,7 +77,7 @@ def plan_fit(settings: Any, observed: Observations, features: Features, options:
         require_memory(100.0 * size**2, what, 'Use max_atoms="auto", which truncates B.')
     usual_atoms = WHOLE if size <= _WHOLE_WALK_LIMIT else _ATOMS_KEPT
     return Plan(
-        schedule=_schedule(settings, size, correlated=not holds_out),
+        schedule=_schedule(settings, size, correlated=joint or (counts and alpha is not None)),
         fit_base=choose_base(base, joint, features.X, features.given, observed),
         base_name=base if isinstance(base, str) else type(base).__name__,
         holds_out=holds_out,

@@ -46,6 +46,13 @@ def sample_problem(problem: Problem, alpha: float, sampler: str, schedule: Sched
     return _from_atoms(sampler, problem, alpha, run, schedule, problems)
 
 
+def sample_over_alphas(problem: Problem, alphas: np.ndarray, schedule: Schedule) -> Trace:
+    """Run the collapsed sampler with a given α for each draw, as it takes the base's draws."""
+    schedule = schedule.warmed(COLLAPSED_WARMUP)
+    run, by_chain = run_collapsed(problem, alphas, schedule), alphas.reshape(schedule[1::-1])
+    return _from_atoms("collapsed", problem, by_chain, run, schedule, [])
+
+
 def sample_jointly(
     problem: Problem, alpha: float | Distribution | None, schedule: Schedule
 ) -> Trace:

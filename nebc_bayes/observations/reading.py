@@ -55,19 +55,31 @@ def read_observations(
 
 
 def with_selection(
-    observed: Observations, audit: ArrayLike | None, groups: ArrayLike | None, left_out: LeftOut
+    observed: Observations,
+    audit: ArrayLike | None,
+    groups: ArrayLike | None,
+    strata: ArrayLike | None,
+    label_probability: ArrayLike | None,
+    left_out: LeftOut,
 ) -> Observations:
     """Add what is known of how the rows, and those with labels, were picked."""
     y, index = observed.y, observed.index
     if left_out.rows and (y >= 0).all():
         raise ValueError("With rows left out, the sample needs unlabelled rows to stand for them.")
-    return replace(
+    observed = replace(
         observed,
         audit=None if audit is None else _audit(align_rows(audit, index, "audit"), y),
         groups=None if groups is None else _groups(align_rows(groups, index, "groups"), len(y)),
         rows_left_out=left_out.rows,
         has_all_votes=left_out.has_all_votes,
     )
+    if strata is not None:
+        chances = _chances_in_strata(align_rows(strata, index, "strata"), observed)
+    elif label_probability is not None:
+        chances = _chances(align_rows(label_probability, index, "label_probability"), y)
+    else:
+        return observed
+    return replace(observed, label_probability=chances)
 
 
 def read_prior_proba(
@@ -126,6 +138,39 @@ def _audit(audit: ArrayLike, y: Int[np.ndarray, " N"]) -> Bool[np.ndarray, " N"]
             f"being hard, the intervals are too hopeful. Label them too."
         )
     return mask & (y >= 0) if skipped < mask.sum() else None
+
+
+def _chances_in_strata(strata: ArrayLike, observed: Observations) -> Float[np.ndarray, " N"]:
+    """Return the share of each row's stratum that has a label. Missing is a stratum too."""
+    if np.shape(strata) != observed.y.shape:
+        wanted = f" must name the stratum of each of the {len(observed.y):,} rows; got shape "
+        remedy = f"{np.shape(strata)}. Pass one column, or join several into one."
+        raise ValueError(Message(Setting("strata"), wanted, remedy))
+    codes, names = pd.factorize(pd.Series(strata, dtype=object), use_na_sentinel=False)
+    shares = np.bincount(codes, observed.y >= 0) / np.bincount(codes, observed.weights)
+    if (bare := shares == 0).any() and shares.any():
+        warn(
+            f"{bare.sum():,} of the {len(names):,} strata have no label, such as "
+            f"{names[bare][:3].tolist()}. Their {bare[codes].sum():,} rows are answered from the "
+            f"other strata. Label some rows of each, or merge small strata."
+        )
+    return shares[codes]
+
+
+def _chances(given: ArrayLike, y: Int[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
+    name = Setting("label_probability")
+    if np.shape(given) != y.shape:
+        wanted = f" must have a number for each of the {len(y):,} rows; got {np.shape(given)}."
+        raise ValueError(Message(name, wanted))
+    chances = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := (y >= 0) & ~((chances > 0) & (chances <= 1))).any():
+        wanted = (
+            f" must lie above 0 and at most 1 on every labelled row, but is "
+            f"{np.asarray(given).tolist()[bad.argmax()]!r} at position {bad.argmax()}. It is the "
+            f"chance that the row had of a label, and so the inverse of a sampling weight."
+        )
+        raise ValueError(Message(name, wanted))
+    return chances
 
 
 def _groups(groups: ArrayLike, size: int) -> Int[np.ndarray, " N"]:

@@ -32,6 +32,7 @@ class Observations:
     groups: Int[np.ndarray, " N"] | None = None  # Rows with one number belong together.
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
     has_all_votes: bool = False  # whether that sample kept every row that has a vote
+    label_probability: Float[np.ndarray, " N"] | None = None  # each row's chance, if it is known
 
     @property
     def informed(self) -> Bool[np.ndarray, " N"]:

@@ -22,7 +22,7 @@ from nebc_bayes.samplers.categorical import RowTable, draw_atoms, padded_rows, p
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact, draw_from_urns, rank_in_group
 
-SWEEPS_PER_BASE_DRAW = 3
+_SWEEPS_PER_CHANGE = 3
 _MAX_EXCHANGES = 16
 
 
@@ -40,7 +40,7 @@ class Data(NamedTuple):
     labels: Labels
     rows: RowTable | None  # None: do not draw the missing labels
     base: BaseDraws
-    alpha: Scalar
+    alpha: Scalar  # or one for each draw
     y: Int[np.ndarray, " N"]
     corners: Int[np.ndarray, " N"]  # of `possible_corners`, where the chain starts
 
@@ -50,9 +50,18 @@ def labelled_rows(walk: sp.csr_array, y: np.ndarray) -> Labels:
     return Labels._make((rows, y[rows], *padded_rows(walk, rows), None))
 
 
-def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float) -> Data:
+def prepare(walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float | np.ndarray) -> Data:
     corners = possible_corners(walk, y[:, None] == np.arange(base.shape[1]), alpha)
     return Data(labelled_rows(walk, y), row_table(walk), base, np.float64(alpha), y, corners)
+
+
+def alpha_of_draw(alpha: Scalar, number: Array | int) -> Array:
+    return jnp.ravel(alpha)[number % jnp.size(alpha)]
+
+
+def sweeps_per_draw(base: BaseDraws, alpha: Scalar) -> int:
+    """The chain needs a few sweeps to follow a σ or an α that changes from draw to draw."""
+    return _SWEEPS_PER_CHANGE if base.num_draws * jnp.size(alpha) > 1 else 1
 
 
 @jax.jit
@@ -202,12 +211,12 @@ def report(key: Array, z: Array, data: Data, base_probs: Array) -> Record:
 
 def step(key: Array, z: Array, data: Data, number: Array) -> tuple[Array, Record]:
     sweep_key, report_key = jax.random.split(key)
-    base_probs = data.base.draw(number)
+    base_probs, count = data.base.draw(number), sweeps_per_draw(data.base, data.alpha)
+    data = data._replace(alpha=alpha_of_draw(data.alpha, number))
 
     def one_sweep(z: Array, key: Array) -> tuple[Array, None]:
         return sweep(key, z, data.labels, base_probs, data.alpha)[0], None
 
-    count = SWEEPS_PER_BASE_DRAW if data.base.num_draws > 1 else 1
     z = jax.lax.scan(one_sweep, z, jax.random.split(sweep_key, count))[0]
     return z, report(report_key, z, data, base_probs)
 

@@ -19,7 +19,7 @@ from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.urn import BASE_FLOOR, SMALLEST_ALPHA, Scalar
 from nebc_bayes.samplers.categorical import RowTable, draw_labels, padded_rows, pick, row_table
-from nebc_bayes.samplers.collapsed import SWEEPS_PER_BASE_DRAW
+from nebc_bayes.samplers.collapsed import alpha_of_draw, sweeps_per_draw
 from nebc_bayes.samplers.driver import Record, Sampler
 from nebc_bayes.samplers.missing_labels import compact
 
@@ -187,34 +187,43 @@ class Data(NamedTuple):
     table: Table
     rows: RowTable
     base: BaseDraws
-    alpha: Scalar
+    alpha: Scalar  # or one for each draw
     y: Int[np.ndarray, " N"]
     corners: Int[np.ndarray, " N"]  # of `possible_corners`, where the chain starts
 
 
 def prepare(
-    walk: sp.csr_array, base: BaseDraws, y: np.ndarray, alpha: float, counts: np.ndarray
+    walk: sp.csr_array,
+    base: BaseDraws,
+    y: np.ndarray,
+    alpha: float | np.ndarray,
+    counts: np.ndarray,
 ) -> Data:
     rows = np.flatnonzero(y >= 0)
     table = count_table(counts[rows], *padded_rows(walk, rows), len(y))
     return Data(
-        table, row_table(walk), base, np.float64(alpha), y, possible_corners(walk, counts, alpha)
+        table,
+        row_table(walk),
+        base,
+        np.float64(alpha),
+        y,
+        possible_corners(walk, counts, alpha),
     )
 
 
 def init(key: Array, data: Data) -> Array:
-    prior = concentration(data.base.draw(0).astype(float), data.alpha)
+    prior = concentration(data.base.draw(0).astype(float), alpha_of_draw(data.alpha, 0))
     return start(data.table, prior, data.corners)
 
 
 def step(key: Array, log_atoms: Array, data: Data, number: Array) -> tuple[Array, Record]:
-    count = SWEEPS_PER_BASE_DRAW if data.base.num_draws > 1 else 1
+    count, alpha = sweeps_per_draw(data.base, data.alpha), alpha_of_draw(data.alpha, number)
     keys, base_probs = jax.random.split(key, count + 1), data.base.draw(number).astype(float)
-    prior = concentration(base_probs, data.alpha)
+    prior = concentration(base_probs, alpha)
     log_atoms = jax.lax.fori_loop(
         0, count, lambda i, now: sweep(keys[i], now, data.table, prior), log_atoms
     )
-    g_star = jnp.where(data.alpha > _AS_THE_BASE, base_probs, jnp.exp(log_atoms))
+    g_star = jnp.where(alpha > _AS_THE_BASE, base_probs, jnp.exp(log_atoms))
     kept = {
         "y": compact(draw_labels(keys[-1], data.rows, g_star, data.y), g_star.shape[1]),
         "g_star": g_star.astype(jnp.float32),

@@ -22,6 +22,7 @@ RECORDS = {
     "block_program": "bases.block_program:BlockProgram",
     "tabulated_draws": "bases.draws:TabulatedBase",
     "offset_draws": "bases.draws:OffsetBase",
+    "diluted_draws": "bases.draws:DilutedBase",
     "calibration": "bases.draws:Calibration",
     "pooled_draws": "bases.pooled:PooledBase",
     "coefficients": "bases.pooled:Coefficients",

@@ -16,7 +16,7 @@ from scipy.special import expit
 from scipy.stats import binom, norm, t
 
 import nebc_bayes as nb
-from nebc_bayes.answers.acceptance import accepted
+from nebc_bayes.answers.acceptance import after_an_audit
 from tests.replicates import covers, is_honest
 
 SIZE = 600
@@ -244,8 +244,8 @@ def test_accepted_rows_are_as_accurate_as_asked_and_those_of_an_even_chance_are_
 
 
 def test_the_note_counts_the_accepted_rows_and_what_more_labels_would_add(model):
-    now, later = (accepted([model.record_], 0.85, 0.9, more)[1] for more in (0, 200))
-    assert now == model.accept(0.85).sum() < later <= model.accept(0.85, level=0.5).sum()
+    now, later = model.accept(0.85).sum(), after_an_audit([model.record_], 0.85, 0.9, 200)
+    assert now < np.median(later) <= model.accept(0.85, level=0.5).sum()
     assert model.accept_note(0.85).startswith(f"{now} of the 480 unlabelled rows")
 
 

@@ -15,24 +15,24 @@ import nebc_bayes as nb
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.protocol import FittedBase
-from nebc_bayes.calibration.calibrate import draw_calibration
-from nebc_bayes.calibration.design import assumed_design
+from nebc_bayes.calibration.calibrate import Population, draw_calibration
+from nebc_bayes.calibration.design import prior_design
 from nebc_bayes.calibration.groups import Groups, HeldOutLabels, find_groups, held_out_labels
 from nebc_bayes.calibration.priors import PRIORS
-from nebc_bayes.graph.sparse_walk import walk_of
-from nebc_bayes.observations.record import Observations
+from nebc_bayes.observations.reading import with_selection
+from nebc_bayes.observations.record import LeftOut, Observations
 from tests.replicates import covers, is_honest
 
 SIZE, DRAWS = 400, 100
 ROWS = np.arange(SIZE)
+SITE = ROWS % 4 == 0  # It tells the class, and the scores do not know it.
 UNITS = {"copies": np.r_[np.tile(np.arange(24), 5), 24:304], "subjects": ROWS // 8}
 
 
 def graph_of(units, noise):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(SIZE, 6))[units] + noise * rng.normal(size=(SIZE, 6))
-    graph = nb.HarmonicClassifier().fit(X, ROWS % 2).rows_.graph
-    return graph, walk_of(graph, 0.0, 1)
+    return nb.HarmonicClassifier().fit(X, ROWS % 2).rows_.graph
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,7 @@ def simulate(case, rng):
     """Return the classes, a classifier's log odds, which are off, the labelled rows, and more."""
     units = UNITS.get(case.removeprefix("named "), ROWS)
     share = {"drift": np.where(ROWS < 100, 0.3, 0.6), "rare": 0.1}.get(case, rng.uniform(0.15, 0.4))
+    share = np.where(SITE, 0.65, 0.15) if case.endswith("strata") else share
     truth = (rng.random(SIZE) < share).astype(int)[units]
     x = rng.normal(size=SIZE)[units] + 2.2 * truth
     labelled, beside = (100 if case == "drift" else 120) > ROWS, {}
@@ -52,6 +53,11 @@ def simulate(case, rng):
         labelled = rng.permutation(SIZE) < 60
     elif case in ("per_class", "rare", "audit"):
         labelled = pd.Series(rng.random(SIZE)).groupby(truth).rank().to_numpy() <= 15
+    elif case == "uneven":
+        labelled = pd.Series(rng.random(SIZE)).groupby(truth).rank().to_numpy() <= 20 + 12 * truth
+    elif case.endswith("strata"):
+        labelled = pd.Series(rng.random(SIZE)).groupby(SITE).rank().to_numpy() <= 40
+        beside = {"strata": SITE} if case == "named strata" else {}
     elif case == "chosen":  # as in a labelling loop, near the boundary
         labelled = np.argsort(np.argsort(np.abs(x - 1.4) + rng.normal(0, 0.5, SIZE))) < 40
     if case == "audit":
@@ -66,19 +72,23 @@ def intervals(case, stated, graphs, seed, broken=None):
     """Return draws of the unlabelled rows' share and accuracy, and the true ones."""
     rng = np.random.default_rng([seed, len(case)])
     truth, scores, labelled, beside = simulate(case, rng)
-    graph, walk = graphs.get(case, graphs[None])
+    graph = graphs.get(case, graphs[None])
     probs, y = expit(np.outer(scores, [-1, 1])), np.where(labelled, truth, -1)
     base = FittedBase(draws=TabulatedBase(probs[None]), held_out=lambda _, atoms: probs[atoms])
-    observed = Observations(np.arange(2), y, **beside)
+    told = dict.fromkeys(["audit", "groups", "strata", "label_probability"]) | beside
+    told |= {"strata": None} if broken == "taken as random" else {}
+    observed = with_selection(Observations(np.arange(2), y), **told, left_out=LeftOut(0))
     groups = Groups(y, None) if broken == "no groups" else find_groups(observed, graph)
     rows = np.flatnonzero(groups.y >= 0)
     check = LabelCheck(rows, probs[rows, y[rows]], None, probs=probs[rows])
     labels = held_out_labels(check, observed, groups)
     stated = "random" if broken == "taken as random" else stated
-    design = assumed_design(stated, observed, groups, labels, graph, walk, base.draws)
+    design = prior_design(stated, observed, groups, labels)
     if design.by_audit:
         labels = HeldOutLabels(*(part[observed.audit[rows]] for part in labels[:4]))
-    weights, offsets = draw_calibration(base.as_panel(), labels, design, y < 0, PRIORS, DRAWS, seed)
+    population = Population(y < 0, observed, lambda rows: {"X": 1.0 * SITE[rows, None]})
+    found = draw_calibration(base.as_panel(), labels, design, population, PRIORS, DRAWS, seed)
+    weights, offsets, _ = found.calibration
     logits = weights * scores[y < 0] + np.diff(offsets)
     chances = expit(logits.mean(axis=0) if broken == "one draw" else logits)
     drawn, predicted = rng.random(logits.shape) < chances, expit(logits).mean(axis=0) > 0.5
@@ -105,6 +115,9 @@ def hits(*arguments, **options):
         ("audit", "auto", "taken as random"),
         ("drift", "auto", "taken as random"),
         ("rare", "auto", "taken as random"),
+        ("uneven", "auto", "taken as random"),
+        ("strata", "auto", "taken as random"),
+        ("named strata", "auto", "taken as random"),
         ("copies", "random", "no groups"),
         ("subjects", "auto", "no groups"),
         ("named subjects", "auto", "no groups"),

@@ -53,7 +53,7 @@ def width(interval):
 
 def test_a_quota_that_is_taken_as_random_inflates_the_rarer_class():
     right, wrong = (
-        fitted("per_class", label_design=design).posterior_.class_shares(0.99).loc[1]
+        fitted("per_class", label_design=design).posterior_.class_shares().loc[1]
         for design in ("per_class", "random")
     )
     assert right["lower"] < simulate(0)[1].mean() < wrong["lower"]
@@ -84,7 +84,7 @@ def awkward(kind, seed):
 @pytest.mark.parametrize(
     ("kind", "said"),
     [
-        ("drift", "other shares"),
+        ("drift", "per class"),
         ("copies", "80 labelled rows are copies"),
         ("subjects", "seem to come in"),
         ("named subjects", "lie in 15 groups"),
@@ -92,14 +92,18 @@ def awkward(kind, seed):
 )
 def test_a_fit_allows_for_drift_and_for_labels_that_vouch_for_one_another(kind, said, monkeypatch):
     X, truth, count = awkward(kind, 0)
-    model = fit(X, truth, np.arange(count), groups=np.arange(400) // 8 if "named" in kind else None)
+    # Under "auto" the naive fit would see that these labels lie apart, and be wary for that reason.
+    groups, design = np.arange(400) // 8 if "named" in kind else None, "random"
+    model = fit(
+        X, truth, np.arange(count), None, groups, label_design="auto" if kind == "drift" else design
+    )
     assert said in model.summary()
     if kind == "drift":
-        assert "per_class" in model.record_.design.likelihoods
+        assert model.record_.design.by_name["random"] < 0.1
         return
     assert model.posterior_.held_out.worth.sum() < count / 2
     monkeypatch.setattr(pipeline, "find_groups", lambda observed, _: Groups(observed.y, None))
-    naive = fit(X, truth, np.arange(count))
+    naive = fit(X, truth, np.arange(count), label_design=design)
     ours, theirs = (each.posterior_.expected_accuracy()["mean"] for each in (model, naive))
     assert ours < theirs
 
@@ -122,7 +126,7 @@ def test_a_declared_class_that_random_labels_miss_is_rare():
 def test_a_row_far_from_every_label_has_wider_bounds_than_one_beside_them():
     rng, cluster = np.random.default_rng(0), np.arange(300) % 3
     X = rng.standard_normal((300, 3)) + 10 * np.eye(3)[cluster]
-    table = fit(X, cluster, np.flatnonzero(cluster < 2)[:40]).results()[60:]
+    table = fit(X, cluster, np.flatnonzero(cluster < 2)[:40], label_design="random").results()[60:]
     widths = (table["upper"] - table["lower"]).groupby(cluster[60:]).median()
     assert widths[2] > 2 * widths[:2].max()
 
@@ -148,6 +152,77 @@ def test_probabilities_counts_and_draws_agree(design):
 def test_auto_says_what_it_assumed(design):
     assert fitted(design).label_design_ == design
     assert "label_design" in fitted(design).design_note()
+
+
+def test_auto_says_what_else_it_allows_for_and_what_naming_the_design_would_gain():
+    X, truth, _ = simulate(0)
+    X = X + np.random.default_rng(1).normal(0, 2, X.shape)  # Weak features cannot tell the design.
+    mixed, named = (
+        fit(X, truth, np.arange(0, SIZE, 6), label_design=d) for d in ("auto", "random")
+    )
+    before, after = (width(model.posterior_.class_shares().loc[1]) for model in (mixed, named))
+    promised = mixed.record_.design.narrowing
+    assert "also allows that they were picked per class" in mixed.design_note()
+    assert (
+        f'"random" would narrow the intervals for counts by about {promised:.0%}' in mixed.summary()
+    )
+    assert promised == pytest.approx(1 - after / before, abs=0.15)
+
+
+def stratified():
+    """Half of the labels are from a fifth of the rows, where the second class is common."""
+    rng, site = np.random.default_rng(0), np.arange(SIZE) % 5 == 0
+    truth = (rng.random(SIZE) < np.where(site, 0.8, 0.1)).astype(int)
+    y = np.where(pd.Series(rng.random(SIZE)).groupby(site).rank() <= 60, truth, -1)
+    return rng.normal(size=(SIZE, 2)) + truth[:, None] / 2, y, site, truth
+
+
+def test_strata_and_their_chances_give_one_answer_and_survive_storage(tmp_path):
+    X, y, site, truth = stratified()
+    models = [
+        nb.DDDClassifier(num_samples=50).fit(X, y, **told)
+        for told in (
+            {"strata": np.where(site, "town", None)},
+            {"label_probability": 0.125 + 0.375 * site},
+        )
+    ]
+    nb.save(models[0], tmp_path / "model.nc")
+    for model in models[1], nb.load(tmp_path / "model.nc"):
+        assert_allclose(model.label_distributions_, models[0].label_distributions_)
+        assert "chance of a label is as given" in model.design_note()
+    share = models[0].posterior_.class_shares(0.99).loc[1]
+    assert share["lower"] < truth.mean() < share["upper"] < y[y >= 0].mean()
+
+
+@pytest.mark.parametrize(
+    ("told", "said"),
+    [
+        ({"strata": [0, 1]}, "stratum of each of the 600 rows"),
+        ({"label_probability": [0.5]}, "a number for each of the 600 rows"),
+        ({"label_probability": np.full(SIZE, 8)}, "inverse of a sampling weight"),
+        ({"label_probability": np.full(SIZE, np.nan)}, "is nan at position"),
+    ],
+)
+def test_bad_strata_and_chances_name_the_remedy(told, said):
+    with pytest.raises(ValueError, match=said):
+        nb.DDDClassifier().fit(*stratified()[:2], **told)
+
+
+def test_a_stratum_with_no_label_is_pointed_out():
+    X, y, site, _ = stratified()
+    with pytest.warns(nb.DataWarning, match=r"1 of the 2 strata have no label, such as \[False\]"):
+        nb.DDDClassifier(num_samples=50).fit(X, np.where(site, y, -1), strata=site)
+
+
+def test_rows_that_lie_apart_from_the_labels_are_not_promised_their_accuracy():
+    rng, later = np.random.default_rng(0), np.arange(SIZE) >= 300
+    truth = (rng.random(SIZE) < 0.4).astype(int)
+    X = rng.normal(size=(SIZE, 3)) + np.outer(truth, [4, 0, 0]) + np.outer(later, [2, 6, 0])
+    found, naive = (fit(X, truth, np.arange(300), label_design=d) for d in ("auto", "random"))
+    right = np.mean((found.transduction_ == truth)[later])
+    assert found.posterior_.expected_accuracy(0.99)["lower"] < right
+    assert "lie apart" in found.summary()
+    assert found.accept(0.98).sum() < naive.accept(0.98).sum() / 2
 
 
 def test_auto_leaves_a_fixed_base_exact():

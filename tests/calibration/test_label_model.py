@@ -1,6 +1,5 @@
 """The fast draws of the label model against its NumPyro definition, and against closed forms."""
 
-import functools
 import json
 from pathlib import Path
 
@@ -12,80 +11,102 @@ import scipy.linalg as la
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from scipy import optimize, stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import nebc_bayes as nb
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
+from nebc_bayes.calibration import hamiltonian
+from nebc_bayes.calibration.hamiltonian import carry_over_sd, draw_parameters, posterior_draws
 from nebc_bayes.calibration.label_model import LabelModel
-from nebc_bayes.calibration.laplace import (
-    carry_over_sd,
-    draw_parameters,
-    laplace,
-    posterior_draws,
-)
-from nebc_bayes.calibration.priors import PRIORS
+from nebc_bayes.calibration.laplace import laplace
+from nebc_bayes.calibration.priors import PRIORS, SHARE_SPREADS
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
-SHARES = np.array([0.6, 0.3, 0.1])
+LABELS, DESIGNS = 60, ["random", "per_class", "chosen"]
 
 
-def problem(per_class, count, seed=0):
-    """Two experts of three classes, a good and a poor one. Return both forms of the model."""
-    rng = np.random.default_rng(seed)
-    y = np.arange(count) % 3 if per_class else rng.choice(3, count, p=SHARES)
+def problem(design, size):
+    """A good and a poor expert, of classes in Zipf's shares. Return the model in NumPy."""
+    rng, shares = np.random.default_rng(size), 1 / np.arange(1, size + 1)
+    y, rest = (rng.choice(size, count, p=shares / shares.sum()) for count in (LABELS, 150))
+    y = np.arange(LABELS) % size if design == "per_class" else y
     held_out, scores = (
-        np.array([s * rng.normal(s * np.eye(3)[classes]) for s in (1.5, 0.5)])
-        for classes in (y, rng.choice(3, 150, p=SHARES))
+        SoftmaxRegression.of_rows([s * rng.normal(s * np.eye(size)[k]) for s in (1.5, 0.5)])
+        for k in (y, rest)
     )
-    precision = la.block_diag(np.eye(2) / 0.4**2, np.eye(3) / PRIORS.offset_sd**2)
-    fast = LabelModel(
-        SoftmaxRegression.of_rows(held_out),
-        y,
-        np.full(count, PRIORS.power),
-        per_class,
-        SoftmaxRegression.of_rows(scores),
-        Normal(np.array([0.8, 0.8, 0, 0, 0]), precision),
-        PRIORS.share_scale,
-        PRIORS.carry_over,
-    )
-    program = functools.partial(
-        nb.label_model,
-        held_out,
-        y,
-        scores,
-        dist.Normal(np.full(2, 0.8), 0.4).to_event(),
-        per_class=per_class,
-        carry_over_sd=PRIORS.carry_over * carry_over_sd(laplace(fast)),
-    )
-    return fast, program
+    powers = rng.exponential(0.2, LABELS) if design == "chosen" else np.full(LABELS, PRIORS.power)
+    precision = la.block_diag(np.eye(2) / 0.4**2, np.eye(size) / PRIORS.offset_sd**2)
+    prior = Normal(np.r_[0.8, 0.8, np.zeros(size)], precision)
+    given = held_out, y, powers, design == "per_class", scores, prior, PRIORS.share_scale
+    return LabelModel(*given, PRIORS.carry_over, unscored=0.75 * (np.arange(size) == size - 1))
 
 
-@pytest.mark.parametrize("per_class", [False, True])
-def test_the_two_forms_state_one_density(per_class):
-    fast, program = problem(per_class, 15)
-    thetas = np.random.default_rng(1).standard_normal((4, 5))
+def data_of(fast):
+    held_out, scores = (part.scores.swapaxes(1, 2) for part in (fast.labelled, fast.population))
+    spread = np.float32(PRIORS.carry_over * carry_over_sd(laplace(fast)))
+    return held_out, fast.classes, scores, fast.powers, fast.unscored, spread
+
+
+def program(held_out, y, scores, power, unscored, spread, per_class):
+    weight_prior = dist.Normal(np.full(2, 0.8), 0.4).to_event()
+    options = {"power": power, "per_class": per_class, "carry_over_sd": spread}
+    nb.label_model(held_out, y, scores, weight_prior, unscored=unscored, **options)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_two_forms_state_one_density(design):
+    fast, thetas = problem(design, 3), np.random.default_rng(1).standard_normal((4, 5))
+    given = (*data_of(fast), fast.per_class)
     stated = [
-        log_density(program, (), {}, {"weights": t[:2], "offsets": t[2:], "carry_over": 0.0})[0]
+        log_density(program, given, {}, {"weights": t[:2], "offsets": t[2:], "carry_over": 0.0})[0]
         for t in thetas
     ]
-    assert_allclose(np.diff(fast.log_density(thetas)), np.diff(stated), atol=1e-3)
+    assert_allclose(np.diff(logsumexp(fast.log_density(thetas), 1)), np.diff(stated), atol=1e-3)
 
 
-@pytest.mark.parametrize(("per_class", "count"), [(True, 15), (False, 60)])
-def test_the_bounds_on_a_share_are_those_of_nuts(per_class, count):
-    fast, program = problem(per_class, count)
-    mcmc = MCMC(NUTS(program, dense_mass=True), num_warmup=200, num_samples=5_000)
-    mcmc.progress_bar = False
-    mcmc.run(jax.random.key(0))
-    exact = np.quantile(mcmc.get_samples()["shares"], [0.05, 0.95], axis=0)
+def beyond_nuts(fast, exact):
+    """Return by how many standard errors the fast draws' tails differ from those of NUTS."""
+    shares = np.array(
+        [
+            np.exp(fast.log_shares(draw_parameters(fast, 1_000, rng).thetas))[:, [0, -1]]
+            for rng in np.random.default_rng(0).spawn(6)
+        ]
+    )
+    bounds = np.quantile(exact, [0.05, 0.5, 0.95], axis=0)[:, None]
+    theirs, ours = exact < bounds, (shares[:, None] < bounds).mean(axis=2)
+    size = effective_sample_size(np.moveaxis(theirs, 0, 2)[None].astype(float)).T
+    error = np.sqrt(theirs.var(axis=1) / size + ours.var(axis=0, ddof=1) / len(ours))
+    return np.abs((ours.mean(axis=0) - theirs.mean(axis=1)) / error).max()
 
-    # A fit takes 1,000 draws. The mean over many fits shows what is not their own noise.
-    thetas = [draw_parameters(fast, 1_000, np.random.default_rng(seed)) for seed in range(12)]
-    bounds = [np.quantile(np.exp(fast.log_shares(t)), [0.05, 0.95], axis=0) for t in thetas]
-    assert np.abs(np.mean(bounds, axis=0) - exact).max() < 0.02
+
+@pytest.mark.parametrize("size", [2, 3, 12])
+def test_the_shares_are_those_of_nuts_under_each_design(size, monkeypatch):
+    @jax.jit  # One compilation serves every design.
+    def nuts(*data):
+        mcmc = MCMC(NUTS(program), num_warmup=200, num_samples=1_500, progress_bar=False)
+        mcmc.run(jax.random.key(0), *data)
+        return mcmc.get_samples()["shares"]
+
+    for design in DESIGNS:
+        fast = problem(design, size)
+        exact = np.asarray(nuts(*data_of(fast), fast.per_class))[:, [0, -1]]
+        assert beyond_nuts(fast, exact) < 4, design
+        if (design, size) == ("per_class", 12):
+            with monkeypatch.context() as patch:
+                patch.setattr(hamiltonian, "_BUDGET", 0)  # Laplace's draws alone
+                assert beyond_nuts(fast, exact) > 4
+
+
+@settings(max_examples=10)
+@given(st.sampled_from(DESIGNS), st.integers(2, 5), st.integers(0, 4))
+def test_the_slopes_are_the_density_s_differences(design, size, spread):
+    model, theta = problem(design, size), np.random.default_rng(size).normal(size=2 + size)
+    expected = optimize.approx_fprime(theta, lambda t: model.log_density(t[None])[0, spread])
+    assert_allclose(model.slopes(theta[None], SHARE_SPREADS[[spread]])[0], expected, atol=1e-3)
 
 
 def random_model(seed, per_class, size):
@@ -100,8 +121,8 @@ def random_model(seed, per_class, size):
 @given(st.integers(0, 99), st.booleans(), st.integers(2, 4))
 def test_the_mode_is_the_one_that_scipy_finds(seed, per_class, size):
     model = random_model(seed, per_class, size)
-    best = optimize.minimize(lambda theta: -model.log_density(theta[None])[0], model.prior.mean)
-    assert model.log_density(laplace(model).mean[None])[0] > -best.fun - 0.01
+    best = optimize.minimize(lambda theta: -model.log_density(theta[None])[0, 0], model.prior.mean)
+    assert model.log_density(laplace(model).means)[0, 0] > -best.fun - 0.01
 
 
 @settings(max_examples=10)
@@ -123,8 +144,8 @@ def test_bare_labels_under_a_flat_prior_give_the_beta_posterior():
     classes, nothing = np.repeat([0, 1], [6, 14]), SoftmaxRegression.of_rows(np.zeros((0, 20, 2)))
     prior = Normal(np.zeros(2), np.eye(2) / 30**2)
     model = LabelModel(nothing, classes, np.ones(20), False, nothing, prior, np.inf)
-    thetas = posterior_draws(model, laplace(model), 1_000, np.random.default_rng(0))
-    assert stats.kstest(softmax(thetas, axis=1)[:, 0], stats.beta(6, 14).cdf).pvalue > 1e-3
+    thetas = posterior_draws(model, laplace(model), 8_000, np.random.default_rng(0)).thetas
+    assert stats.kstest(softmax(thetas, axis=1)[:1_000, 0], stats.beta(6, 14).cdf).pvalue > 1e-3
 
 
 def test_labels_picked_per_class_reveal_the_share_of_a_rare_class():
@@ -136,7 +157,7 @@ def test_labels_picked_per_class_reveal_the_share_of_a_rare_class():
         )
         prior = Normal(np.array([1.0, 0, 0]), np.eye(3) / 25)
         model = LabelModel(labelled, classes, np.ones(600), True, rest, prior, np.inf)
-        return np.exp(model.log_shares(laplace(model).mean[None]))[0, 0]
+        return np.exp(model.log_shares(laplace(model).means))[0, 0]
 
     found = [estimate(seed) for seed in range(20)]
     assert abs(np.mean(found) - 0.2) < 4 * stats.sem(found) < 0.05

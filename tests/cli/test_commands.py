@@ -82,6 +82,20 @@ def test_groups_reach_the_fit_and_are_no_feature(run, monkeypatch):
     assert seen == {"features": ["height", "mass"], "groups": plots}
 
 
+def test_strata_and_their_chances_reach_the_fit(run):
+    chances = np.where(side := np.arange(40) % 4 < 2, 0.5, 0.25)
+    TREES.assign(side=side, chance=chances).to_csv("trees.csv", index=False)
+    done = run(*FIT, "--label-probability", "Chance", "--save", "model.nc")
+    assert "Left out (the chance of a label): 'chance'" in done.out
+    assert nb.load("model.nc").rows_.observed.label_probability.tolist() == chances.tolist()
+    assert "chance of a label is as given" in run(*FIT, "--strata", "side", "--out", "a.csv").out
+    assert (
+        "--label-probability must" in run(*FIT, "--label-probability", "mass", "--out", "b.csv").err
+    )
+    both = run(*FIT, "--strata", "side", "--label-design", "random", "--out", "c.csv")
+    assert "--label-design does not combine with --strata" in both.err
+
+
 def test_without_standardising_a_wide_column_is_warned_of_in_flags(run):
     done = run(*FIT, "--out", "out.csv", "--no-standardize")
     assert re.match("warning: Column 'mass' makes up .* leave out --no-standardize.\n", done.err)

@@ -85,6 +85,12 @@ def test_counts_are_smoothed_towards_the_truth(tmp_path):
     loaded = nb.load(tmp_path / "model.nc")
     pd.testing.assert_frame_equal(loaded.posterior_.composition(), model.posterior_.composition())
     assert np.abs(loaded.results(x + 0.01)["p_ill"] - g).mean() < 0.04
+    # The base and α are drawn, so even counts that are purely binomial leave g uncertain.
+    assert ((table["lower"] < g) & (g < table["upper"])).mean() > 0.8
+    assert np.ptp(np.log(loaded.posterior_.alpha)) > 1
+    assert loaded.record_.base.draws.probs.std(axis=0).min() > 0.002
+    with pytest.raises(ValueError, match="composition"):
+        model.posterior_.class_shares()
 
 
 @pytest.mark.parametrize(("gamma", "alpha"), [(0.2, 300), (0.7, 10)])
@@ -94,7 +100,7 @@ def test_gamma_and_alpha_are_recovered_from_counts(gamma, alpha):
         5000, plain_walk(W.toarray(), gamma) @ rng.dirichlet([alpha / 3] * 3, 240)
     )
     uniform = given_base(None, 240, 3)
-    found = smoothing_of_counts(transition_matrix(W), counts, uniform, None, None)
+    found = smoothing_of_counts(transition_matrix(W), counts, uniform, None, None, 100)[0]
     assert abs(found.gamma - gamma) < 0.16
     assert 0.5 < found.alpha / alpha < 2
 

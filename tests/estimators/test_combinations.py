@@ -79,6 +79,8 @@ ARGUMENTS = {
     "affinity": rbf_kernel(X[:, ::2]),
     "audit": pd.Series(LABELLED & (ROWS > 12)),
     "groups": pd.Series(ROWS // 2),
+    "strata": pd.Series(ROWS % 5 == 0) | (ROWS > 25),
+    "label_probability": pd.Series(0.3 + ROWS / 100),
     "rows_left_out": 50,
 }
 FORMS = ["counts", "order", "tags", "votes", "votes_alone", "dask", "sparse"]
@@ -148,7 +150,7 @@ def outcome():
     """
     seen, experts = [], {}
 
-    def sampler(problem, alpha, plan):
+    def sampler(problem, alpha, plan, _):
         base = problem.base
         if isinstance(base, ProgramBase):
             seen.append((base.features, getattr(base.program, "__name__", ""), plan.alpha))

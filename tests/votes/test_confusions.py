@@ -82,3 +82,14 @@ def test_a_rule_that_names_one_class_tells_by_its_silence_too():
     without, heard = (consensus(votes_of(*others, *more)).beliefs for more in ([], [rule]))
     for rows in rule == 0, rule < 0:
         assert log_loss(heard[rows], truth[rows]) < log_loss(without[rows], truth[rows]) - 0.05
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_rules_for_one_class_are_allies_only_if_they_fire_together(copied):
+    rng = np.random.default_rng(0)
+    truth = rng.random(1500) < 0.2
+    first, second = rng.random((2, 1500)) < np.where(truth, 0.5, 0.02)
+    rare = ~truth & (rng.random(1500) < 0.1)
+    rules = np.where([first, first if copied else second, rare], [[1], [1], [0]], -1)
+    guess = np.where(rng.random(1500) < 0.7, truth, ~truth).astype(int)
+    assert find_allies(votes_of(*rules), guess).nnz == 2 * copied

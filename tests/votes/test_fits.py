@@ -16,6 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
 from nebc_bayes.bases.voting import Voting
+from nebc_bayes.calibration import calibrate
 from tests.votes.crowds import blobs, first, log_loss, noisy
 
 X, TRUTH, RNG = blobs()
@@ -29,7 +30,10 @@ def fit(X, y=None, **arguments):
 
 @pytest.fixture(scope="module", params=[0, 30], ids=["no trusted label", "30 trusted"])
 def model(request):
-    return fit(X, first(TRUTH, request.param), votes=VOTES)
+    """These sources share no error, and the fit is told so. Its 99% bounds need many draws."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(calibrate, "draw_shared_errors", lambda *_: None)
+        return nb.DDDClassifier().fit(X, first(TRUTH, request.param), votes=VOTES)
 
 
 def test_the_fit_is_ahead_of_the_best_source_and_says_what_it_assumes(model):
@@ -79,6 +83,28 @@ def test_new_rows_may_bring_votes_and_a_stored_model_reads_them(model, tmp_path)
     with pytest.warns(nb.DataWarning, match="no vote by 'stranger'"):
         stranger = model.predict_proba(new, votes={"stranger": votes["good"]})
     assert log_loss(stranger, truth) < log_loss(plain, truth)
+
+
+def test_errors_that_all_sources_share_are_allowed_for(monkeypatch, tmp_path):
+    """On half of the rows the features mislead every source in the same way."""
+    truth = np.where(np.arange(240) % 2 == 0, np.random.default_rng(5).integers(3, size=240), TRUTH)
+
+    def holds():
+        model = fit(X, votes=VOTES)
+        accuracy, good = model.posterior_.expected_accuracy(), model.source_quality().loc["good"]
+        table = model.results()
+        nb.save(model, tmp_path / "model.nc")
+        again = nb.load(tmp_path / "model.nc").predict_proba(X + 1e-6, votes=VOTES)
+        assert again.max(axis=1).mean() == pytest.approx(accuracy["mean"], abs=0.03)
+        assert table["confidence"].between(table["lower"], table["upper"]).all()
+        return [
+            accuracy["lower"] < np.mean(model.transduction_ == truth) < accuracy["upper"],
+            good["lower"] < np.mean(VOTES["good"] == truth) < good["upper"],
+        ]
+
+    assert all(holds())
+    monkeypatch.setattr(calibrate, "draw_shared_errors", lambda *_: None)
+    assert not all(holds())
 
 
 def test_a_trusted_label_has_no_say_in_its_own_held_out_scores(monkeypatch):
@@ -138,7 +164,7 @@ def test_what_cannot_take_votes_says_so():
 
 
 @pytest.mark.usefixtures("quick_compilation")
-def test_the_gap_to_the_exact_model_is_as_the_manual_states():
+def test_the_gap_to_the_exact_model_is_as_the_manual_states(monkeypatch):
     program = runpy.run_path(str(Path(__file__).parents[2] / "models" / "annotators.py"))
     rng = np.random.default_rng(0)
     points = rng.normal(size=(200, 2))
@@ -151,6 +177,7 @@ def test_the_gap_to_the_exact_model_is_as_the_manual_states():
     mcmc = MCMC(kernel, num_warmup=150, num_samples=500, progress_bar=False)
     mcmc.run(jax.random.key(0), B, sigma, reports)
     exact = np.eye(3)[mcmc.get_samples()["y"]].mean(axis=0)
+    monkeypatch.setattr(calibrate, "draw_shared_errors", lambda *_: None)  # It has none either.
     ours = fit(points, votes=reports.T, prior_proba=sigma).label_distributions_
     assert np.abs(ours - exact).sum(axis=1).mean() / 2 < 0.1
     assert np.mean(ours.argmax(axis=1) == exact.argmax(axis=1)) > 0.93

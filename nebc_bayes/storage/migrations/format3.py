@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nebc_bayes.calibration.design import Design
+from nebc_bayes.calibration.design import named
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.observations.reading import read_shares
 from nebc_bayes.observations.record import Observations
@@ -63,12 +63,13 @@ def flatten(entries: dict[str, Any], tree: xr.DataTree) -> dict[str, Any]:
     if labels and (other_law := labels.pop("stored_accuracy", None)):
         fit["accuracy"] = _mixed_accuracy(fit["proba"][observed.y < 0], tree, *other_law)
     basis = design.pop("offsets", None)
+    design |= {"chances": (0.5, 0.5, 0, 0)} if basis == "either" else {}
     return (
         entries
         | fit
         | {
             "proba": entries["proba"],
-            "design": Design(**design, may_drift=basis == "either", by_audit=basis == "audit"),
+            "design": named(design.get("name"))._replace(**design, by_audit=basis == "audit"),
             "held_out": labels and HeldOutLabels(**labels),
             "posterior_proba": fit["proba"],
             "schedule": tuple(fit["schedule"].values()),
