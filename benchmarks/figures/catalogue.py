@@ -26,6 +26,10 @@ FIGURES = {
     "intervals": Figure("intervals.coverage:main", "intervals.md", "main sets"),
     "intervals-other": Figure("intervals.coverage:other", "intervals.md", "other"),
     "intervals-further": Figure("intervals.coverage:further", "intervals.md", "further"),
+    "designs": Figure("intervals.coverage:designs", "intervals.md", "designs"),
+    "designs-further": Figure(
+        "intervals.coverage:further_designs", "intervals.md", "further-designs"
+    ),
     "intervals-pbmc": Figure("intervals.coverage:pbmc", "intervals.md", "pbmc"),
     "studies": Figure("studies.tables:studies", "analyses.md", "studies accept"),
     "null": Figure("studies.tables:null", "analyses.md", "null"),

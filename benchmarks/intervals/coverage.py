@@ -10,6 +10,7 @@ import nebc_bayes as nb
 from benchmarks import tuning
 from benchmarks.data import FURTHER, PRACTICE, draw_labels, keep_labels, load, load_pbmc
 from benchmarks.intervals.cases import choose_labels
+from benchmarks.intervals.designs import DESIGNS, TABLES, pick
 from benchmarks.intervals.scores import binomial_width, interval_scores
 from benchmarks.intervals.tune import priors_without
 from benchmarks.metrics import scores
@@ -33,6 +34,7 @@ def measure(model, truth, sample):
     row |= interval_scores("count", counts["lower"], counts["upper"], shares)
     row |= interval_scores("hit", accuracy["lower"], accuracy["upper"], row["accuracy"] / 100)
     row["binomial"] = binomial_width(truth[sample], size, len(true) + len(sample))
+    row["under"] = 100 * (row["accuracy"] / 100 < accuracy["lower"])
     row["design"] = model.label_design_
 
     rarest = true == np.where(shares > 0, shares, 1).argmin()
@@ -50,7 +52,7 @@ def measure(model, truth, sample):
 def labels_of(truth, cell, trial):
     """Return the labelled rows, or None where the table cannot have this cell."""
     sizes, rng = np.bincount(truth), np.random.default_rng(trial)
-    if cell != "quota":
+    if cell != "short quota":
         too_few = cell.endswith("pc") and sizes.min() < 1.5 * int(cell[:-2])
         return None if too_few else draw_labels(truth, cell, trial)
     if len(sizes) < 3 or np.sort(sizes)[1] < 1.5 * QUOTA:
@@ -59,22 +61,34 @@ def labels_of(truth, cell, trial):
     return np.concatenate([rows[:QUOTA] for rows in members])
 
 
-def trial_rows(X, truth, cells, base_constants):
+def trial_rows(X, truth, cells, base_constants, trials):
     model = nb.DDDClassifier(base=Stack(base_constants))
     for cell in cells:
-        for trial in range(FIRST_SEED, FIRST_SEED + TRIALS):
+        for trial in trials:
             model.set_params(random_state=trial, label_design="auto")
+            if cell.removeprefix("told ") in DESIGNS:
+                yield from picked(model, X, truth, cell, trial)
+                continue
             if cell == "chosen":
                 yield from chosen_and_audited(model, X, truth, trial)
                 continue
             kept = np.arange(len(truth))
-            if cell == "quota":  # one class keeps a quarter of the quota's rows
+            if cell == "short quota":  # one class keeps a quarter of the quota's rows
                 kept = np.delete(
                     kept, np.flatnonzero(truth == trial % (truth.max() + 1))[QUOTA // 4 :]
                 )
             if (rows := labels_of(truth[kept], cell, trial)) is not None:
                 model.fit(X[kept], keep_labels(truth[kept], rows))
                 yield {"cell": cell, **measure(model, truth[kept], rows)}
+
+
+def picked(model, X, truth, cell, trial):
+    rows, told = pick(X, truth, cell.removeprefix("told "), trial)
+    told = told if cell.startswith("told") else {"label_design": "auto"}
+    if told:
+        model.set_params(classes=np.unique(truth), label_design=told.get("label_design", "auto"))
+        model.fit(X, keep_labels(truth, rows), strata=told.get("strata"))
+        yield {"cell": cell, **measure(model, truth, rows)}
 
 
 def chosen_and_audited(model, X, truth, trial):
@@ -88,7 +102,7 @@ def chosen_and_audited(model, X, truth, trial):
         yield {"cell": "audit", **measure(model, truth, audit)}
 
 
-def run(tables, cells):
+def run(tables, cells, trials=range(FIRST_SEED, FIRST_SEED + TRIALS)):
     found = []
     for name, (X, truth) in tables:
         with (
@@ -97,7 +111,7 @@ def run(tables, cells):
         ):
             found += [
                 {"table": name, **row}
-                for row in trial_rows(X, truth, cells, tuning.constants_without(name))
+                for row in trial_rows(X, truth, cells, tuning.constants_without(name), trials)
             ]
     return pd.DataFrame(found)
 
@@ -119,6 +133,23 @@ def intervals_table(found):
         }
 
     lines = {f"`{cell}`": line(rows) for cell, rows in found.groupby("cell", sort=False)}
+    return pd.DataFrame(lines).T.to_markdown(disable_numparse=True)
+
+
+def designs_table(found):
+    def line(rows):
+        mean, error = (
+            rows.mean(numeric_only=True),
+            rows.groupby("table")["count coverage"].mean().sem(),
+        )
+        return {
+            "Counts: coverage %": f"{mean['count coverage']:.0f} ± {error:.0f}",
+            "score": f"{mean['count score']:.3f}",
+            "Accuracy %": f"{mean['accuracy']:.1f}",
+            "under its lower bound, % of fits": f"{mean['under']:.0f}",
+        }
+
+    lines = {cell: line(rows) for cell, rows in found.groupby("cell", sort=False)}
     return pd.DataFrame(lines).T.to_markdown(disable_numparse=True)
 
 
@@ -144,7 +175,17 @@ def main():
 
 
 def other():
-    return {"other": intervals_table(run(tables_of(PRACTICE), ["1pc", "30pc", "quota", "chosen"]))}
+    cells, trials = ["1pc", "30pc", "short quota", "chosen"], range(FIRST_SEED, FIRST_SEED + 2)
+    return {"other": intervals_table(run(tables_of(PRACTICE), cells, trials))}
+
+
+def designs():
+    cells = DESIGNS + [f"told {design}" for design in DESIGNS]
+    return {"designs": designs_table(run(tables_of(TABLES), cells, range(3)))}
+
+
+def further_designs():
+    return {"further-designs": designs_table(run(tables_of(FURTHER), DESIGNS, range(2)))}
 
 
 def further():

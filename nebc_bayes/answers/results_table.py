@@ -31,17 +31,23 @@ def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
     table.insert(0, "given", given)
     _add_sets(table, fit, probs, level)
     predicted = fit.observed.decide(probs)
-    _add_uncertainty(table, np.transpose(fit.posterior.row_uncertainty(predicted, level, exact)))
+    uncertainty = np.transpose(fit.posterior.row_uncertainty(predicted, level, exact))
+    _add_uncertainty(table, uncertainty, fit.rows.y < 0)
     add_advice(table, probability_wrong(fit), next_rows(fit, _NUM_QUERIES))
     table["novelty"] = novelty.of_fitted_rows(fit)
     return table
 
 
-def _add_uncertainty(table: pd.DataFrame, uncertainty: np.ndarray) -> None:
-    """The mean of a very skewed law lies in a tail, so the bounds are widened to take it in."""
+def _add_uncertainty(
+    table: pd.DataFrame, uncertainty: np.ndarray, unlabelled: np.ndarray | bool
+) -> None:
+    """The mean of a very skewed law lies in a tail, so the bounds are widened to take it in.
+
+    A labelled row's confidence is no such mean, as its bounds are about a second label.
+    """
     table[_UNCERTAINTY] = uncertainty
-    table["lower"] = np.minimum(table["lower"], table["confidence"])
-    table["upper"] = np.maximum(table["upper"], table["confidence"])
+    table["lower"] = np.minimum(table["lower"], np.where(unlabelled, table["confidence"], 1))
+    table["upper"] = np.maximum(table["upper"], table["confidence"] * unlabelled)
 
 
 def add_advice(table: pd.DataFrame, doubts: pd.Series, queries: np.ndarray) -> None:
@@ -61,7 +67,7 @@ def of_new_rows(fit: Fit, new_rows: NewRows, level: float, exact: bool | None) -
     probs, uncertainty = answer(fit, new_rows, level)
     table = fit.rows.table(probs, new_rows)
     _add_sets(table, fit, probs, level)
-    _add_uncertainty(table, uncertainty)
+    _add_uncertainty(table, uncertainty, True)
     table["novelty"] = novelty.of_new_rows(fit, new_rows.attachment)
     return table
 

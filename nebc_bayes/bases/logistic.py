@@ -59,7 +59,7 @@ def fit_logistic(data: Data, y: np.ndarray, *, seed: int, **_: int) -> FittedLog
     coefs, intercept = regression.coef_, regression.intercept_
     if (counts := data.observed.counts) is not None:
         scaled = (data.X - scaler.mean_ if scaler.with_mean else data.X) * (1 / scaler.scale_)
-        coefs, intercept = _bootstrap(sp.csr_array(scaled), thinned(counts, y), seed)
+        coefs, intercept = _bootstrap(sp.csr_array(scaled), thinned(counts, y)[:, seen], seed)
     scale, weights = np.ones(X.shape[1]), np.zeros((*intercept.shape, X.shape[1]))
     kept = slice(None) if used is None else used
     scale[kept], weights[..., kept] = scaler.scale_, coefs

@@ -105,7 +105,7 @@ def draw_calibration(
     models = {
         "random": model,
         "per_class": model._replace(per_class=True),
-        "chosen": model._replace(powers=model.powers * weights[kept]),
+        "chosen": model._replace(powers=model.powers * weights[kept], per_class=design.quota),
     }
     counts = np.diff(np.round(count * np.cumsum([0, *chances.values()]))).astype(int)
     drawn = {

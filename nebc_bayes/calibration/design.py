@@ -30,6 +30,7 @@ class Design(NamedTuple):
     groups_detected: bool = False
     overlap: float = 1.0  # the share of the unlabelled rows that labelled ones resemble
     narrowing: float = 0.0  # of the shares' intervals, were the likeliest design named
+    quota: bool = False  # whether the counts were planned, whatever else had a say
 
     @property
     def by_name(self) -> dict[str, float]:
@@ -63,7 +64,9 @@ def prior_design(
         quota, run = quota_chance(groups.y), _run_chance(groups.y >= 0)
         chances = run * priors.CHANCES_IN_A_RUN + (1 - run) * priors.USUAL_CHANCES
         chances = quota * priors.CHANCES_WITH_A_QUOTA + (1 - quota) * chances
-        design = Design(reason="the labels' counts look like a quota" * (quota > 0.5))
+        design = Design(
+            reason="the labels' counts look like a quota" * (quota > 0.5), quota=quota > 0.5
+        )
         design = design.with_chances(np.log(chances + 1e-300))
     return design._replace(
         by_audit=design.name != "random" and bool(audit[labels.rows].sum() >= _FEWEST_AUDITED),

@@ -1,14 +1,15 @@
 """Draws from the label model, by many short chains of Hamiltonian Monte Carlo, side by side.
 
-They start from Laplace's approximation, whose precision is also their mass matrix. A Gibbs step
-moves τ between the trajectories. All is in NumPy, so nothing is compiled.
+They start from draws of Laplace's approximation, resampled by importance, and its precision is
+their mass matrix. The trajectories repair what poor weights leave, and a Gibbs step moves τ between
+them. All is in NumPy, so nothing is compiled.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.pooled import normal_quantiles
@@ -16,10 +17,10 @@ from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import NormalMixture, laplace
 from nebc_bayes.calibration.priors import SHARE_SPREADS
 
-_WARMUP, _KEPT, _LEAPS = 6, 8, 3  # trajectories of a chain, and the steps of each
+_WARMUP, _KEPT, _LEAPS = 5, 8, 3  # trajectories of a chain, and the steps of each
 _ACCEPTANCE = 0.75  # to which the warm-up tunes the steps' length
 _BUDGET = 300_000  # chains × rows × classes
-_FEWEST_CHAINS = 12
+_FEWEST_CHAINS, _STARTS = 12, 12  # the second are tried for each chain
 _USES = 2  # of one θ, each time with another λ and other deviations of the experts
 _IN_CACHE = 2**18  # numbers
 
@@ -35,6 +36,7 @@ def draw_parameters(model: LabelModel, count: int, rng: np.random.Generator) -> 
     The labels tell which θ suit the held-out scores, but the unlabelled rows are scored by the
     experts that saw every label. So each draw raises σ / π, the evidence that a row has for a
     class, to a log-normal power λ, whose uncertainty is in proportion to that of θ's own scale.
+    Under `per_class` each offset also moves by what is unknown of its class's own recall.
     """
     normals = laplace(model)
     powers = np.exp(model.carry_over * carry_over_sd(normals) * normal_quantiles(count, rng))
@@ -42,6 +44,8 @@ def draw_parameters(model: LabelModel, count: int, rng: np.random.Generator) -> 
     log_shares = log_shares_of(model, thetas)
     thetas *= powers[:, None]
     thetas[:, -log_shares.shape[1] :] += (1 - powers[:, None]) * log_shares
+    noise = np.array([normal_quantiles(count, rng) for _ in log_shares.T]).T
+    thetas[:, -log_shares.shape[1] :] += recall_sds(model, normals) * noise
     return Draws(thetas, acceptance)
 
 
@@ -56,6 +60,17 @@ def carry_over_sd(normals: NormalMixture) -> float:
     return float(max(mean @ precision @ mean, 4) ** -0.5)
 
 
+def recall_sds(model: LabelModel, normals: NormalMixture) -> Float[np.ndarray, " K"]:
+    """Return the binomial error of each class's log recall, if the shares rest on that.
+
+    A share is then about the predicted one over the recall. The model has one w for all classes,
+    and so takes their recalls to be alike, which a few labels of each cannot show.
+    """
+    probs = model.population.probabilities(normals.means[normals.chances.argmax()])
+    recall = min((probs**2).sum(axis=0).mean(), 1)
+    return model.per_class * np.sqrt((1 / recall - 1) / model.counts)
+
+
 def posterior_draws(
     model: LabelModel, normals: NormalMixture, count: int, rng: np.random.Generator
 ) -> Draws:
@@ -66,19 +81,16 @@ def posterior_draws(
     roots = np.linalg.inv(np.linalg.cholesky(normals.precisions))  # noise @ root has their law
     _, size, rows = model.population.scores.shape
     room = _BUDGET // ((rows + len(model.classes)) * size)
-    chains = (
-        min(max(count // _KEPT // _USES, _FEWEST_CHAINS), room) if room >= _FEWEST_CHAINS else count
-    )
-    spread = rng.choice(len(roots), chains, p=normals.chances)
-    thetas = normals.means[spread]
-    for each in np.unique(spread):
-        noise = rng.standard_normal((np.sum(spread == each), thetas.shape[1]))
-        noise[1::2] = -noise[:-1:2]
-        thetas[spread == each] += noise @ roots[each]
     if room < _FEWEST_CHAINS:
-        return Draws(thetas, 0.0)
+        return Draws(rng.permutation(_normal_draws(normals, roots, count, rng)[0]), 0.0)
 
-    densities = model.log_density(thetas := thetas.astype(np.float32))
+    chains = min(max(count // _KEPT // _USES, _FEWEST_CHAINS), room)
+    starts, spread, log_proposal = _normal_draws(normals, roots, _STARTS * chains, rng)
+    densities = np.vstack([*map(model.log_density, np.split(starts.astype("f4"), _STARTS))])
+    ratios = densities[np.arange(len(starts)), spread] - log_proposal
+    # No start is taken twice, so that one large weight cannot put all the chains in one place.
+    best = np.argsort(-ratios - rng.gumbel(size=len(starts)))[:chains]
+    thetas, densities = starts[best].astype(np.float32), densities[best]
     length, kept, moved = 1.2 * thetas.shape[1] ** -0.25, [], 0.0
     for sweep in range(-_WARMUP, _KEPT):
         spread = (densities + rng.gumbel(size=densities.shape)).argmax(axis=1)
@@ -95,6 +107,20 @@ def posterior_draws(
             kept.append(thetas.astype(float))
             moved += accepted.mean() / _KEPT
     return Draws(np.resize(rng.permutation(np.vstack(kept)), (count, thetas.shape[1])), moved)
+
+
+def _normal_draws(
+    normals: NormalMixture, roots: Float[np.ndarray, "T P P"], count: int, rng: np.random.Generator
+) -> tuple[Float[np.ndarray, "count P"], Int[np.ndarray, " count"], Float[np.ndarray, " count"]]:
+    """Return draws of θ in mirrored pairs, the number of each one's τ, and their log density."""
+    spread = rng.choice(len(roots), count, p=normals.chances)
+    noise = rng.standard_normal((count, roots.shape[1]))
+    noise[1::2], spread[1::2] = -noise[:-1:2], spread[:-1:2]
+    thetas = normals.means[spread]
+    for each in np.unique(spread):
+        thetas[spread == each] += noise[spread == each] @ roots[each]
+    peaks = np.log(normals.chances[spread]) - np.linalg.slogdet(roots)[1][spread]
+    return thetas, spread, peaks - (noise**2).sum(axis=1) / 2
 
 
 def _trajectory(

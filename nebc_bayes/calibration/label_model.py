@@ -41,7 +41,11 @@ class LabelModel(NamedTuple):
 
     @property
     def scored(self) -> Float[np.ndarray, " K"]:
-        return np.bincount(self.classes, self.powers, self.population.scores.shape[1])
+        return 1.0 * np.bincount(self.classes, self.powers, self.population.scores.shape[1])
+
+    @property
+    def counts(self) -> Float[np.ndarray, " K"]:
+        return self.scored + self.unscored + 0.5
 
     @property
     def class_powers(self) -> Float[np.ndarray, " K"]:
@@ -54,7 +58,7 @@ class LabelModel(NamedTuple):
 
     def gaps(self, log_shares: Float[np.ndarray, "*S K"]) -> Float[np.ndarray, "*S pooled"]:
         """Return how far each log share is from where it is expected."""
-        gaps = log_shares - self.per_class * np.log(self.scored + self.unscored + 0.5)
+        gaps = log_shares - self.per_class * np.log(self.counts)
         return gaps[..., self.pooled] - gaps[..., self.pooled].mean(axis=-1, keepdims=True)
 
     def log_share_prior(self, gaps: Float[np.ndarray, "*S pooled"]) -> Float[np.ndarray, "*S T"]:

@@ -24,6 +24,7 @@ def label_model(
     carry_over_sd: float = 0.0,
     pooled: Int[Array, " P"] | slice = slice(None),
     unscored: float | Float[Array, " K"] = 0.0,
+    recall_sds: Float[Array, " K"] | None = None,
 ) -> None:
     """Weigh experts and shift classes: σ_ik ∝ exp(Σ_e w_e f_eik + β_k).
 
@@ -43,6 +44,7 @@ def label_model(
         carry_over_sd: of log λ. The unlabelled rows take π (σ / π)^λ, with π the mean of σ.
         pooled: the classes that τ covers. A fit leaves out those with no label.
         unscored: each class's sum of powers over further labels, which have no held-out score.
+        recall_sds: of each class's further offset on the unlabelled rows, the site `recall`.
     """
     size = scores.shape[2]
     w = numpyro.sample("weights", weight_prior)
@@ -62,8 +64,10 @@ def label_model(
     numpyro.factor("labels", jnp.sum(power * log_likelihood) + of_shares)
 
     carry_over = jnp.exp(carry_over_sd * numpyro.sample("carry_over", dist.Normal()))
-    carried = jax.nn.softmax(log_shares + carry_over * (logits - log_shares))
-    numpyro.deterministic("shares", carried.mean(axis=0))
+    carried = log_shares + carry_over * (logits - log_shares)
+    if recall_sds is not None:
+        carried += recall_sds * numpyro.sample("recall", dist.Normal().expand([size]).to_event())
+    numpyro.deterministic("shares", jax.nn.softmax(carried).mean(axis=0))
 
 
 def selection_model(

@@ -24,10 +24,10 @@ PRIORS = Priors()
 
 # The rest are wide priors, set by judgement. τ is `share_scale` times one of these.
 SHARE_SPREADS = np.array([0.2, 0.4, 1, 2, 4])
-SPREAD_CHANCES = np.array([0.02, 0.08, 0.3, 0.35, 0.25])
+SPREAD_CHANCES = np.array([0.02, 0.04, 0.14, 0.4, 0.4])
 
 # The chances that labels were picked at random, by class, by a score, or by the columns.
-USUAL_CHANCES = np.array([0.45, 0.25, 0.15, 0.15])
+USUAL_CHANCES = np.array([0.45, 0.3, 0.1, 0.15])
 CHANCES_IN_A_RUN = np.array([0.3, 0.35, 0.1, 0.25])  # where they come from one part of the table
 CHANCES_WITH_A_QUOTA = np.array([0, 0.95, 0, 0.05])
 QUOTA_CHANCE, RUN_CHANCE = 0.4, 0.2

@@ -64,7 +64,7 @@ def weigh_cases(
     at_random = regress(sample, linear(np.zeros((1, rows, 0))), np.zeros((1, 0)), 1)
     by_class = regress(sample, tilted(probs), np.outer(TILT_SDS, np.ones(size)), len(TILT_SDS))
     scores = logit(np.column_stack([probs, probs.max(axis=1)]).clip(_FLOOR, 1 - _FLOOR))
-    # Picking by q itself can give the very odds that picking by class gives. No data tell them apart.
+    # Picking by q can give the very odds that picking by class gives. No data tell them apart.
     by_score = _either([by_class, _by_any(sample, scores[:, int(size == 2) :])])
     by_columns = _either([_by_any(sample, block) for block in columns.values()] or [by_score])
     evidence, log_odds = _either([by_score, by_columns])

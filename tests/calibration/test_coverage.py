@@ -119,8 +119,8 @@ def hits(*arguments, **options):
         ("strata", "auto", "taken as random"),
         ("named strata", "auto", "taken as random"),
         ("copies", "random", "no groups"),
-        ("subjects", "auto", "no groups"),
-        ("named subjects", "auto", "no groups"),
+        ("subjects", "random", "no groups"),
+        ("named subjects", "random", "no groups"),
     ],
 )
 def test_intervals_hold_and_those_of_a_broken_fit_do_not(case, stated, broken, graphs):

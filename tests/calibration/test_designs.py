@@ -53,7 +53,7 @@ def width(interval):
 
 def test_a_quota_that_is_taken_as_random_inflates_the_rarer_class():
     right, wrong = (
-        fitted("per_class", label_design=design).posterior_.class_shares().loc[1]
+        fitted("per_class", label_design=design).posterior_.class_shares(0.99).loc[1]
         for design in ("per_class", "random")
     )
     assert right["lower"] < simulate(0)[1].mean() < wrong["lower"]

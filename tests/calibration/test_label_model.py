@@ -26,7 +26,7 @@ from nebc_bayes.calibration.laplace import laplace
 from nebc_bayes.calibration.priors import PRIORS, SHARE_SPREADS
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
-LABELS, DESIGNS = 60, ["random", "per_class", "chosen"]
+LABELS, DESIGNS = 60, ["random", "per_class", "chosen", "random and easy"]
 
 
 def problem(design, size):
@@ -34,8 +34,10 @@ def problem(design, size):
     rng, shares = np.random.default_rng(size), 1 / np.arange(1, size + 1)
     y, rest = (rng.choice(size, count, p=shares / shares.sum()) for count in (LABELS, 150))
     y = np.arange(LABELS) % size if design == "per_class" else y
+    # Classes that lie far apart give the density steep walls, which a normal law does not see.
+    strengths = 4.0 if "easy" in design else 1.5, 0.5
     held_out, scores = (
-        SoftmaxRegression.of_rows([s * rng.normal(s * np.eye(size)[k]) for s in (1.5, 0.5)])
+        SoftmaxRegression.of_rows([s * rng.normal(s * np.eye(size)[k]) for s in strengths])
         for k in (y, rest)
     )
     powers = rng.exponential(0.2, LABELS) if design == "chosen" else np.full(LABELS, PRIORS.power)
@@ -48,21 +50,25 @@ def problem(design, size):
 def data_of(fast):
     held_out, scores = (part.scores.swapaxes(1, 2) for part in (fast.labelled, fast.population))
     spread = np.float32(PRIORS.carry_over * carry_over_sd(laplace(fast)))
-    return held_out, fast.classes, scores, fast.powers, fast.unscored, spread
+    recalls = hamiltonian.recall_sds(fast, laplace(fast))
+    return held_out, fast.classes, scores, fast.powers, fast.unscored, spread, recalls
 
 
-def program(held_out, y, scores, power, unscored, spread, per_class):
+def program(held_out, y, scores, power, unscored, spread, recalls, per_class):
     weight_prior = dist.Normal(np.full(2, 0.8), 0.4).to_event()
     options = {"power": power, "per_class": per_class, "carry_over_sd": spread}
-    nb.label_model(held_out, y, scores, weight_prior, unscored=unscored, **options)
+    nb.label_model(
+        held_out, y, scores, weight_prior, unscored=unscored, recall_sds=recalls, **options
+    )
 
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_two_forms_state_one_density(design):
     fast, thetas = problem(design, 3), np.random.default_rng(1).standard_normal((4, 5))
     given = (*data_of(fast), fast.per_class)
+    rest = {"carry_over": 0.0, "recall": np.zeros(3)}
     stated = [
-        log_density(program, given, {}, {"weights": t[:2], "offsets": t[2:], "carry_over": 0.0})[0]
+        log_density(program, given, {}, {"weights": t[:2], "offsets": t[2:], **rest})[0]
         for t in thetas
     ]
     assert_allclose(np.diff(logsumexp(fast.log_density(thetas), 1)), np.diff(stated), atol=1e-3)

@@ -25,11 +25,20 @@ pytestmark = [
 EXPECTED = dict(np.load(FOLDER / "answers.npz"))
 
 
+def widened(lower, upper, confidence):
+    """The releases' bounds now take in the confidence of each row that has no label."""
+    unlabelled = confidence < 1
+    return np.minimum(lower, confidence), np.maximum(upper, confidence * unlabelled)
+
+
 def assert_released_answers(name, model):
     found = answers(name, model)
-    for key, expected in EXPECTED.items():
-        if key.startswith(f"{name}/") and key != f"{name}/own_query_rank":
-            np.testing.assert_allclose(found[key.split("/")[1]], expected, atol=1e-4, err_msg=key)
+    expected = {key.split("/")[1]: v for key, v in EXPECTED.items() if key.startswith(f"{name}/")}
+    for rows in ("own", "new") * ("own_lower" in expected):
+        bounds = (expected[f"{rows}_{column}"] for column in ("lower", "upper", "confidence"))
+        expected[f"{rows}_lower"], expected[f"{rows}_upper"] = widened(*bounds)
+    for key in expected.keys() - {"own_query_rank"}:
+        np.testing.assert_allclose(found[key], expected[key], atol=1e-4, err_msg=key)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -44,7 +53,10 @@ def test_a_stored_model_keeps_its_answers_through_both_formats(name, tmp_path):
 def test_a_model_in_format_2_keeps_its_answers(name):
     expected = np.load(format2.FOLDER / "answers.npz")
     for key, found in format2.answers(name, nb.load(format2.FOLDER / f"{name}.nc")).items():
-        np.testing.assert_allclose(found, expected[key], atol=1e-4, err_msg=key)
+        old = expected[key]
+        if not key.endswith("shares"):
+            old[:, 3], old[:, 4] = widened(old[:, 3], old[:, 4], old[:, :3].max(axis=1))
+        np.testing.assert_allclose(found, old, atol=1e-4, err_msg=key)
 
 
 @pytest.mark.parametrize("name", make_kinds.NAMES)
@@ -62,6 +74,14 @@ def test_every_kind_of_model_in_format_2_keeps_its_answers_when_saved_again(name
     assert {kind[0] for kind in kinds if kind} <= set(tags.RECORDS)
 
 
+def released_confidence(expected, name, number):
+    probs = expected[f"{name}/new"]
+    if name == "tags":
+        return np.maximum(probs, 1 - probs)[:, number]
+    costs = format3.KINDS.get(name, [{}])[0].get("costs", 1 - np.eye(probs.shape[1]))
+    return probs[np.arange(len(probs)), (probs @ costs).argmin(axis=1)]
+
+
 @pytest.mark.parametrize("name", format3.NAMES)
 def test_every_kind_of_model_in_format_3_keeps_its_answers_when_saved_again(name, tmp_path):
     expected, model = np.load(format3.FOLDER / "answers.npz"), format3.load(name)
@@ -70,6 +90,10 @@ def test_every_kind_of_model_in_format_3_keeps_its_answers_when_saved_again(name
         for key, found in format3.answers(name, version).items():
             if re.fullmatch(r"tags/\d/labels", key) and driver._GENERATOR != "threefry2x32":
                 assert found.shape == expected[key].shape  # They are swept again, by other keys.
+            elif key.endswith("new_bounds"):
+                sure = released_confidence(expected, name, int(key.split("/")[1]))
+                wide = widened(*expected[key].T, sure)
+                np.testing.assert_allclose(found.T, wide, atol=1e-4, err_msg=key)
             elif found.dtype.kind == "U":
                 np.testing.assert_array_equal(found, expected[key], err_msg=key)
             else:

@@ -61,7 +61,8 @@ def answers(name, model):
         found[f"{number}/counts"] = posterior.class_count_intervals().to_numpy()
         found[f"{number}/accuracy"] = posterior.expected_accuracy().to_numpy()
         found[f"{number}/doubts"] = part.suspect_labels()["label_doubt"].to_numpy()
-        found[f"{number}/shares"] = posterior.class_shares(by=ROWS % 2).to_numpy()
+        if posterior.problem.counts is None:  # On counts they were wrong, and are now refused.
+            found[f"{number}/shares"] = posterior.class_shares(by=ROWS % 2).to_numpy()
         found[f"{number}/design"] = np.array(str(part.label_design_))
     return {f"{name}/{key}": value for key, value in found.items()}
 
