@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
 from nebc_bayes.answers.imputation import impute, impute_event, intervals
 from nebc_bayes.inference.fit import Fit, once_per_fit, unlabelled_rows
@@ -20,6 +20,7 @@ from nebc_bayes.inference.trace import spread_evenly
 
 _MAX_LISTS = 1_000
 _MORE_LABELS = 25 * 2 ** np.arange(10)
+_AFTER_CHOSEN = 0.7  # the sd of the log of the factor that an audit then puts on the log odds
 _WORTHWHILE = 0.05  # the least gain that is worth naming, as a share of the rows
 
 
@@ -81,13 +82,19 @@ def after_an_audit(
 
     It narrows what is unknown of a list's accuracy, but not the part that is chance.
     """
-    _, lengths, draws = _lists(*fits)
+    least, lengths, draws = _lists(*fits)
+    if (labels := fits[0].posterior.held_out) and labels.design == "chosen":
+        # Those labels are the hard rows. The audit takes their place, and may well find the sure
+        # rows far better or worse than they say.
+        rng = np.random.default_rng([fits[0].posterior.seed, 24])
+        powers = rng.lognormal(0, _AFTER_CHOSEN, (len(draws), 1))
+        chances = expit(powers * logit(least.clip(1e-6, 1 - 1e-6)))
+        draws = rng.binomial(np.diff(lengths, prepend=0), chances).cumsum(axis=1) / lengths
     mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
-    per_row = draws * (1 - draws) + lengths[-1] / audited / lengths  # One error may be unseen.
+    seen = audited * lengths / lengths[-1]  # of the audit's rows, in each list
+    noise = draws * (1 - draws) / seen + seen**-2  # The second term is for errors not yet seen.
     unknown = (variance - mean * (1 - mean) / lengths).clip(0)
-    learned = (
-        unknown / variance / (1 + per_row * lengths[-1] / audited / lengths / (unknown + 1e-12))
-    )
+    learned = unknown**2 / (unknown + noise) / variance  # the share of the variance that goes
     bounds = mean + (draws - mean) * np.sqrt(learned)
     bounds -= ndtri(level) * np.sqrt(variance * (1 - learned))
     return np.where(bounds >= precision, lengths, 0).max(axis=1)
@@ -101,8 +108,8 @@ def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
     )
     for more in _MORE_LABELS[size - now > _MORE_LABELS]:
         then = after_an_audit(fits, precision, level, more)
-        if then.mean() >= now + _WORTHWHILE * size:
-            fewest, most = np.quantile(then, [0.1, 0.9])
-            gain = f"to between {max(fewest, now):,.0f} and {most:,.0f} rows"
-            return f"{note} An audit of {more:,} random rows would probably raise that {gain}."
+        if (then - now).clip(0).mean() >= _WORTHWHILE * size:
+            fewest, most = np.quantile(then, [0.05, 0.95])
+            gain = f"between {fewest:,.0f} and {most:,.0f} rows"
+            return f"{note} After an audit of {more:,} random rows, that would probably be {gain}."
     return note + " More labels would add few, unless they improve the fit." * (now < size)

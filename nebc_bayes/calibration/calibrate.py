@@ -126,9 +126,8 @@ def draw_calibration(
     shares = np.exp(log_shares_of(model, shuffled[:_HELD_OUT_DRAWS])).mean(axis=0)
     errors = draw_shared_errors(observed, shares, count, rng)
     acceptance = min(each.acceptance for each in drawn.values())
-    return Calibrated(
-        Calibration(shuffled[:, :-size], shuffled[:, -size:], errors), design, labels, acceptance
-    )
+    calibration = Calibration(shuffled[:, :-size], shuffled[:, -size:], errors)
+    return Calibrated(calibration, design, labels, acceptance)
 
 
 def _label_model(
@@ -198,9 +197,8 @@ def _weigh_designs(
         design, inverse_odds, exponent = updated, selection.inverse_odds, _ESTIMATED
         overlap = min(float(inverse_odds.sum()), 1)
     variances = 1.05 - (probs[:count] ** 2).sum(axis=1)
-    return design._replace(overlap=overlap), label_weights(
-        inverse_odds, variances, exponent, overlap
-    )
+    weights = label_weights(inverse_odds, variances, exponent, overlap)
+    return design._replace(overlap=overlap), weights
 
 
 def _width(model: LabelModel, thetas: np.ndarray) -> float:

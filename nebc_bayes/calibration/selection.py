@@ -150,8 +150,5 @@ def label_weights(
     """
     clipped = np.minimum(inverse_odds, np.sqrt(len(inverse_odds)) * inverse_odds.mean()) + 1e-100
     worth = clipped.sum() * (clipped @ variances) / (clipped**2 @ variances)
-    return (
-        clipped**exponent
-        / np.sum(clipped**exponent)
-        / (1 / worth + (1 - overlap) ** 2 / WORTH_APART)
-    )
+    total = 1 / (1 / worth + (1 - overlap) ** 2 / WORTH_APART)
+    return total * clipped**exponent / np.sum(clipped**exponent)

@@ -276,3 +276,17 @@ def test_costs_move_the_threshold_and_a_stored_model_answers_alike(model, tmp_pa
 def test_bad_costs_are_refused(costs):
     with pytest.raises(ValueError, match="a row for each true class"):
         fit(*study(0)[:2], costs=costs)
+
+
+def test_after_chosen_labels_the_note_does_not_write_off_an_audit():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=800)
+    X = rng.normal(size=(800, 2)) + np.outer(truth, [2.5, 0])
+    hard, audit = np.abs(X[:, 0] - 1.25) < 0.3, np.arange(800) >= 600
+    model = nb.DDDClassifier(label_design="chosen", num_samples=50)
+    model.fit(X, np.where(hard & ~audit | (np.arange(800) < 8), truth, -1))
+    now, note = model.accept().sum(), model.accept_note()
+    foreseen = np.quantile(after_an_audit([model.record_], 0.95, 0.9, 200), 0.95)
+    model.fit(X, np.where(hard | audit | (np.arange(800) < 8), truth, -1), audit=audit)
+    assert now + 100 < model.accept().sum() < foreseen
+    assert "After an audit of" in note

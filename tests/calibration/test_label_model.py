@@ -18,6 +18,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp, softmax
 
 import nebc_bayes as nb
+from nebc_bayes.bases.held_out import LEAST_PROBABILITY
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.calibration import hamiltonian
 from nebc_bayes.calibration.hamiltonian import carry_over_sd, draw_parameters, posterior_draws
@@ -35,7 +36,7 @@ def problem(design, size):
     y, rest = (rng.choice(size, count, p=shares / shares.sum()) for count in (LABELS, 150))
     y = np.arange(LABELS) % size if design == "per_class" else y
     # Classes that lie far apart give the density steep walls, which a normal law does not see.
-    strengths = 4.0 if "easy" in design else 1.5, 0.5
+    strengths = 3.5 if "easy" in design else 1.5, 0.5
     held_out, scores = (
         SoftmaxRegression.of_rows([s * rng.normal(s * np.eye(size)[k]) for s in strengths])
         for k in (y, rest)
@@ -82,6 +83,7 @@ def beyond_nuts(fast, exact):
             for rng in np.random.default_rng(0).spawn(6)
         ]
     )
+    shares -= LEAST_PROBABILITY
     bounds = np.quantile(exact, [0.05, 0.5, 0.95], axis=0)[:, None]
     theirs, ours = exact < bounds, (shares[:, None] < bounds).mean(axis=2)
     size = effective_sample_size(np.moveaxis(theirs, 0, 2)[None].astype(float)).T
