@@ -192,8 +192,11 @@ def _weigh_designs(
         per_label = observed.weights @ ~labelled / labelled.sum()
         sample = Sample.of(worth, len(rows) - count, per_label, probs.shape[1])
         selection = weigh_cases(sample, probs + 1e-9, population.columns(rows))
+        evidence = selection.log_evidence
+        if design.quota:  # The class then has a say in every case, which all pay for if it is idle.
+            evidence[2:] += min(evidence[1] - evidence[0], 0)
         with np.errstate(divide="ignore"):
-            updated = design.with_chances(np.log(design.chances) + selection.log_evidence)
+            updated = design.with_chances(np.log(design.chances) + evidence)
         design, inverse_odds, exponent = updated, selection.inverse_odds, _ESTIMATED
         overlap = min(float(inverse_odds.sum()), 1)
     variances = 1.05 - (probs[:count] ** 2).sum(axis=1)

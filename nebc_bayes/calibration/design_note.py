@@ -63,7 +63,8 @@ def _assumed(design: Design, observed: Observations) -> list[str | Setting]:
     taken = f"The labels are taken as picked {_PICKED[str(design.name)]}"
     if design.reason is None:
         return [taken, ", as given. "]
-    since = f", since {design.reason}" if design.reason else ""
+    explains = design.reason and (design.name == "per_class" or not design.quota)
+    since = f", since {design.reason}" if explains else ""
     others = [
         f"{_PICKED[name]} ({chance:.0%})"
         for name, chance in design.by_name.items()

@@ -18,6 +18,7 @@ from nebc_bayes.bases import held_out
 from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.programs import ProgramBase
 from nebc_bayes.bases.stack import Stack
+from nebc_bayes.calibration import hamiltonian
 from nebc_bayes.inference import combinations, pipeline
 from nebc_bayes.inference.combinations import CONFLICTS, setting_of
 from nebc_bayes.inference.trace import Trace
@@ -194,6 +195,7 @@ def outcome():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pipeline, "_posterior", sampler)
         patch.setattr(Stack, "fit_experts", fit_experts)
+        patch.setattr(hamiltonian, "_BUDGET", 0)
         patch.setattr(held_out, "GAMMAS", np.array([0.3]))
         patch.setattr(pipeline, "walk_of", walk_of)
         patch.setattr(pipeline, "_check_joint_labels", lambda _, unchecked: unchecked)
