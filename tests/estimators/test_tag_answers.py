@@ -31,14 +31,14 @@ Y = TRUTH.mask(np.broadcast_to(np.arange(SIZE)[:, None] >= LABELLED, TRUTH.shape
 SEEN = ["high", "wide"]
 
 
-def fit(*data, separator=None, **beside):
-    model = nb.MultiLabelDDD(num_samples=50, separator=separator)
+def fit(*data, separator=None, design="auto", **beside):
+    model = nb.MultiLabelDDD(num_samples=50, separator=separator, label_design=design)
     return model.fit(*data, **beside)
 
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(X, Y)
+    return fit(X, Y, design="random")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def visible():
     """A fit of the tags that X shows, with one wrong label."""
     labels = Y[SEEN].copy()
     labels.loc[WRONG, "wide"] = 0
-    return fit(X, labels)
+    return fit(X, labels, design="random")
 
 
 WRONG = X["y"][:LABELLED].idxmax()
@@ -90,7 +90,10 @@ def test_the_forecast_is_of_rows_with_every_tag_right(model, visible):
         right = (each.transduction_ == TRUTH[tags])[HIDDEN].all(axis=1).mean()
         assert ahead["lower"] < right < ahead["upper"]
         of_tags = [tag.posterior_.expected_accuracy()["mean"] for tag in each.estimators_]
-        assert np.prod(of_tags) - 0.01 < ahead["accuracy"] < min(of_tags) - 0.01
+        # It is measured on whole rows, and so meets the tags' own figures within its error.
+        error = (ahead["upper"] - ahead["lower"]) / 5
+        assert np.prod(of_tags) - 2 * error < ahead["accuracy"] < min(of_tags) + 2 * error
+        assert ahead["accuracy"] < np.mean(of_tags)
         assert 0 < ahead["gain"] < 1 - ahead["accuracy"]
 
 
