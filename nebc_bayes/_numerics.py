@@ -141,3 +141,8 @@ def require_memory(num_bytes: float, what: str, remedy: str) -> None:
         raise MemoryError(
             Message(needs, f", and the limit here is {limit / 1e9:,.1f} GB. ", remedy)
         )
+
+
+def even_uniforms(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return evenly spread values between 0 and 1, in a random order."""
+    return (rng.permutation(count) + 0.5) / count

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import ndtri
 
+from nebc_bayes._numerics import even_uniforms
 from nebc_bayes.bases.softmax import SoftmaxRegression
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ def linear_base(
 
 def normal_quantiles(count: int, rng: np.random.Generator) -> Float[np.ndarray, " count"]:
     """Return evenly spread standard normal values in a random order."""
-    return ndtri((rng.permutation(count) + 0.5) / count)
+    return ndtri(even_uniforms(count, rng))
 
 
 def _draw(

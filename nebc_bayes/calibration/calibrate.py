@@ -18,7 +18,7 @@ from nebc_bayes.calibration import priors
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
-from nebc_bayes.calibration.known import known_offsets, with_offset
+from nebc_bayes.calibration.known import copying_offset, known_offsets, with_offset
 from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import laplace
 from nebc_bayes.calibration.priors import Priors
@@ -68,10 +68,14 @@ def calibrate(
     found = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
     held_out = calibrated_held_out(panel, found.calibration)
     drawn = Calibration(*(panel.gain * part for part in found.calibration[:2]))
+    layer = calibrated(base.draws, drawn), walk.matrix, observed, loo
+    shift = np.zeros_like(drawn.offsets[:1])
     if observed.shares is not None:
-        shift = known_offsets(calibrated(base.draws, drawn), walk.matrix, observed, loo)
-        drawn = drawn._replace(offsets=drawn.offsets + shift)
-        held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
+        shift = known_offsets(*layer)
+    elif by_class := 1.0 if design.quota else found.design.by_name["per_class"]:
+        shift = by_class * copying_offset(*layer)
+    drawn = drawn._replace(offsets=drawn.offsets + shift)
+    held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
     drawn = drawn._replace(shared_errors=found.calibration.shared_errors)
     probs = loo.probs(held_out)[used] if len(labels.rows) else labels.probs
     return found._replace(calibration=drawn, labels=found.labels._replace(probs=probs.astype("f4")))
@@ -191,12 +195,9 @@ def _weigh_designs(
     else:
         per_label = observed.weights @ ~labelled / labelled.sum()
         sample = Sample.of(worth, len(rows) - count, per_label, probs.shape[1])
-        selection = weigh_cases(sample, probs + 1e-9, population.columns(rows))
-        evidence = selection.log_evidence
-        if design.quota:  # The class then has a say in every case, which all pay for if it is idle.
-            evidence[2:] += min(evidence[1] - evidence[0], 0)
+        selection = weigh_cases(sample, probs + 1e-9, population.columns(rows), design.quota)
         with np.errstate(divide="ignore"):
-            updated = design.with_chances(np.log(design.chances) + evidence)
+            updated = design.with_chances(np.log(design.chances) + selection.log_evidence)
         design, inverse_odds, exponent = updated, selection.inverse_odds, _ESTIMATED
         overlap = min(float(inverse_odds.sum()), 1)
     variances = 1.05 - (probs[:count] ** 2).sum(axis=1)

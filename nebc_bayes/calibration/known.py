@@ -1,4 +1,4 @@
-"""Class offsets when each class's share of all rows is known."""
+"""Class offsets at which the posterior, after the Dirichlet layer, has given shares."""
 
 from typing import NamedTuple
 
@@ -39,11 +39,38 @@ def known_offsets(
     base: BaseDraws, walk: sp.csr_array, observed: Observations, loo: LeaveOneOut
 ) -> Float[np.ndarray, "draws K"]:
     """Return for each draw the offsets at which the posterior has the known shares."""
+    return _offsets_for(_floored(_left(observed)), base, walk, observed, loo)
+
+
+def copying_offset(
+    base: BaseDraws, walk: sp.csr_array, observed: Observations, loo: LeaveOneOut
+) -> Float[np.ndarray, "1 K"]:
+    """Return the offset at which the layer leaves the unlabelled rows the shares that σ gives them.
+
+    The layer copies labels to their neighbours. Labels that were picked per class would so give
+    too many rows to a rare class, which has more than its share of them.
+    """
+    mean, rows = _mean_of(base), observed.weights * (observed.y < 0)
+    return _offsets_for(rows @ mean.probs[0] / rows.sum(), mean, walk, observed, loo)
+
+
+def _offsets_for(
+    shares: Float[np.ndarray, " K"],
+    base: BaseDraws,
+    walk: sp.csr_array,
+    observed: Observations,
+    loo: LeaveOneOut,
+) -> Float[np.ndarray, "draws K"]:
     weights, copied = sources(walk, observed, loo.alpha)
     if loo.members is not None:  # An anchor's σ is the mean of its rows'.
         weights = walk @ (weights / np.maximum(walk.sum(axis=0), 1e-30))
-    wanted = _floored(_floored(_left(observed)) - copied)
-    return matching_offsets(base, weights, np.tile(wanted, (base.num_draws, 1))).astype(np.float32)
+    wanted = np.tile(_floored(shares - copied), (base.num_draws, 1))
+    return matching_offsets(base, weights, wanted).astype(np.float32)
+
+
+def _mean_of(base: BaseDraws) -> TabulatedBase:
+    total = sum(base.at(np.array([number])) for number in range(_FEW_DRAWS))
+    return TabulatedBase(np.swapaxes(total, 1, 2) / _FEW_DRAWS)
 
 
 def under_known_shares(
@@ -63,9 +90,8 @@ def under_known_shares(
             f"leaves none for the unlabelled rows. Give each class's share of all rows."
         )
         warn(Message(Setting("class_proportions"), finding))
-    part = base.draws.on_rows(np.flatnonzero(y < 0)[:: max(len(y) // 20_000, 1)])
-    mean = np.mean([part.at(np.array([s]))[0].T for s in range(_FEW_DRAWS)], axis=0)
-    offset = matching_offsets(TabulatedBase(mean[None]), np.ones(len(mean)), _floored(left)[None])
+    mean = _mean_of(base.draws.on_rows(np.flatnonzero(y < 0)[:: max(len(y) // 20_000, 1)]))
+    offset = matching_offsets(mean, np.ones(mean.shape[0]), _floored(left)[None])
     return both[0] and with_offset(both[0], offset), both[1] and with_offset(both[1], offset)
 
 

@@ -23,7 +23,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
-from nebc_bayes.calibration.priors import SHARE_SPREADS, SPREAD_CHANCES
+from nebc_bayes.calibration.priors import SHARE_SPREADS, SPREAD_CHANCES, SPREAD_CHANCES_PER_CLASS
 
 
 class LabelModel(NamedTuple):
@@ -65,7 +65,8 @@ class LabelModel(NamedTuple):
         """Return log p(τ) p(gaps | τ) for each τ of the grid."""
         squares = np.sum((gaps / self.share_scale) ** 2, axis=-1, keepdims=True)
         volume = (gaps.shape[-1] - 1) * np.log(SHARE_SPREADS)
-        return np.log(SPREAD_CHANCES) - volume - squares / SHARE_SPREADS**2 / 2
+        chances = SPREAD_CHANCES_PER_CLASS if self.per_class else SPREAD_CHANCES
+        return np.log(chances) - volume - squares / SHARE_SPREADS**2 / 2
 
     def log_density(self, thetas: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S T"]:
         """Return the log posterior of θ and each τ, up to a constant."""

@@ -7,7 +7,12 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float, Int
 
 from nebc_bayes.bases.held_out import LEAST_PROBABILITY
-from nebc_bayes.calibration.priors import PRIORS, SHARE_SPREADS, SPREAD_CHANCES
+from nebc_bayes.calibration.priors import (
+    PRIORS,
+    SHARE_SPREADS,
+    SPREAD_CHANCES,
+    SPREAD_CHANCES_PER_CLASS,
+)
 from nebc_bayes.calibration.selection import INTERCEPT_SD
 
 
@@ -56,7 +61,8 @@ def label_model(
     gaps = (log_shares - per_class * jnp.log(counts + 0.5))[pooled] / share_scale
     # Only the gaps' differences count, so they have one dimension less. τ is summed out.
     by_spread = dist.Normal(gaps.mean(), SHARE_SPREADS[:, None]).log_prob(gaps).sum(axis=1)
-    numpyro.factor("pooling", jax.nn.logsumexp(by_spread, b=SPREAD_CHANCES * SHARE_SPREADS))
+    chances = jnp.where(per_class, SPREAD_CHANCES_PER_CLASS, SPREAD_CHANCES)
+    numpyro.factor("pooling", jax.nn.logsumexp(by_spread, b=chances * SHARE_SPREADS))
 
     held_out = jax.nn.softmax(jnp.einsum("e,enk->nk", w, held_out_scores) + beta)
     log_likelihood = jnp.log(held_out[jnp.arange(len(y)), y] + LEAST_PROBABILITY)

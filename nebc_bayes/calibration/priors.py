@@ -25,6 +25,9 @@ PRIORS = Priors()
 # The rest are wide priors, set by judgement. τ is `share_scale` times one of these.
 SHARE_SPREADS = np.array([0.2, 0.4, 1, 2, 4])
 SPREAD_CHANCES = np.array([0.02, 0.04, 0.14, 0.4, 0.4])
+# A quota either mirrors the shares or says next to nothing of them. A few labels of each class
+# cannot rule out a middling τ, and that would pull a large class down to the others.
+SPREAD_CHANCES_PER_CLASS = np.array([0.03, 0.03, 0.02, 0.46, 0.46])
 
 # The chances that labels were picked at random, by class, by a score, or by the columns.
 USUAL_CHANCES = np.array([0.45, 0.3, 0.1, 0.15])

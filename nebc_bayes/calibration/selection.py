@@ -57,7 +57,10 @@ class Selection(NamedTuple):
 
 
 def weigh_cases(
-    sample: Sample, probs: Float[np.ndarray, "R K"], columns: Mapping[str, Matrix]
+    sample: Sample,
+    probs: Float[np.ndarray, "R K"],
+    columns: Mapping[str, Matrix],
+    quota: bool = False,
 ) -> Selection:
     """`probs` are q, and `columns` has blocks of h, on the sample's rows."""
     rows, size = probs.shape
@@ -69,8 +72,11 @@ def weigh_cases(
     by_columns = _either([_by_any(sample, block) for block in columns.values()] or [by_score])
     evidence, log_odds = _either([by_score, by_columns])
     inverse = softmax(evidence) @ np.exp(-log_odds[:, sample.labelled])
+    totals = np.array([cases.total for cases in (at_random, by_class, by_score, by_columns)])
+    if quota:  # The class then has a say in every case, so all of them pay for an idle ψ.
+        totals[2:] += min(totals[1] - totals[0], 0)
     return Selection(
-        np.array([cases.total for cases in (at_random, by_class, by_score, by_columns)]),
+        totals,
         inverse * sample.powers[sample.labelled] / sample.powers[~sample.labelled].sum(),
     )
 

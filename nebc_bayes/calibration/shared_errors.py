@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import betaincinv
 
+from nebc_bayes._numerics import even_uniforms
 from nebc_bayes.observations.record import Observations
 
 # Set by judgement. ε may be next to 0. Its mean is about 0.3 where the same few sources see
@@ -29,9 +30,8 @@ def draw_shared_errors(
     busy = observed.votes.by_source().sum(axis=0)
     # This is the share of the voted rows that the source of a typical vote has seen.
     seen = min(busy @ busy / max(busy.sum() * observed.votes.has_vote.sum(), 1), 1)
-    steps = (rng.permutation(count) + 0.5) / count
+    steps = even_uniforms(count, rng)
     errors = unchecked * betaincinv(_A, _B + _B_OF_A_CROWD * (1 - seen) ** 2, steps)
     instead = rng.dirichlet(_AS_VOTED * len(shares) * shares + _ANY_CLASS, count)
-    return (errors[:, None] * (instead if observed.shares is None else observed.shares)).astype(
-        "f4"
-    )
+    law = instead if observed.shares is None else observed.shares
+    return (errors[:, None] * law).astype("f4")

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from scipy.special import logit, logsumexp, softmax
 
+from nebc_bayes._numerics import even_uniforms
 from nebc_bayes.bases.held_out import GAMMA_PRIOR, GAMMAS, Smoothing
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.ddd.urn import ALPHA_PRIOR
@@ -49,6 +50,6 @@ def smoothing_of_counts(
             deviance += (np.log(alphas / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]) ** 2
         found[float(tried)] = -deviance / 2
     gamma = max(found, key=lambda tried: logsumexp(found[tried]))
-    steps = (np.random.default_rng(0).permutation(count) + 0.5) / count
+    steps = even_uniforms(count, np.random.default_rng(0))
     drawn = alphas[np.searchsorted(softmax(found[gamma]).cumsum()[:-1], steps)]
     return Smoothing(gamma, float(np.median(drawn))), drawn
