@@ -1,9 +1,10 @@
 """The labelling loop.
 
 From no labels, each run takes rounds of 20. This sets the result against random labels, and fits
-and checks the forecast that each round makes.
+and checks the forecast that each round makes, and one that follows many random labels.
 """
 
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ TABLES = [
     *("german", "magic", "splice", "yeast3", "ring", "contraceptive"),
 ]
 BATCH, ROUNDS, TRIALS, TEXT_TRIALS = 20, 4, 2, 6
+MANY = 240  # labels
 RARE = 0.01  # of the rows
 
 
@@ -50,23 +52,24 @@ def loop(model, X, y):
         yield rows
 
 
+def state(model, y, rows):
+    """Return a fit's outlook, which rows it has right, and its labelled rows."""
+    error = 1 - model.posterior_.expected_accuracy()["mean"]
+    return outlook([model.record_], BATCH, error), model.transduction_ == y, rows
+
+
+def with_gain(before, after):
+    ahead, right, rows = before
+    accuracy = np.delete(right, rows).mean()
+    return ahead, np.delete(after[1], rows).mean() - accuracy, accuracy, 1 - ahead.error
+
+
 def one_trial(X, y, rng):
     """Return the accuracies with chosen and random labels, and each forecast beside the truth."""
     kept = np.sort(rng.choice(len(y), int(0.9 * len(y)), replace=False))  # so that trials differ
-    X, y, forecasts, last = take(X, kept), y[kept], [], None
-    model = classifier("chosen")
-    for rows in loop(model, X, y):
-        if len(set(y[rows])) > 1:
-            right = model.transduction_ == y
-            if last:
-                forecasts.append((last[0], np.delete(right, last[1]).mean() - last[2], *last[2:]))
-            now = model.posterior_.expected_accuracy()["mean"]
-            last = (
-                outlook([model.record_], BATCH, 1 - now),
-                rows,
-                np.delete(right, rows).mean(),
-                now,
-            )
+    X, y, model = take(X, kept), y[kept], classifier("chosen")
+    rounds = [state(model, y, rows) for rows in loop(model, X, y) if len(set(y[rows])) > 1]
+    forecasts = list(starmap(with_gain, pairwise(rounds)))
     at_random, model = [], model.set_params(label_design="random")
     for _ in range(2):
         while len(set(y[rows := rng.choice(len(y), BATCH * ROUNDS, replace=False)])) < 2:
@@ -74,7 +77,12 @@ def one_trial(X, y, rng):
         at_random.append(
             np.delete(model.fit(X, keep_labels(y, rows)).transduction_ == y, rows).mean()
         )
-    return (100 * last[2], 100 * np.mean(at_random)), forecasts
+    rows = rng.choice(len(y), MANY, replace=False)
+    before = state(model.fit(X, keep_labels(y, rows)), y, rows)
+    rows = np.append(rows, model.rows_to_label(BATCH))
+    model.set_params(label_design="chosen").fit(X, keep_labels(y, rows))
+    forecasts.append(with_gain(before, state(model, y, rows)))
+    return (100 * np.delete(*rounds[-1][1:]).mean(), 100 * np.mean(at_random)), forecasts
 
 
 def rare_class(X, y, k, rng):
@@ -93,7 +101,7 @@ def fit_forecast(forecasts):
     learned = (forecasts["gain"] - [ahead.corrected for ahead in forecasts["outlook"]]) / noise
     rate = terms @ learned / (terms @ terms)
     spread = np.quantile(np.abs(learned - rate * terms), 0.9) / ndtri(0.95)
-    return round(rate, 2), round(spread, 3)
+    return round(rate, 3), round(spread, 3)
 
 
 def check_forecast(forecasts):

@@ -83,13 +83,14 @@ def after_an_audit(
     It narrows what is unknown of a list's accuracy, but not the part that is chance.
     """
     least, lengths, draws = _lists(*fits)
-    if (labels := fits[0].posterior.held_out) and labels.design == "chosen":
+    labels, chances = fits[0].posterior.held_out, fits[0].observed.label_probability
+    if labels and labels.design == "chosen" and chances is None:
         # Those labels are the hard rows. The audit takes their place, and may well find the sure
         # rows far better or worse than they say.
         rng = np.random.default_rng([fits[0].posterior.seed, 24])
         powers = rng.lognormal(0, _AFTER_CHOSEN, (len(draws), 1))
-        chances = expit(powers * logit(least.clip(1e-6, 1 - 1e-6)))
-        draws = rng.binomial(np.diff(lengths, prepend=0), chances).cumsum(axis=1) / lengths
+        right = expit(powers * logit(least.clip(1e-6, 1 - 1e-6)))
+        draws = rng.binomial(np.diff(lengths, prepend=0), right).cumsum(axis=1) / lengths
     mean, variance = draws.mean(axis=0), draws.var(axis=0) + 1e-12
     seen = audited * lengths / lengths[-1]  # of the audit's rows, in each list
     noise = draws * (1 - draws) / seen + seen**-2  # The second term is for errors not yet seen.

@@ -1,10 +1,11 @@
 """What would another batch of labels add?
 
-The batch's own errors are put right. Of the other rows' errors it removes the share
+The batch's own errors are put right. The other rows gain
 
-    learning rate × batch / (labels + batch)
+    learning rate × √error × batch / (labels + batch)
 
-as on a learning curve that falls with a power of the number of labels.
+as on a learning curve that falls with a power of the number of labels. The root is there because
+many errors mostly mean that the classes overlap, which no label mends.
 """
 
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ from scipy.special import ndtri
 from nebc_bayes.inference.fit import Fit, unlabelled_rows
 
 # `benchmarks/labelling.py` fits these two, and prints them when it is measured.
-LEARNING_RATE = 0.25
-GAIN_SPREAD = 0.199
+LEARNING_RATE = 0.14
+GAIN_SPREAD = 0.054
 
 
 class Outlook(NamedTuple):
@@ -30,7 +31,7 @@ class Outlook(NamedTuple):
     noise: float  # the scale of the forecast's own error
 
     def gain(self, learning_rate: float) -> float:
-        return self.corrected + learning_rate * self.learnable
+        return min(self.corrected + learning_rate * self.learnable, self.error)
 
 
 def forecast(fits: Sequence[Fit], now: pd.Series, batch: int, level: float) -> pd.Series:
@@ -50,4 +51,5 @@ def outlook(fits: Sequence[Fit], batch: int, error: float) -> Outlook:
     doubts = np.sort(1 - confidence[unlabelled_rows(fits)])[::-1] + 1e-12
     inside = doubts[:batch].sum() / doubts.sum()
     step = batch / (len(confidence) - len(doubts) + batch)
-    return Outlook(error, error * inside, error * step * (1 - inside), error**0.5 * step)
+    learnable = error**0.5 * step * (1 - inside)
+    return Outlook(error, error * inside, learnable, (error**0.5 * step) ** 0.5)
