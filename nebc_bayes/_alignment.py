@@ -1,12 +1,14 @@
-"""Putting pandas objects into the order of X's rows and of the classes.
+"""Putting tables and columns into the order of X's rows and of the classes.
 
 Every argument that has a row for each row of X, or a column for each class, goes through here.
 Names that contradict the position are followed or refused. Anything without names goes by position.
+Tables of other libraries, such as Polars and Arrow, name their columns and not their rows.
 """
 
 import re
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -16,14 +18,30 @@ Order = np.ndarray | slice
 _AS_GIVEN = slice(None)
 
 
+def as_pandas(values: Any) -> Any:
+    """Return any library's table or column as pandas' own. A dict of columns is a table."""
+    if isinstance(values, dict):
+        return pd.DataFrame(values)
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    found = nw.from_native(values, allow_series=True, pass_through=True)
+    found = found.collect() if isinstance(found, nw.LazyFrame) else found
+    return found.to_pandas() if isinstance(found, nw.DataFrame | nw.Series) else values
+
+
 def index_of(*arguments: object) -> pd.Index | None:
     """Return the index of the first argument that has one."""
-    return next((a.index for a in arguments if isinstance(a, pd.Series | pd.DataFrame)), None)
+    for each in arguments:
+        if isinstance(each, dict) and index_of(*each.values()) is not None:
+            return as_pandas(each).index
+        if isinstance(each, pd.Series | pd.DataFrame):
+            return each.index
+    return None
 
 
 def align_rows(values: Any, index: pd.Index | None, name: str) -> Any:
     """Return the argument called `name` with its rows in the order of `index`, which is X's."""
-    rows = index_of(values)
+    rows, values = index_of(values), as_pandas(values)
     return values if rows is None else values.iloc[_row_order(rows, index, name)]
 
 
@@ -41,7 +59,7 @@ def check_rows(values: object, index: pd.Index | None, name: str = "y") -> None:
 
 def check_columns(values: object, X: object, name: str) -> None:
     """Refuse a setting with an entry for each column of X, if it names them in another order."""
-    if isinstance(values, pd.Series) and isinstance(X, pd.DataFrame):
+    if isinstance(values, pd.Series) and isinstance(X := as_pandas(X), pd.DataFrame):
         shared = values.index.isin(X.columns)
         if len(values) == X.shape[1] and (values.index[shared] != X.columns[shared]).any():
             raise ValueError(f"{name} has X's columns in another order. Pass {name}[X.columns].")
@@ -49,10 +67,9 @@ def check_columns(values: object, X: object, name: str) -> None:
 
 def align_links(links: Any, index: pd.Index | None, fitted: pd.Index | None, name: str) -> Any:
     """Return affinities with their rows in the order of `index`, and columns in `fitted`'s."""
-    if not isinstance(links, pd.DataFrame):
+    if not isinstance(links := align_rows(links, index, name), pd.DataFrame):
         return links
-    columns = _row_order(links.columns, fitted, f"{name}.columns")
-    return align_rows(links, index, name).iloc[:, columns]
+    return links.iloc[:, _row_order(links.columns, fitted, f"{name}.columns")]
 
 
 def align_probs(
@@ -62,6 +79,7 @@ def align_probs(
 
     Columns without names are in that order if they are `ours`, and otherwise in the sorted one.
     """
+    own, probs = index_of(probs), as_pandas(probs)
     named = isinstance(probs, pd.DataFrame)
     columns = _class_order(probs.columns, classes, name) if named else _AS_GIVEN
     if columns is _AS_GIVEN and not ours:
@@ -69,7 +87,7 @@ def align_probs(
     if not named:
         return probs
     # Probabilities were computed for this very X, so its numbers do name their rows.
-    rows = _row_order(probs.index, index, name, numbers_name_x=True)
+    rows = _AS_GIVEN if own is None else _row_order(own, index, name, numbers_name_x=True)
     return probs.iloc[rows, columns].to_numpy(float, na_value=np.nan)
 
 
@@ -120,11 +138,11 @@ def _row_order(
     if shared.all() and given.is_unique and (wanted.is_unique or not same_length):
         # After a shuffle, one of the two may have been numbered afresh.
         if not same_length or not (
-            _is_numbered(rows) or (_is_numbered(index) and not numbers_name_x)
+            is_numbered(rows) or (is_numbered(index) and not numbers_name_x)
         ):
             return given.get_indexer(wanted)
         problem = "and X have the same index in different orders, and one is just numbered from 0"
-    elif _is_numbered(rows) or (same_length and _is_numbered(index)):
+    elif is_numbered(rows) or (same_length and is_numbered(index)):
         return _AS_GIVEN  # pandas' own numbering names no row
     elif shared.all():
         problem = "has an index that repeats itself, and differs from X's"
@@ -139,7 +157,7 @@ def _row_order(
 def _class_order(columns: pd.Index, classes: np.ndarray, name: str) -> Order:
     """Find each class's column: the class's name, with the same text around it for all classes."""
     titles, wanted = list(map(_text, columns)), list(map(_text, classes.tolist()))
-    if _is_numbered(columns) and sorted(titles) != sorted(wanted):
+    if is_numbered(columns) and sorted(titles) != sorted(wanted):
         return _AS_GIVEN
     for spell in str, _words:
         found, names = list(map(spell, titles)), list(map(spell, wanted))
@@ -161,7 +179,7 @@ def _class_order(columns: pd.Index, classes: np.ndarray, name: str) -> Order:
     return _AS_GIVEN
 
 
-def _is_numbered(names: pd.Index) -> bool:
+def is_numbered(names: pd.Index) -> bool:
     """Whether pandas may have numbered them, for want of names."""
     return names.name is None and names.equals(pd.RangeIndex(len(names)))
 

@@ -1,45 +1,29 @@
-"""The one check of labels, for the estimators, AnnData and the command line.
+"""What looks wrong in the classes? One check, for the estimators, AnnData and the command line."""
 
-`read_cells` says what each cell holds, and `check_classes` what looks wrong in the classes found.
-"""
-
-import ast
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterator
 
-import numpy as np
 import pandas as pd
 
+from nebc_bayes._label_cells import FOR_TAGS
 from nebc_bayes._messages import Message, Setting, warn
 
 MAX_CLASSES = 1_000
-NO_TAG = "none"
 _MANY_CLASSES = 20
 _LIKELY_MARKERS = {
     *("-1", "-1.0", "-99", "-999", "?", "??", "-", "--", "–", "—", ".", r"\n", "tbd"),
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "missing"),
     *("unknown", "unlabeled", "unlabelled", "unassigned"),
-    *("no label", "not labeled", "not labelled"),
+    *("no label", "not labeled", "not labelled", "no answer", "no response", "parse error"),
 }
-_FOR_TAGS = " If a row can have several, use ", Setting("tags", words="MultiLabelDDD"), "."
 _SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"'\n]| and | or ")
-
-
-def read_cells(cells: Iterable[object], separator: str | None = None) -> np.ndarray:
-    """Return each cell's label as an object, and None for a missing value, blank text or `[]`.
-
-    Labelling tools write a label as a list of one item, some as `{"choices": [item]}`. A longer
-    list is refused. With a `separator`, cells hold tags, and each set of them gets one spelling.
-    """
-    return np.fromiter((_label_in(cell, separator) for cell in cells), object)
 
 
 def is_likely_marker(label: Hashable) -> bool:
     """Whether people and programs write this where they have no label."""
-    return str(label).strip().casefold() in _LIKELY_MARKERS
+    return str(label).replace("_", " ").strip().casefold() in _LIKELY_MARKERS
 
 
 def check_classes(
@@ -77,31 +61,6 @@ def check_classes(
             warn(message)
 
 
-def _label_in(cell: object, separator: str | None = None) -> object:
-    if isinstance(cell, str) and not cell.strip():
-        return None
-    if isinstance(cell, str) and cell.startswith(("[", "{")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = ast.literal_eval(cell)
-            if isinstance(items, dict) and len(items) == 1:
-                (items,) = items.values()
-            # "[0, 10]" may well be the name of a bin.
-            if isinstance(items, list) and (len(items) < 2 or isinstance(items[0], str)):
-                cell = list(map(str, items))
-    if not isinstance(cell, list | tuple | set | dict | np.ndarray):
-        if pd.isna(cell) or not separator:
-            return None if pd.isna(cell) else cell
-        cell = str(cell).split(separator)
-    if separator:
-        tags = {str(tag).strip() for tag in cell}
-        return separator.join(sorted(t for t in tags if t.casefold() not in ("", NO_TAG))) or NO_TAG
-    if len(cell) > 1 or (isinstance(cell, dict) and cell):
-        raise ValueError(
-            Message(f"The label {str(cell)[:60]} is not one class. Keep one of them.", *_FOR_TAGS)
-        )
-    return _label_in(next(iter(cell), None))
-
-
 def _refuse_measurements(counts: pd.Series, num_rows: int, subject: str) -> None:
     numbers, size = _as_numbers(counts.index).dropna(), len(counts)
     seldom_repeated = size > counts.sum() / 2
@@ -118,7 +77,7 @@ def _refuse_measurements(counts: pd.Series, num_rows: int, subject: str) -> None
         f"{counts.index[0]!r}. Choose another label, bin it, or list the classes with "
     )
     tagged = any(re.search("[;|,]", str(name)) for name in counts.index) and not len(numbers)
-    raise ValueError(Message(finding, Setting("classes"), ".", *_FOR_TAGS * tagged))
+    raise ValueError(Message(finding, Setting("classes"), ".", *FOR_TAGS * tagged))
 
 
 def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
@@ -141,7 +100,7 @@ def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
         several = re.search(r"\w\s*[;|]\s*\w", name) or all(part in counts.index for part in parts)
         if is_text and len(parts) > 1 and several and not pointed:
             pointed = True
-            yield Message(f"{taken}It looks like several classes in one cell.", *_FOR_TAGS)
+            yield Message(f"{taken}It looks like several classes in one cell.", *FOR_TAGS)
         forms = {number} if abs(number) < 2**53 else _spellings(name)
         forms |= {parts} if is_text and len(parts) > 1 else set()
         for other in sorted({first_with[form] for form in forms if form in first_with}):

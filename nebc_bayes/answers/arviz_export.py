@@ -61,7 +61,10 @@ def to_datatree(
     }
     if np.ndim(posterior.alpha):
         variables["alpha"] = _SAMPLE, posterior.alpha
-    for name, values in posterior.parameters.items():
+    for site, values in posterior.parameters.items():
+        name = site.replace("/", ".")  # NumPyro's scopes use a slash, which here would be a path.
+        while name in (*variables, *coords, "g"):
+            name += "_"
         dims = tuple(f"{name}_dim_{i}" for i in range(values.ndim - 2))
         variables[name] = (*_SAMPLE, *dims), values
     if probabilities:

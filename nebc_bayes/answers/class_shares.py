@@ -35,7 +35,7 @@ def shares_by_group(
     counts = np.array([np.bincount(size * codes + y[:, 0], weights, cells) for y in completed])
     draws = counts.reshape(len(counts), -1, size) / np.bincount(codes, weights)[:, None]
     if versus is not None:
-        others = groups != versus
+        others = np.arange(len(groups)) != groups.get_loc(versus)
         draws, groups = draws[:, others] - draws[:, [groups.get_loc(versus)]], groups[others]
     index = pd.MultiIndex.from_product([groups, trace.problem.classes], names=["group", "class"])
     table = intervals(draws := draws.reshape(len(draws), -1), level, index)

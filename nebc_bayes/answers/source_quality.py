@@ -40,16 +40,19 @@ def source_quality(fit: Fit, level: float, confusions: bool) -> pd.DataFrame:
     spoke = votes.by_source()[:, :-1]
     counts = {"votes": spoke.sum(axis=0), "checked": (fit.rows.y >= 0) @ spoke}
     table = pd.DataFrame({"accuracy": drawn.mean(axis=0), "lower": lower, "upper": upper})
-    return table.join(pd.DataFrame(counts, dtype=int)).set_index(votes.sources)
+    return table.join(pd.DataFrame(counts).round().astype(int)).set_index(votes.sources)
 
 
 def agreement(fits: Sequence[Fit]) -> tuple[float, float] | None:
     """Return how often two votes on one row are alike, and Fleiss's κ. None if no row has two."""
     counts = np.vstack(list(map(_by_class, fits)))
     totals, shares = counts.sum(axis=1), counts.sum(axis=0) / max(counts.sum(), 1)
-    if not (pairs := totals @ (totals - 1)):
+    said = [fit.observed.votes for fit in fits if fit.observed.votes is not None]
+    # A source's several answers on one row are not compared with each other.
+    if (pairs := totals @ totals - sum(v.by_source().power(2).sum() for v in said)) < 0.5:
         return None
-    alike, chance = (counts * (counts - 1)).sum() / pairs, min(shares @ shares, 1 - 1e-9)
+    alike = ((counts**2).sum() - sum(v.said.power(2).sum() for v in said)) / pairs
+    chance = min(shares @ shares, 1 - 1e-9)
     return alike, (alike - chance) / (1 - chance)
 
 

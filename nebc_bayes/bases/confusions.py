@@ -56,13 +56,13 @@ class Confusions(NamedTuple):
                 continue
             each, (a, r) = np.arange(said.nnz), np.divmod(said.col, size)
             own = beliefs[span][said.row] * np.broadcast_to(worth, part.shape)[a, None]
-            others = by_class[a] - own
+            others, own = by_class[a] - own, own * said.data[:, None]
             prior = _OWN * pool.chance(hits[a] - own[each, r], others.sum(axis=1), r)
             chance = speaking[a] * (named[a, r] - own + prior) / (others + _OWN)
             weight = said.data / (1 + (spoke[span] @ self.allies)[said.row, a])
             place = part[a] * said.shape[0] + said.row, each
             summing = sp.csr_array((np.ones(said.nnz), place), (parts * said.shape[0], said.nnz))
-            terms = weight[:, None] * np.log(chance) - silence[a]
+            terms = weight[:, None] * np.log(chance) - silence[a] * said.data[:, None]
             result[:, span] += (summing @ terms).reshape(parts, -1, size)
         return result
 

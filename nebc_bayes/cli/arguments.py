@@ -15,7 +15,7 @@ _EXAMPLES = """examples:
   nebc-bayes fit notes.csv --label topic --next ask1.csv
   nebc-bayes fit notes.csv --label topic --answers ask1.csv --next ask2.csv --out result.csv
   nebc-bayes predict model.nc new.csv --out new-result.csv"""
-_TABLE = "CSV, TSV, Excel, JSON, Parquet, or a folder of Parquet files"
+_TABLE = "CSV, TSV, Excel, JSON, Stata, SPSS, Parquet, or a folder of Parquet files"
 # The flags that set the estimator's parameter of the same name.
 PARAMETERS = """sampler base alpha gamma anchors class_proportions n_neighbors num_samples
 num_chains num_warmup label_design"""
@@ -87,6 +87,10 @@ def _add_loop(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--disputed", action="store_true", help=again)
     people = "take each file of --answers, or all given as one NAME=FILE, as one person's votes"
     group.add_argument("--labellers", action="store_true", help=people)
+    who = "the column of --answers that says who gave each answer; they are then votes"
+    group.add_argument("--labeller-column", metavar="COLUMN", help=who)
+    identity = "each row's identifier, by which its answer is found though other cells change"
+    group.add_argument("--id", metavar="COLUMN", help=identity)
     group.add_argument(
         "--answers",
         nargs="+",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.cli.intake import Intake, source_columns
+from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
 from nebc_bayes.tables.cells import TEXT, listed
@@ -24,12 +24,14 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     from nebc_bayes.estimators.ddd_estimator import fits_of
     from nebc_bayes.estimators.starter_rows import starter_rows
 
-    rows, labelled = data.labels.index, data.labels.notna().to_numpy()
+    rows, unknown = data.labels.index, data.labels.isna()
+    labelled = ~(unknown | data.labels.fillna("").map(data.labelling.is_open)).to_numpy()
     if args.audit:
         return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
     if args.disputed and model is not None:
         return rows[disputed(fits_of(model))[: args.batch]]
-    skipped = rows.isin([*data.replies.skipped, *data.replies.votes["row"]]) & ~labelled
+    asked = [*data.replies.skipped, *data.replies.labels.index, *data.replies.votes["row"]]
+    skipped = rows.isin(asked) & ~labelled
     if (done := labelled | skipped).all():
         return rows[:0]
     if model is None or (data.labels.nunique() < 2 and data.votes.empty):
@@ -39,14 +41,13 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
 
 
 def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> None:
-    """Write these rows with their label empty, and without hidden columns or earlier answers."""
+    """Write these rows with their label empty, and without what is hidden or would sway people."""
     asked, layout, label = data.table.take(rows), data.table.layout, data.finder.label
     if layout.hidden is None:
         warn("Hidden columns are seen only in .xlsx. If this workbook has any, --next shows them.")
     elif layout.hidden:
         warn(f"The hidden column {listed(layout.hidden)} is left out of {path.name}.")
-    shown = {*data.finder.columns, label} - {r.column for r in data.rules if r.kind == "vector"}
-    shown -= {*source_columns(data.named)}  # they would sway whoever labels
+    shown = {*data.shown, label} - {r.column for r in data.rules if r.kind == "vector"}
     frame = asked.cells[[name for name in asked.cells if name in shown]].copy()
     added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
     for name, values in added.items():

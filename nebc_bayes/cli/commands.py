@@ -3,7 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -21,11 +21,12 @@ from nebc_bayes.inference.combinations import options_of, refuse_conflicts
 from nebc_bayes.io import overwriting, reader, xlsx
 from nebc_bayes.io.dask_frames import answering
 from nebc_bayes.io.replies import whose
-from nebc_bayes.io.table import MAX_COLUMNS, Table
+from nebc_bayes.io.row_keys import TableRows
+from nebc_bayes.io.table import MAX_COLUMNS
 from nebc_bayes.io.writer import SUFFIXES
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import account
-from nebc_bayes.tables.earlier_answers import ANSWERS
+from nebc_bayes.tables.earlier_answers import ANSWERS, EARLIER_ANSWER
 from nebc_bayes.tables.encoding import encode
 
 _LARGE_TEXT = 50_000_000  # bytes, above which `predict` takes a file in pieces
@@ -47,9 +48,9 @@ def fit(args: Namespace, warned: list[str]) -> None:
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
         )
     classes = {*map(tidy, args.order + args.classes), *data.labels.dropna(), *data.votes["label"]}
-    protect = partial(_protect, args, files, data.pieces_with_answers, data.finder.label, classes)
+    protect = partial(_protect, args, files, data.with_answers(), classes)
     protect()
-    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20, args.tags), *_remarks(args, data))
+    _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
     if args.dry_run:
         return
 
@@ -79,8 +80,10 @@ def fit(args: Namespace, warned: list[str]) -> None:
             _write_fit(args, data, model, warned, draft)
         if len(rows):
             asking.write_questions(draft("next"), data, rows, audit=bool(args.audit))
-    for path in files.values():
-        overwriting.remember(path)
+    # A table that is itself an output may have had its labels from answers that are now gone.
+    has_replies = bool(len(data.replies.labels)) or EARLIER_ANSWER in data.left_out.values()
+    for flag, path in files.items():
+        overwriting.remember(path, flag == "out", has_replies)
     _say(args, "", *(f"Wrote {path}" for flag, path in files.items() if flag != "next"))
     if len(rows):
         answers = " ".join(shlex.quote(str(path)) for path in (*args.answers, args.next))
@@ -103,9 +106,11 @@ def predict(args: Namespace, warned: list[str]) -> None:
     rules = intake.stored_rules(model, stored, args)
     classes = list(map(str, getattr(model, "tags_", model.classes_)))
     source = intake.open_source(args, names := [rule.column for rule in rules])
-    if (votes := model.rows_.observed.votes) is not None and not args.votes:
-        args.votes = [name for name in votes.sources if name in source.layout.titles]
-    model.rows_.check_inputs([flag for flag in ("prior_proba", "votes") if vars(args)[flag]])
+    voters = [] if model.rows_.observed.votes is None else model.rows_.observed.votes.sources
+    args.sources = {name: voter for voter in voters for name in source.layout.matches(str(voter))}
+    args.votes = list(map(source.layout.find, args.votes)) or list(args.sources)
+    model.rows_.refuse_further([flag for flag in ("prior_proba", "votes") if vars(args)[flag]])
+    model.rows_.require_prior(bool(args.prior_proba))
     left_out = intake.unused_columns(source.layout, rules, classes) | intake.source_columns(
         vars(args)
     )
@@ -115,7 +120,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     else:
         source = source.in_memory()
         read = f"Read {len(source.whole().rows):,} rows ({source.layout.description})"
-    _protect(args, files, source.pieces, None, classes)
+    _protect(args, files, TableRows(source.pieces, list(map(source.layout.find, names))), classes)
     _say(args, read, *account(rules, left_out, MAX_COLUMNS if args.dry_run else 20))
     if args.dry_run:  # The first piece shows most of what can go wrong.
         encode(next(source.pieces()).columns(names), rules)
@@ -128,7 +133,7 @@ def predict(args: Namespace, warned: list[str]) -> None:
     )
     with replacing(args.out) as draft:
         totals = output.write_answers(draft, job, source, args.scheduler)
-    overwriting.remember(args.out)
+    overwriting.remember(args.out, has_answers=True, has_replies=False)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
             warn(f"{count:,} of {totals['rows']:,} rows {meaning}; see the column {flag}.")
@@ -250,21 +255,17 @@ def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str,
 
 
 def _protect(
-    args: Namespace,
-    files: dict[str, Path],
-    pieces: Callable[[], Iterable[Table]],
-    label: str | None,
-    classes: Collection[str],
+    args: Namespace, files: dict[str, Path], table: TableRows, classes: Collection[str]
 ) -> None:
     """Refuse to overwrite somebody's work, and to write a sheet that cannot hold the table."""
     for flag, path in files.items():
-        if not args.force and (work := overwriting.work_in(path, pieces, label, classes)):
+        if not args.force and (work := overwriting.work_in(path, table, classes)):
             raise ValueError(
                 f"--{flag} would overwrite {path}, which {work}. Choose a new name, and put "
                 f"any file of answers under --answers. To overwrite it, add --force."
             )
     if "out" in files and args.out.suffix.lower() == ".xlsx":
-        xlsx.check_fits((piece.cells for piece in pieces()), len(classes) + len(ANSWERS))
+        xlsx.check_fits((piece.cells for piece in table.pieces()), len(classes) + len(ANSWERS))
 
 
 def _say(args: Namespace, *lines: str) -> None:

@@ -3,16 +3,17 @@
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 
 from nebc_bayes._labels import check_classes
 from nebc_bayes._types import Matrix
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
-from nebc_bayes.io.replies import Replies, labels_in, read_replies
+from nebc_bayes.io.replies import Labelling, Replies, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
@@ -32,6 +33,7 @@ _ROLES: dict[str, str | None] = {
     "map": None,
     "by": None,
     "strata": None,
+    "id": "identifier",
     "groups": "groups of rows",
     "label_probability": "the chance of a label",
     "votes": "read as votes",
@@ -48,6 +50,8 @@ class Intake:
     decimal: str | None  # the mark of its numbers, if they show one
     source: Source
     finder: TableRows
+    shown: list[str]  # the columns that a labeller may see
+    labelling: Labelling
     left_out: dict[str, str]  # columns, each with its reason
     labels: pd.Series  # the table's own, and those that came as answers
     replies: Replies
@@ -83,14 +87,20 @@ class Intake:
         """Return the features as the graph sees them."""
         return self._scaled.matrix()
 
-    def pieces_with_answers(self) -> Iterator[Table]:
-        return (piece.with_labels(self.replies.labels) for piece in self.source.pieces())
+    def with_answers(self) -> TableRows:
+        """Return the whole table, with the labels that came as answers filled in."""
 
-    def account(self, limit: int = 8, separator: str | None = None) -> list[str]:
+        def pieces() -> Iterator[Table]:
+            return (piece.with_labels(self.replies.labels) for piece in self.source.pieces())
+
+        return replace(self.finder, pieces=pieces)
+
+    def account(self, limit: int = 8) -> list[str]:
         """Say how the table was read, and which columns are used and how."""
         how = self.table.layout.description + ", decimal comma" * (self.decimal == ",")
         if self.rest.rows:
             how += f"; {self.rest.rows:,} more unlabelled rows are left out of the fit"
+        separator = self.labelling.separator
         lines, replies = [f"Read {len(self.labels):,} rows ({how})"], self.replies
         if replies.votes.empty and (len(replies.labels) or len(replies.skipped)):
             new = f"; new class {listed(replies.new_classes)}" if replies.new_classes else ""
@@ -100,6 +110,10 @@ class Intake:
                 f"{len(replies.skipped):,} skipped{'' if separator else new}"
             )
         lines.append(f"Label {self.labels.name!r}: {_label_counts(self.labels, limit, separator)}")
+        if len(self.votes):
+            given = self.labelling.read(self.votes["label"])
+            answers = _label_counts(given, limit, separator).partition(": ")[2]
+            lines.append(f"Votes of {listed(self.votes['source'].unique(), 4)}: {answers}")
         return lines + account(self.rules, self.left_out, limit)
 
 
@@ -116,6 +130,7 @@ def sources(args: Namespace, table: Table, rows: pd.Index) -> dict[str, pd.DataF
 
 def _votes(args: Namespace, table: Table, rows: pd.Index) -> pd.DataFrame:
     texts = table.texts(map(table.layout.find, args.votes)).loc[rows].astype(object)
+    texts = texts.rename(columns=vars(args).get("sources", {}))  # to a stored model's spelling
     return texts.mask(texts.isin(["", *map(tidy, vars(args).get("unlabeled", ()))]))
 
 
@@ -129,23 +144,25 @@ def for_fitting(args: Namespace) -> Intake:
     source = source.with_column(args.label) if args.next or args.answers or args.votes else source
     layout, markers = source.layout, [tidy(marker) for marker in args.unlabeled]
     label, declared = layout.find(args.label), [tidy(name) for name in args.order or args.classes]
-    read = partial(labels_in, markers=markers, separator=args.tags)
+    labellers = args.labellers or bool(args.labeller_column)
+    labelling = Labelling(markers, args.tags, declared, labellers, args.labeller_column)
     choices = Choices(*({*map(layout.find, getattr(args, flag))} for flag in Choices._fields))
     given = {flag: np.ravel(names).tolist() for flag in _ROLES if (names := getattr(args, flag))}
     named = {flag: list(map(layout.find, names)) for flag, names in given.items()}
 
     if not (args.sample or args.scheduler or args.table.is_dir()):
         source = source.in_memory()
-    known = pd.concat(read(piece.text(label)) for piece in source.pieces())
+    known = pd.concat(labelling.read(piece.text(label)) for piece in source.pieces())
     earlier = earlier_answers(layout.titles, {*known, *declared})
     left_out = _columns_that_are_no_features(layout, label, earlier, named, choices)
-    unseen = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}
-    finder = TableRows(source.pieces, [name for name in layout.titles if name not in unseen], label)
-    replies = read_replies(
-        args.answers, finder, known, source.options, read, declared, args.labellers
-    )
+    unseen, opinions = {label, KEY, ASKED, *earlier, *(layout.hidden or ())}, source_columns(named)
+    shown = [name for name in layout.titles if name not in (*unseen, *opinions)]
+    finder = TableRows(source.pieces, shown, label, tuple({*opinions} - unseen))
+    if args.id:
+        finder = TableRows(source.pieces, [_identifier(source, *named["id"])], label)
+    replies = read_replies(args.answers, finder, known, source.options, labelling)
 
-    labels = pd.Series(replies.labels.to_dict() | known.to_dict(), dtype=object, name=label)
+    labels = pd.Series(known.to_dict() | replies.labels.to_dict(), dtype=object, name=label)
 
     def marks(piece: Table) -> tuple[np.ndarray, np.ndarray]:
         voted = piece.rows.isin(replies.votes["row"])
@@ -168,10 +185,22 @@ def for_fitting(args: Namespace) -> Intake:
         cells = wide.rename_axis(index="row", columns="source").stack().dropna()
         votes = pd.concat([cells.reset_index(name="label"), votes], ignore_index=True)
     return Intake(
-        *(table, encoded, columns.decimal, source, finder, unused | left_out),
+        *(table, encoded, columns.decimal, source, finder, shown, labelling, unused | left_out),
         *(labels.loc[encoded.rows], replies, rest, args.standardize, named),
         votes[votes["row"].isin(encoded.rows)],
     )
+
+
+def _identifier(source: Source, name: str) -> str:
+    """Check that a column has another value in every row."""
+    texts = (piece.text(name) for piece in source.pieces())
+    hashes = pd.concat(hash_pandas_object(t, index=False).where(t != "", 0) for t in texts)
+    if len(rows := hashes.index[hashes.duplicated(keep=False) | (hashes == 0)]):
+        raise ValueError(
+            f"Column {name!r} is no identifier: it is empty or repeats itself in row "
+            f"{listed(rows.tolist(), 4)}. Give each row a value of its own, or drop --id."
+        )
+    return name
 
 
 def _columns_that_are_no_features(
@@ -182,8 +211,10 @@ def _columns_that_are_no_features(
     choices: Choices,
 ) -> dict[str, str]:
     """Return the columns besides the label that have another role, each with that role."""
-    if label in (*choices.used, *named.get("groups", ()), *named.get("strata", ())):
-        raise ValueError(f"The label {label!r} cannot also be a feature, the groups or the strata.")
+    if label in (*choices.used, *(n for f in ("groups", "strata", "id") for n in named.get(f, ()))):
+        raise ValueError(
+            f"The label {label!r} cannot also be a feature, the groups, the strata or the --id."
+        )
     others, taken = source_columns(named), choices.used | {label}
     if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):
         raise ValueError(f"{listed(reused)} is an earlier run's answer. Rename it to use it.")

@@ -79,7 +79,7 @@ def write_report(
         num_checked=len(chances),
         chains_agree=not any(part.posterior_.trouble for part in parts),
         summary=as_flags(model.summary(not tagged, level=level)).splitlines(),
-        account=data.account(50, getattr(model, "separator", None)),
+        account=data.account(50),
         warned=warned,
         **own,
     )

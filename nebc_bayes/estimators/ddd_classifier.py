@@ -28,7 +28,7 @@ from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers, summed
 from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import read_observations
 from nebc_bayes.observations.record import LeftOut
-from nebc_bayes.observations.vote_tables import vote_lines
+from nebc_bayes.observations.vote_tables import RowNames, vote_lines
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -122,6 +122,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             votes: labels that may be wrong, from people, rules or language models. A table has a
                 column for each source, empty where it said nothing; or a line for each vote, in
                 the columns `row`, `source` and `label`. `row` is X's index, or else the position.
+                crowd-kit's names, `task` and `worker`, serve too.
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
@@ -144,7 +145,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             X, y, further = self._in_memory(inputs, is_labelled, sample, rows_left_out)
             features = self._read(X, y, affinity)
             further |= {"costs": self.costs, "shares": self.class_proportions, "takes_counts": True}
-            size, index = features.X.shape[0], index_of(X, y)
+            size, index = features.X.shape[0], index_of(X)
             observed = read_observations(y, size, index, self.unlabeled, self.classes, **further)
             self._require_room(size, len(observed.classes))
             plan = plan_fit(self, observed, features, options)
@@ -167,6 +168,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         After a fit with `affinity`, that argument has their (n, N) links to the fitted
         ones; without it they have none. After a fit with `prior_proba`, they need theirs. After
         one with `votes`, they may bring theirs. With graph="precomputed", X holds the links.
+        Fitted rows that bring nothing are known by their features, and keep their answers.
         """
         new_rows = self._new_rows(X, affinity=affinity, prior_proba=prior_proba, votes=votes)
         warn_of_flagged_rows(*self.rows_.flags(new_rows))
@@ -176,6 +178,20 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         """Return each new row's likeliest class, or least costly one. See `predict_proba`."""
         probs = self.predict_proba(X, **beside)
         return self.classes_[self.rows_.observed.decide(probs)]
+
+    def score(
+        self,
+        X: MatrixLike,
+        y: LabelsLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        affinity: MatrixLike | None = None,
+        prior_proba: ArrayLike | None = None,
+        votes: ArrayLike | None = None,
+    ) -> float:
+        """Return the accuracy on the rows of X that have a label in y. See `predict_proba`."""
+        beside = {"affinity": affinity, "prior_proba": prior_proba, "votes": votes}
+        return self._score(X, y, sample_weight, **beside)
 
     @question
     def results(
@@ -269,7 +285,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         new_rows = self._attach(X, **beside)
         if (votes := beside["votes"]) is None:
             return new_rows
-        lines = vote_lines(votes, new_rows.X.shape[0], index_of(X), self.unlabeled)
+        lines = vote_lines(votes, RowNames(new_rows.X.shape[0], index_of(X)), self.unlabeled)
         return with_votes(self.record_, new_rows, lines)
 
     def _named(self, completed: Int[np.ndarray, "N 1"]) -> np.ndarray:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from nebc_bayes._alignment import align_links
+from nebc_bayes._alignment import align_links, as_pandas
 from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import Matrix, MatrixLike
@@ -24,7 +24,7 @@ _DOMINANT_RATIO = 100  # of variances: the column is ten times as wide as the ty
 
 def read_features(estimator: BaseEstimator, given: MatrixLike, *, reset: bool) -> Matrix:
     """Return X as finite float64, a dense array or CSR, and record or check its columns."""
-    _refuse_oversized(given)
+    _refuse_oversized(given := as_pandas(given))
     if isinstance(given, pd.DataFrame):
         _refuse_other_than_numbers(given)
     X = validate_data(

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from nebc_bayes._alignment import align_links, check_rows, index_of, is_sorted
+from nebc_bayes._alignment import align_links, as_pandas, check_rows, index_of, is_sorted
 from nebc_bayes._checks import check_count
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike, Seed
@@ -35,6 +35,9 @@ def hidden_label_folds(
     chosen parameters to the original data. Ordered classes stay ordered. If their order is not the
     sorted one, they come back as its positions.
 
+    Give `affinity`, `votes` or `prior_proba` for the original N rows to the search's `fit`, or as
+    `params`. The test rows are fitted ones, so they are scored with all that the fit knew of them.
+
     Args:
         precomputed: whether X is an affinity matrix, whose columns must be copied as its rows are.
         unlabeled: the estimator's marker of unlabelled rows.
@@ -44,7 +47,7 @@ def hidden_label_folds(
     [[0, -1, -1, -1, -1, 1], [-1, 0, -1, -1, 1, -1]]
     """
     check_rows(y, index_of(X))
-    X = align_links(X, None, index_of(X), "X") if precomputed else X
+    X = align_links(X, None, index_of(X), "X") if precomputed else as_pandas(X)
     classes, codes = encode_labels(y, unlabeled)
     X = sp.csr_array(X) if sp.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)
     size = len(codes)

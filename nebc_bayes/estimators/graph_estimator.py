@@ -13,7 +13,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_links, align_rows, check_columns, check_rows, index_of
+from nebc_bayes._alignment import (
+    align_links,
+    align_rows,
+    as_pandas,
+    check_columns,
+    check_rows,
+    index_of,
+)
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
@@ -69,8 +76,10 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
         nodes = index_of(given, y, affinity)
         features = self._features(given, affinity, nodes, nodes, reset=True)
         if features.graph != "precomputed" and self.length_scales is None:
-            warn_of_dominant_column(features.X, given)
-        blocks = vector_blocks(getattr(self, "vector_columns", None), given, features.X.shape[1])
+            warn_of_dominant_column(features.X, features.given)
+        blocks = vector_blocks(
+            getattr(self, "vector_columns", None), features.given, features.X.shape[1]
+        )
         return features._replace(vector_columns=blocks)
 
     def _features(
@@ -85,7 +94,7 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
             given = align_links(given, None, index_of(given) if reset else self.rows_.names, "X")
             X = read_features(self, given, reset=reset)
             return Features(X, given, None, X, "precomputed")
-        X = read_features(self, given, reset=reset)
+        X = read_features(self, given := as_pandas(given), reset=reset)
         points = apply_length_scales(X, self.length_scales)
         if affinity is None:
             return Features(X, given, points, points, self.graph, self.n_neighbors)
@@ -107,17 +116,22 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
                 "or its columns 'p_…', or pass X.compute() if the rows fit in memory."
             )
         rows, index, affinity = self.rows_, index_of(given), beside.get("affinity")
-        rows.check_inputs([name for name, value in beside.items() if value is not None])
-        if (network := "affinity" in rows.inputs) and affinity is None:
-            affinity = sp.csr_array((np.shape(given)[0], len(rows.y)))
+        brought = [name for name, value in beside.items() if value is not None]
+        rows.refuse_further(brought)
+        if unlinked := "affinity" in rows.inputs and affinity is None:
+            affinity = sp.csr_array((np.shape(given := as_pandas(given))[0], len(rows.y)))
         features = self._features(given, affinity, index, rows.observed.index)
         with features.naming_extreme_cells():
-            attachment = rows.graph.attach(features.nodes)
-        if network:  # A row with no link still has its features.
+            attachment = (
+                rows.as_fitted(features.X) if unlinked else rows.graph.attach(features.nodes)
+            )
+        if "affinity" in rows.inputs:  # A row with no link still has its features.
             attachment = attachment._replace(far=np.zeros_like(attachment.far))
-        prior = read_prior_proba(
-            beside.get("prior_proba"), rows.classes, len(attachment.far), index
-        )
+        size, fitted = len(attachment.far), rows.observed.prior_proba
+        prior = read_prior_proba(beside.get("prior_proba"), rows.classes, size, index)
+        if prior is None and fitted is not None and (attachment.duplicate >= 0).all():
+            prior = fitted[attachment.duplicate]
+        rows.require_prior(prior is not None)
         return NewRows(features.X, features.given, features.points, attachment, prior)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -139,12 +153,17 @@ class GraphClassifier(GraphEstimator):
 
     def score(self, X: MatrixLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy on the rows of X that have a label in y."""
+        return self._score(X, y, sample_weight)
+
+    def _score(
+        self, X: MatrixLike, y: LabelsLike, sample_weight: ArrayLike | None, **beside: Any
+    ) -> float:
         check_rows(y, index_of(X))
         sample_weight = align_rows(sample_weight, index_of(X, y), "sample_weight")
         values, labelled = read_labels(y, self.unlabeled)
         if not labelled.any():
             raise ValueError("No row is labelled, so there is nothing to score against.")
-        predicted = self.predict(X).astype(object)
+        predicted = self.predict(X, **beside).astype(object)
         if len(predicted) != len(values):
             raise ValueError(f"X has {len(predicted)} rows and y has {len(values)} labels.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]

@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 
 from nebc_bayes._alignment import align_rows, check_rows, index_of
 from nebc_bayes._checks import check_count, check_level
-from nebc_bayes._labels import NO_TAG
+from nebc_bayes._label_cells import NO_TAG
 from nebc_bayes._messages import Message
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import MatrixLike
@@ -35,6 +35,7 @@ from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers, summed
 from nebc_bayes.labelling.next_rows import rows_to_label
 from nebc_bayes.observations import tag_table
 from nebc_bayes.observations.record import LeftOut, Observations
+from nebc_bayes.observations.vote_tables import RowNames
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -81,7 +82,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         with showing_progress(self.progress):
             X, Y, further = self._in_memory(inputs, is_labelled, sample, rows_left_out)
             features = self._read(X, Y, affinity)
-            size, index = features.X.shape[0], index_of(X, Y)
+            size, index = features.X.shape[0], index_of(X)
             tags, observed = tag_table.read_tag_observations(
                 Y, size, index, self.separator, self.classes, **further
             )
@@ -105,10 +106,18 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         """Return 1 where a new row more probably has a tag than not, and 0 elsewhere."""
         return (self.predict_proba(X, **beside) > 0.5).astype(int)
 
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        affinity: MatrixLike | None = None,
+        votes: Any = None,
+    ) -> float:
         """Return the share of the labelled rows of X whose labelled tags are all predicted."""
         check_rows(y, index_of(X))
-        predicted = self.predict(X)
+        predicted = self.predict(X, affinity=affinity, votes=votes)
         codes = tag_table.read_tags(y, self.separator, self.tags_).to_numpy()
         weights = align_rows(1 if sample_weight is None else sample_weight, index_of(X), "weight")
         right, labelled = (predicted != 1 - codes).all(axis=1), (codes >= 0).any(axis=1)
@@ -133,7 +142,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         if X is None:
             refuse_without_rows(beside)
         else:
-            probs = self._new_probs(new_rows := self._attach(X, **beside), votes)
+            probs = self._new_probs(new_rows := self._attach(X, **beside), votes, index_of(X))
         as_classes = self.rows_._replace(observed=Observations(self.tags_, self.rows_.y))
         table = as_classes.table(probs, new_rows)
         likely = [tuple(self.tags_[row].tolist()) for row in probs > 0.5]
@@ -191,11 +200,13 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
             model.num_samples = int(np.clip(5_000_000 // cells, 50, 250))
         return model
 
-    def _new_probs(self, new_rows: NewRows, votes: Any) -> Float[np.ndarray, "n T"]:
+    def _new_probs(
+        self, new_rows: NewRows, votes: Any, index: pd.Index | None
+    ) -> Float[np.ndarray, "n T"]:
         fits, lines = fits_of(self), [None] * len(self.tags_)
         if votes is not None:
-            size, index = new_rows.X.shape[0], index_of(new_rows.given)
-            said = tag_table.read_tag_votes(votes, self.separator, self.tags_, size, index)
+            rows = RowNames(new_rows.X.shape[0], index)
+            said = tag_table.read_tag_votes(votes, self.separator, self.tags_, rows)
             lines = [tag_table.lines_of_tag(said[tag]) for tag in said]
         each = map(with_votes, fits, repeat(new_rows), lines)
         return np.array([probs[:, 1] for probs in map(new_proba, fits, each)]).T

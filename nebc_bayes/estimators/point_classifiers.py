@@ -44,7 +44,7 @@ class PointClassifier(GraphClassifier):
         """Fit to all rows of X, labelled or not."""
         self._options()
         features = self._read(X, y)
-        size, index, shares = features.X.shape[0], index_of(X, y), self.class_proportions
+        size, index, shares = features.X.shape[0], index_of(X), self.class_proportions
         observed = read_observations(y, size, index, self.unlabeled, self.classes, shares=shares)
         self._require_room(size, len(observed.classes))
         self.rows_ = rows = Rows.connect(features, observed, self.workspace)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from nebc_bayes._alignment import align_links, index_of, read_positions
+from nebc_bayes._alignment import align_links, as_pandas, index_of, read_positions
 from nebc_bayes._checks import check_choice, check_count
 from nebc_bayes._types import MatrixLike, Seed
 from nebc_bayes.estimators.features import read_features, warn_of_dominant_column
@@ -45,5 +45,5 @@ def starter_rows(
     size = features.shape[0]
     done = read_positions(() if labelled is None else labelled, size, index_of(X), "labelled")
     if graph == "knn":
-        warn_of_dominant_column(features, X)
+        warn_of_dominant_column(features, as_pandas(X))
     return starters(features, graph, count, done, check_random_state(random_state))

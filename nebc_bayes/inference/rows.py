@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
 
 from nebc_bayes._alignment import index_of
 from nebc_bayes._messages import Message, Setting
+from nebc_bayes._types import Matrix
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.graph.build import Attachment, Graph
@@ -23,6 +25,7 @@ class Rows(NamedTuple):
     names: pd.Index | None  # X's index
     unreached: Bool[np.ndarray, " N"]
     inputs: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
+    sketch: Float[np.ndarray, " N"] | None = None  # of the features of a network's nodes
 
     @classmethod
     def connect(cls, features: Features, observed: Observations, workspace: Workspace) -> "Rows":
@@ -36,7 +39,8 @@ class Rows(NamedTuple):
             "votes": observed.votes is not None,
         }
         inputs = tuple(filter(brought.get, brought))
-        return cls(graph, observed, index_of(features.given), unreached, inputs)
+        sketch = _sketch(features.X) if brought["affinity"] else None
+        return cls(graph, observed, index_of(features.given), unreached, inputs, sketch)
 
     @property
     def y(self) -> Int[np.ndarray, " N"]:
@@ -46,15 +50,29 @@ class Rows(NamedTuple):
     def classes(self) -> np.ndarray:
         return self.observed.classes
 
-    def check_inputs(self, given: Collection[str]) -> None:
-        """Refuse new rows that bring more than the fitted ones did, or lack what the base needs."""
+    def refuse_further(self, given: Collection[str]) -> None:
+        """Refuse new rows that bring more than the fitted ones did."""
         for name in sorted({*given} - {*self.inputs}):
             raise ValueError(
                 Message("The model was fitted without ", Setting(name), ". Leave it out.")
             )
-        if "prior_proba" in self.inputs and "prior_proba" not in given:
+
+    def require_prior(self, given: bool) -> None:
+        if "prior_proba" in self.inputs and not given:
             need = ", so new rows need the same model's probabilities. Give them here too."
             raise ValueError(Message("The model was fitted with ", Setting("prior_proba"), need))
+
+    def as_fitted(self, X: Matrix) -> Attachment:
+        """Attach rows that bring no links. One with the features of just one node is that node."""
+        node = np.full(X.shape[0], -1)
+        if self.sketch is not None:
+            order, wanted = np.argsort(self.sketch), _sketch(X)
+            margin = 1e-12 * np.abs(self.sketch).max()
+            start, stop = np.searchsorted(self.sketch[order], [wanted - margin, wanted + margin])
+            node[stop - start == 1] = order[start[stop - start == 1]]
+        links = sp.diags_array(1.0 * (node >= 0)) @ self.graph.affinity[node]
+        links.eliminate_zeros()
+        return self.graph.attach(links)._replace(duplicate=node)
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
         """Give equal unlabelled rows one answer, unless votes tell them apart."""
@@ -99,3 +117,8 @@ class Rows(NamedTuple):
         totals = np.zeros((points.max() + 1, values.shape[1]))
         np.add.at(totals, points[counted], values[counted])
         return totals / np.maximum(np.bincount(points, counted), 1)[:, None]
+
+
+def _sketch(X: Matrix) -> Float[np.ndarray, " N"]:
+    """Return a number for each row, which other features give only by a freak."""
+    return X @ np.sin(1 + np.arange(X.shape[1]) ** 2.0)

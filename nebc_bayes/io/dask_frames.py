@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._alignment import as_pandas
 from nebc_bayes._numerics import blocks
 from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.observations.record import LeftOut
-from nebc_bayes.observations.vote_tables import is_long
+from nebc_bayes.observations.vote_tables import long_columns
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -85,7 +86,8 @@ def sample_frames(
     """
     import dask
 
-    lines = dask.compute(frames["votes"])[0] if is_long(frames["votes"]) else None
+    names = long_columns(frames["votes"])
+    lines = as_pandas(frames["votes"]) if names else None
     pieces = _partitions(frames if lines is None else frames | {"votes": None})
 
     def over_pieces(function: Callable, *more: list) -> tuple:
@@ -95,12 +97,12 @@ def sample_frames(
         index = _take(piece, slice(None))["X"].index
         none = np.zeros(len(index), bool)
         labelled, voted = (is_labelled(piece[n]) if n in piece else none for n in ("y", "votes"))
-        return labelled, voted if lines is None else index.isin(lines["row"])
+        return labelled, voted if lines is None else index.isin(lines[names[0]])
 
     taken, left_out = sample_pieces(over_pieces, marks, _take, size, seed)
     held = {name: pd.concat([piece[name] for piece in taken]) for name in taken[0]}
     if lines is not None and left_out.rows and not left_out.has_all_votes:
-        lines = pd.DataFrame(lines).loc[lambda votes: votes["row"].isin(held["X"].index)]
+        lines = lines[lines[names[0]].isin(held["X"].index)]
     return frames | {"votes": lines} | held, left_out
 
 

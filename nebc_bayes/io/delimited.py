@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import charset_normalizer
 import numpy as np
@@ -41,8 +41,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             yield file
     except UnicodeError:
         raise ValueError(
-            f"{path} is not text in {encoding}. Name its encoding with --encoding, unpack it if it "
-            f"is compressed, or end its name in .xlsx or .parquet if it is one of those."
+            f"{path} is not text in {encoding}. If it is text, name its encoding with --encoding. "
+            f"Otherwise export its table as CSV or Parquet."
         ) from None
 
 
@@ -77,8 +77,8 @@ def text_grid(path: Path, encoding: str, delimiter: str | None, names: Collectio
             return pc.split_pattern(bare, delimiter)
         rows: list[list[str]] = []
         try:
-            for row in islice(reader := _reader(chain(lines, file), dialect), len(lines)):
-                if reader.line_num > len(rows) + 1:
+            for row, is_long in islice(_rows(chain(lines, file), dialect), len(lines)):
+                if is_long:
                     _check_lines(row, first_row + len(rows), delimiter, usual, numbers)
                 rows.append(row)
         except csv.Error:
@@ -100,15 +100,49 @@ def text_grid(path: Path, encoding: str, delimiter: str | None, names: Collectio
     return Grid(Layout(f"{encoding}, {description}", dialect=dialect), batches)
 
 
-def _reader(lines: Iterable[str], dialect: Dialect) -> Any:
+def _reader(lines: Iterable[str], dialect: Dialect, strict: bool) -> Iterator[list[str]]:
     quoting = csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE
-    spaces = {"skipinitialspace": dialect.padded, "strict": not dialect.padded}
+    spaces = {"skipinitialspace": dialect.padded, "strict": strict}
     return csv.reader(lines, delimiter=dialect.delimiter, quoting=quoting, **spaces)  # type: ignore
 
 
+def _rows(lines: Iterable[str], dialect: Dialect) -> Iterator[tuple[list[str], bool]]:
+    """Yield each row, and whether it has several lines.
+
+    A cell may go on after its closing quotation mark, as `"Hi" she said` does. Its marks then
+    belong to its text, so it is quoted properly before the strict parser sees it.
+    """
+    end, quoted, count = re.escape(dialect.delimiter), '"(?:[^"]++|"")*+', 0
+    start = " *+" * dialect.padded
+    proper = re.compile(
+        rf'(?:{start}(?:{quoted}(?:"|\Z)|[^"{end}][^{end}]*+)?(?:{end}|[\r\n]*\Z))*+'
+    )
+    # After a delimiter, a mark before a word opens a cell, and closes none.
+    closed = rf'({quoted}(?!(?<={end})"[^\s{end}])")([^{end}\r\n]*)'
+    goes_on = re.compile(rf'(?<![^{end}]){start}(?:{closed}|".*)', re.DOTALL)
+
+    def requoted(cell: re.Match) -> str:
+        if not (cell[2] or "").strip():
+            return cell[1] or cell[0]
+        is_continued = count > 1 and not cell.start()
+        return cell[0] if is_continued else '"' + (cell[1] + cell[2]).replace('"', '""') + '"'
+
+    def mended() -> Iterator[str]:
+        nonlocal count
+        for line in lines:
+            opened, count = '"' * (count > 0), count + 1
+            if dialect.quoting and '"' in line and not proper.fullmatch(opened + line):
+                line = goes_on.sub(requoted, opened + line)[len(opened) :]
+            yield line
+
+    for row in _reader(mended(), dialect, strict=True):
+        yield row, count > 1
+        count = 0
+
+
 def _first_rows(head: str, dialect: Dialect) -> list[list[str]]:
-    lenient = dialect._replace(padded=True)
-    return list(filter(None, islice(_reader(io.StringIO(head, newline=""), lenient), HEAD)))
+    rows = _reader(io.StringIO(head, newline=""), dialect._replace(padded=True), strict=False)
+    return list(islice(filter(None, rows), HEAD))
 
 
 def _find_delimiter(head: str, given: str | None, names: Collection[str]) -> tuple[str, int]:

@@ -18,6 +18,7 @@ from nebc_bayes.tables.choosing import IMAGE_RECIPE
 
 PARQUET = (".parquet", ".pq")
 _IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")
+_WITH_HISTORY = {"a Delta": "_delta_log", "a Hudi": ".hoodie", "an Iceberg": "metadata/*.json"}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -66,7 +67,10 @@ def parquet_grid(path: Path) -> Grid:
 @contextmanager
 def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
     try:
-        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        # Spark's times have microseconds, and as nanoseconds they would wrap around after 2262.
+        with parquet.ParquetFile(
+            path, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        ) as file:
             yield file
     except (pa.ArrowException, OSError, KeyError) as error:  # KeyError is for a repeated name.
         raise ValueError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
@@ -94,8 +98,11 @@ def _with_index_first(file: parquet.ParquetFile) -> pa.Schema:
 
 def _files_in(folder: Path) -> list[Path]:
     """Return the Parquet files in their natural order, in which part.9 comes before part.10."""
-    if (folder / "_delta_log").exists():
-        raise ValueError(f"{folder} is a Delta table, which keeps deleted rows. Export it first.")
+    for kind, mark in _WITH_HISTORY.items():
+        if any(folder.glob(mark)):
+            raise ValueError(
+                f"{folder} is {kind} table, which keeps deleted rows. Export it first."
+            )
 
     def refuse(error: OSError) -> None:
         raise error

@@ -17,6 +17,7 @@ from nebc_bayes._messages import warn
 from nebc_bayes.io import not_data
 from nebc_bayes.io.delimited import find_encoding, text_grid
 from nebc_bayes.io.json_records import JSON, json_grid
+from nebc_bayes.io.other_formats import PACKAGES, package_grid, refuse_unless_text
 from nebc_bayes.io.parquet_files import PARQUET, parquet_grid
 from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.io.sheets import WORKBOOKS, sheet_grids
@@ -111,7 +112,8 @@ class Source:
 
     def with_column(self, name: str) -> "Source":
         """Add an empty column, unless the table has it or the name is a likely slip."""
-        if difflib.get_close_matches(name_key(name), map(name_key, self.positions), 1, 0.8):
+        keys = [name_key(part) for each in self.positions for part in (each, each.split(".")[0])]
+        if difflib.get_close_matches(name_key(name), keys, 1, 0.8):
             return self
         description = f"{self.layout.description}; the column {tidy(name)!r} is new"
         titles = self.layout.titles | {tidy(name): tidy(name)}
@@ -170,6 +172,8 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
         written = layout.schema.names if layout.schema else list(map(spell, cells.loc[start]))
         how = f", header in row {start}" * (start > 1)
     body = head.loc[start + 1 :]
+    if options.header and WIDTH in head:
+        _refuse_row_names(path, body, head[WIDTH][start])
     if not (used := _used_columns(body, written if options.header else [""] * len(written))):
         raise ValueError(f"{path} is empty.")
     positions = dict(zip(_unique_names(written[n] for n in used), used, strict=True))
@@ -199,9 +203,12 @@ def _grids(path: Path, expected: Sequence[str], options: ReadOptions) -> list[Gr
         raise ValueError(f"--sheet applies to a workbook, and {path} is not one. Leave it out.")
     if suffix in PARQUET or path.is_dir():
         return [parquet_grid(path)]
+    if suffix in PACKAGES:
+        return [package_grid(path)]
+    refuse_unless_text(path)
     encoding = options.encoding or find_encoding(path) or "utf-8"
     if suffix in JSON:
-        grid = json_grid(path, encoding)
+        grid = json_grid(path, encoding, expected)
     else:
         grid = text_grid(path, encoding, options.delimiter, expected)
     if encoding == "cp1252" and not options.encoding:
@@ -228,6 +235,18 @@ def _find_header(head: pd.DataFrame, keys: set[str], has_header: bool) -> tuple[
         return len(keys.intersection(names)) * (wide or len(row) > 1), wide
 
     return merit(best := max(rows, key=merit))[0], best
+
+
+def _refuse_row_names(path: Path, body: pd.DataFrame, titles: int) -> None:
+    """The header may lack the first column's title, as R writes it, or else the last one's."""
+    body = body[body[WIDTH] > 1]
+    is_short = len(body) > 1 and (body[WIDTH] == titles + 1).all()
+    if is_short and (body[titles] != "").any() and body[0].is_unique:
+        raise ValueError(
+            f"Each row of {path} has one cell more than the header has names. If the first is "
+            f"the row's name, as R writes it, put a title and a delimiter before the header, "
+            f"or write the file with col.names=NA. Otherwise give the last column a title."
+        )
 
 
 def _used_columns(body: pd.DataFrame, titles: list[str]) -> list[int]:

@@ -4,14 +4,15 @@ An answer goes to the row that its key names, and only if the cells that came wi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from nebc_bayes._labels import read_cells
+from nebc_bayes._label_cells import NO_TAG, read_cells
 from nebc_bayes._messages import warn
 from nebc_bayes.io.delimited import find_encoding
 from nebc_bayes.io.reader import ReadOptions, open_table
@@ -23,11 +24,11 @@ from nebc_bayes.io.row_keys import (
     KEY_PARTS,
     TableRows,
     agrees,
-    plain,
+    is_resaved,
     readings,
 )
-from nebc_bayes.io.table import Table
-from nebc_bayes.tables.cells import listed
+from nebc_bayes.io.table import Layout, Table
+from nebc_bayes.tables.cells import listed, name_key
 
 _COMPARED = 200  # Sorting moves nearly every cell, so it shows in this many lines.
 
@@ -51,7 +52,34 @@ class _Line(NamedTuple):
     identity: tuple[object, ...]  # the same for lines that are about one row
     named: int | None  # the one among `equals` that its key names
     in_place: bool  # whether that row still has the number that the key gives
-    person: str = ""
+    person: str  # if the file has a column that says
+
+
+class Labelling(NamedTuple):
+    """How a label's cells are read, and whose they are."""
+
+    markers: Collection[str] = ()  # which mean that a label is unknown
+    separator: str | None = None  # of tags
+    declared: Collection[str] = ()  # classes
+    labellers: bool = False  # whether the answers are people's votes
+    labeller_column: str | None = None
+
+    def read(self, text: pd.Series) -> pd.Series:
+        """Return the labels that a column holds."""
+        text = text[text != ""]
+        labels = pd.Series(read_cells(text, self.separator), text.index, object, text.name).dropna()
+        return labels[~labels.isin(self.markers)]
+
+    def is_open(self, label: str) -> bool:
+        """Return whether a label leaves some tag open."""
+        return bool(self.separator) and any(t.endswith("?") for t in label.split(self.separator))
+
+    def settles(self, new: str, old: str) -> bool:
+        """Return whether a label agrees with another, and has decided tags that were open there."""
+        now, then = (set(label.split(self.separator)) - {NO_TAG} for label in (new, old))
+        allowed = "?" in then or all(tag in then or f"{tag}?" in then for tag in now)
+        kept = all(tag in now or tag.endswith("?") for tag in then)
+        return new != old and self.is_open(old) and allowed and kept
 
 
 def whose(answers: Path) -> tuple[str, Path]:
@@ -60,42 +88,46 @@ def whose(answers: Path) -> tuple[str, Path]:
     return (name, Path(file)) if file and not answers.exists() else (str(answers), answers)
 
 
-def labels_in(text: pd.Series, markers: Collection[str], separator: str | None) -> pd.Series:
-    """Return the labels that a column holds. The `markers` mean that a label is unknown."""
-    text = text[text != ""]
-    labels = pd.Series(read_cells(text, separator), text.index, object, text.name).dropna()
-    return labels[~labels.isin(markers)]
-
-
 def read_replies(
-    paths: Iterable[Path],
+    paths: Collection[Path],
     table: TableRows,
     known: pd.Series,
     options: ReadOptions,
-    read: Callable[[pd.Series], pd.Series],
-    declared: Collection[str],
-    labellers: bool = False,
+    labelling: Labelling,
 ) -> Replies:
     """Match the answers to the table's rows, of which some have `known` labels of their own."""
-    classes = {*known, *declared}
-    # A spreadsheet saves the class 1.0 as 1, and True as TRUE.
-    spellings = {plain(name): name for name in sorted(classes)}
-    lines = [
-        line._replace(label=spellings.get(plain(line.label), line.label), person=person)
-        if line.label and line.label not in classes
-        else line._replace(person=person)
-        for person, path in sorted(map(whose, {*paths}))
-        for line in _lines_of(path, _read(path, table.label, options), table, read)
-    ]
-    rows, places = _assign(lines, known.to_dict()), defaultdict[int, dict[str, str]](dict)
-    said = []
-    for row, line in zip(rows, lines, strict=True):
-        if line.label is not None and labellers:
-            said.append((row, line.person, line.label))
+    classes, by_person = {*known, *labelling.declared}, defaultdict[str, list[_Line]](list)
+
+    @cache
+    def as_class(label: str | None) -> str | None:
+        """A spreadsheet saves the class 1.0 as 1, and True as TRUE."""
+        names = [name for name in classes if label and is_resaved(label, name)]
+        return names[0] if len(names) == 1 and not labelling.separator else label
+
+    for person, path in sorted(map(whose, {*paths})):
+        for line in _lines_of(path, _read(path, table.label, options), table, labelling):
+            by_person[(line.person or person) * labelling.labellers].append(
+                line._replace(label=as_class(line.label))
+            )
+    lines = list(chain(*by_person.values()))
+    if labelling.labeller_column and not any(line.person for line in lines):
+        raise ValueError(
+            f"No file of --answers has the column {labelling.labeller_column!r}. Give the items as "
+            f"the table, a row for each, and the file with a line for each answer to --answers."
+        )
+    rows = [row for own in by_person.values() for row in _assign(own, known.to_dict())]
+    people = [person for person, own in by_person.items() for _ in own]
+    places, said = defaultdict[int, dict[str, str]](dict), []
+    for row, person, line in zip(rows, people, lines, strict=True):
+        if line.label is not None and labelling.labellers:
+            said.append((row, person, line.label))
         elif line.label is not None:
             if row in known.index:
                 places[row].setdefault(known[row], f"row {row} of the table")
             places[row].setdefault(line.label, line.place)
+    for views in places.values():
+        for label in [old for old in views if any(labelling.settles(new, old) for new in views)]:
+            del views[label]
     conflicts = [
         " but ".join(f"{label!r} in {place}" for label, place in views.items())
         for views in places.values()
@@ -105,7 +137,7 @@ def read_replies(
         raise ValueError(
             f"The answers conflict on {len(conflicts):,} of the rows, giving one row two labels: "
             f"{'; '.join(conflicts[:5])}. Correct or empty the wrong one. If the files are "
-            f"different people's, add --labellers."
+            f"different people's, add --labellers. If a column names them, add --labeller-column."
         )
     labels = pd.Series(
         [min(views) for views in places.values()], pd.Index(places, int), object, table.label
@@ -115,7 +147,8 @@ def read_replies(
         for way in (AUDIT, CHOSEN)
     )
     votes = pd.DataFrame(said, columns=["row", "source", "label"]).astype({"row": int})
-    skipped = pd.Index(rows, int).difference([*labels.index, *known.index, *votes["row"]])
+    decided = [row for row, label in known.items() if not labelling.is_open(label)]
+    skipped = pd.Index(rows, int).difference([*labels.index, *decided, *votes["row"]])
     if unaudited := len(audit.intersection(skipped)):
         warn(
             f"{unaudited:,} of the {len(audit):,} rows of the audit have no answer. If they are "
@@ -132,37 +165,53 @@ def _read(path: Path, label: str, options: ReadOptions) -> Table:
     own = ReadOptions(encoding=None if is_unicode else options.encoding, replies=True)
     try:
         source = open_table(path, [label, KEY], own)
-        if options.delimiter and not source.layout.matches(label):
+        if options.delimiter and not _columns_called(label, source.layout):
             source = open_table(path, [label, KEY], own._replace(delimiter=options.delimiter))
-        source.layout.find(label)
+        if not _columns_called(label, source.layout) or source.layout.matches(label):
+            source.layout.find(label)
         return source.whole()
     except ValueError as error:
         cause = error if str(path) in str(error) else f"{path}: {error}"
         raise ValueError(f"The answers cannot be read. {cause}") from error
 
 
-def _lines_of(
-    path: Path, file: Table, table: TableRows, read: Callable[[pd.Series], pd.Series]
-) -> Iterator[_Line]:
+def _columns_called(name: str, layout: Layout) -> list[str]:
+    """A labelling tool may put a prefix on the names, as in Input.text and Answer.topic."""
+    prefixed = [each for each in layout.titles if name_key(each).endswith(f".{name_key(name)}")]
+    return layout.matches(name) or prefixed
+
+
+def _lines_of(path: Path, file: Table, table: TableRows, labelling: Labelling) -> Iterator[_Line]:
     def column(name: str) -> pd.Series:
-        found = file.layout.matches(name)
+        found = [each for each in _columns_called(name, file.layout) if any(file.text(each) != "")]
+        if name == table.label and found[1:]:
+            raise ValueError(f"In {path}, {listed(found)} could be the label. Delete all but one.")
         return file.text(found[0]) if found else pd.Series("", file.rows, object)
 
-    labels, asked = read(column(table.label)), column(ASKED).str.lower()
+    labels, asked = labelling.read(column(table.label)), column(ASKED).str.lower()
+    people = column(labelling.labeller_column or "")
+    if any(people != "") and len(nameless := labels.index[people[labels.index] == ""]):
+        raise ValueError(f"Row {listed(nameless.tolist())} of {path} names no labeller. Add one.")
     keys = column(KEY).astype(object).str.lower().str.extract(KEY_PARTS).dropna(subset="digest")
     keys["digest"] = [int(digest, 16) for digest in keys["digest"]]
     keys = keys.where(keys.notna(), 0).astype("int64")
+    table = table.as_keyed(keys["number"], keys["digest"])
+    shared = [n for n in table.columns if any(column(n) != "") and n != labelling.labeller_column]
     # An unnamed column is most likely the file's own index.
-    shared = [n for n in table.columns if (column(n) != "").any()]
-    shared = [n for n in shared if keys.empty or file.layout.titles[file.layout.matches(n)[0]]]
+    shared = [n for n in shared if keys.empty or file.layout.titles.get(n, n)]
+    if keys.empty and not shared:
+        raise ValueError(
+            f"{path} has no column in common with the table, by which its rows could be found. "
+            f"It needs one of {listed(table.columns, 3)}, but has {listed(file.layout.titles)}."
+        )
     cells = pd.DataFrame({name: column(name) for name in shared}, file.rows)
-    complete = all(map(file.layout.matches, table.columns))
+    complete = all(_columns_called(name, file.layout) for name in table.columns)
     found = _find(path, keys, cells, table, complete)
 
     lost = labels.index.difference(list(found))
     remedy = (
         f"If a column was edited, delete that column from the answers. To find the rows by their "
-        f"cells alone, delete {KEY}."
+        f"cells alone, delete {KEY}. If a column identifies them, give it to --id."
     )
     if len(lost) and not found:
         raise ValueError(f"No row of {path} is in the table. Was it made from another? {remedy}")
@@ -179,6 +228,12 @@ def _lines_of(
             f"Row {listed(unknown.tolist())} of {path} lacks its {ASKED}, and is taken as chosen. "
             f"If it is from an audit, write audit in that column, which narrows the intervals."
         )
+    given = {(found[n].index[0], labels[n]) for n in found if n in labels and len(found[n]) == 1}
+    if labelling.labellers and all(people == "") and len(dict(given)) < len(given):
+        raise ValueError(
+            f"{path} has several answers for some rows, so it is not one person's. Give the column "
+            f"that says whose each is to --labeller-column; it has {listed(file.layout.titles)}."
+        )
     named = keys.to_dict("index")
     for line, rows in sorted(found.items()):
         place, equals = f"row {line} of {path}", rows.index
@@ -186,7 +241,8 @@ def _lines_of(
         row = number if number in equals else None
         row = equals[order - 1] if 0 < order <= len(equals) else row
         identity = digest, order or -number
-        yield _Line(place, labels.get(line), asked[line], equals, identity, row, row == number)
+        about = equals, identity, row, row == number
+        yield _Line(place, labels.get(line), asked[line], *about, people[line])
 
 
 def _find(

@@ -8,7 +8,7 @@ so that no spreadsheet takes it for a number or a date.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from functools import cache
 
@@ -37,6 +37,7 @@ class TableRows:
     pieces: Callable[[], Iterable[Table]]
     columns: list[str]
     label: str = ""  # the column that the answers go to
+    sources: tuple[str, ...] = ()  # columns of votes and probabilities, which a key may take in
 
     def select(self, pick: Callable[[Table], pd.Index]) -> pd.DataFrame:
         """Return the text of the rows that are picked, and their digest under KEY."""
@@ -55,6 +56,14 @@ class TableRows:
         if not equals and found[KEY].reindex(numbers).tolist() == digests.tolist():
             return found
         return self.select(lambda p: p.rows[np.isin(self._digests(p.texts(self.columns)), digests)])
+
+    def as_keyed(self, numbers: pd.Series, digests: pd.Series) -> "TableRows":
+        """Return the table with its sources as a part of each row, if these keys were made so."""
+        wider = replace(self, columns=[*self.columns, *self.sources])
+        for table in (self, wider) if self.sources and len(digests) else ():
+            if digests.isin(table.with_keys(numbers, digests, False)[KEY]).all():
+                return table
+        return self
 
     def like(self, cells: pd.DataFrame, form: Callable[[str], str] = str) -> pd.DataFrame:
         """Return the rows whose every cell, in this form, occurs in the same column of `cells`."""
@@ -102,6 +111,12 @@ def plain(cell: str) -> str:
         minutes = 60 * (int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "P"))
         return f"{sorted(int(part) % 100 for part in day)} {minutes + int(minute)}"
     return cell.title() if cell.casefold() in ("true", "false") else cell
+
+
+def is_resaved(saved: str, name: str) -> bool:
+    """Return whether a program could have saved this name so. None would turn 1.1 into 1.10."""
+    is_longer = _NUMBER.fullmatch(saved) and len(saved.removesuffix(".0")) > len(name)
+    return plain(saved) == plain(name) and not is_longer
 
 
 def readings(cells: pd.Series) -> list[set[str]]:

@@ -31,8 +31,11 @@ def sheet_grids(path: Path, sheet: str | None) -> list[Grid]:
         if not chosen:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
         sources = dict(_sheet_sources(path, chosen))
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen)
-        return [_grid(s.name, s.to_python(False), sources.get(s.name)) for s in sheets]
+        sheets = map(book.get_sheet_by_name, chosen)
+        return [
+            _grid(s.name, s.to_python(False), s.merged_cell_ranges or [], sources.get(s.name))
+            for s in sheets
+        ]
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ValueError(
             f"{path} cannot be read as a workbook ({error}). Save it again without a password, "
@@ -73,10 +76,13 @@ def _check_extent(name: str, source: bytes) -> None:
             )
 
 
-def _grid(name: str, rows: list[list], source: bytes | None) -> Grid:
+def _grid(name: str, rows: list[list], merged: list, source: bytes | None) -> Grid:
     numbers = [number for number, row in enumerate(rows, 1) if row.count("") < len(row)]
     cells = np.array([rows[number - 1] for number in numbers], dtype=object, ndmin=2)
     values = pd.DataFrame(np.frompyfunc(_value, 1, 1)(cells[: len(numbers)]), numbers, dtype=object)
+    for (top, left), (bottom, right) in merged:  # A cell that spans several rows is in each.
+        if left == right and top + 1 in values.index and left in values:
+            values.loc[top + 2 : bottom + 1, left] = values.loc[top + 1, left]
     if source and b' t="e"' in source:  # calamine reads an error such as #DIV/0! as empty.
         pattern = _CELL + rb'[^>/]* t="e"[^>/]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]+)'
         for column, row, error in re.findall(pattern, source):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from nebc_bayes._label_cells import CHOICES
 from nebc_bayes.tables.cells import TEXT, as_arrow, did_you_mean, name_key, spelled
 from nebc_bayes.tables.columns import Column, Columns
 
@@ -60,10 +61,14 @@ class Layout(NamedTuple):
         return self.dialect.delimiter if self.dialect else None
 
     def matches(self, name: str) -> list[str]:
-        """Return the column of exactly this name, or those that differ in case and spacing."""
+        """Return the column of exactly this name, or those that differ in case and spacing.
+
+        JSON's labels may stand under a further key, and then have that in their column's name.
+        """
         if name in self.titles:
             return [name]
-        return [other for other in self.titles if name_key(other) == name_key(name)]
+        found = [other for other in self.titles if name_key(other) == name_key(name)]
+        return found or [each for each in self.titles if each == f"{name}.{CHOICES}"]
 
     def find(self, name: str) -> str:
         """Return the one column that matches, or say what may be wrong."""
@@ -71,7 +76,10 @@ class Layout(NamedTuple):
             raise ValueError(f"More than one column is called {name!r}. Rename all but one.")
         if found:
             return found[0]
-        hint = did_you_mean(name, names := list(self.titles))
+        names = list(self.titles)
+        hint = did_you_mean(name, names)
+        if nested := [each for each in names if each.startswith(f"{name}.")]:
+            hint = f"Did you mean {nested[0]!r}?"
         numbered = names == [str(n + 1) for n in range(len(names))]
         if not numbered and (name.isdigit() or any(map(NUMERAL.fullmatch, names))):
             hint += f" {NO_HEADER}"

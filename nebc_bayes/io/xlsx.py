@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import html
 import math
 from collections.abc import Iterable
 from decimal import Decimal
@@ -69,8 +68,6 @@ def write(
         elif text := spell(cell):
             if not isinstance(cell, str | bytes | list | dict):
                 as_words[header[column]] = None
-            if text.startswith("<r>") and text.endswith("</r>"):  # it would be taken for markup
-                text = f"<r><t>{html.escape(text, quote=False)}</t></r>"
             sheet.write_string(row, column, text)
 
     sheet.freeze_panes(1, 0)

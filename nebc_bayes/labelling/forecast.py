@@ -18,8 +18,8 @@ from scipy.special import ndtri
 from nebc_bayes.inference.fit import Fit, unlabelled_rows
 
 # `benchmarks/labelling.py` fits these two, and prints them when it is measured.
-LEARNING_RATE = 0.14
-GAIN_SPREAD = 0.054
+LEARNING_RATE = 0.126
+GAIN_SPREAD = 0.055
 
 
 class Outlook(NamedTuple):

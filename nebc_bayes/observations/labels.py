@@ -10,7 +10,9 @@ import scipy.sparse as sp
 from jaxtyping import Bool, Int
 from sklearn.utils.validation import column_or_1d
 
-from nebc_bayes._labels import check_classes, read_cells
+from nebc_bayes._alignment import as_pandas
+from nebc_bayes._label_cells import read_cells
+from nebc_bayes._labels import check_classes
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike
 from nebc_bayes.ddd.observed import read_given
@@ -74,6 +76,11 @@ def encode_labels(
     return classes, codes
 
 
+def as_table(y: Any) -> Any:
+    """Return a table of several columns as pandas' own. One column is read as an array is."""
+    return as_pandas(y) if isinstance(y, dict) or is_table(y) else y
+
+
 def is_table(y: object) -> bool:
     shape: tuple[int, ...] = getattr(y, "shape", ())
     return len(shape) == 2 and shape[1] > 1
@@ -85,7 +92,9 @@ def read_counts(y: Any, declared: LabelsLike | None, size: int) -> tuple[Any, An
     if not isinstance(y, pd.DataFrame) and declared is not None:
         table = table.set_axis(_objects(declared), axis=1)
     named = pd.unique(_objects(table.columns if declared is None else declared))
+    table = table.rename(columns={str(name): name for name in named})  # A header may be text.
     classes = _sorted_classes(named) if (grades := grades_of(y, None)) is None else grades
+    check_classes(pd.Series(), classes)
     if table.columns.has_duplicates or not table.columns.isin(classes).all():
         raise ValueError(f"A 2-D y needs one column for each of the classes {classes.tolist()}.")
     if not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):

@@ -9,13 +9,18 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from nebc_bayes._alignment import align_probs, align_rows, check_sorted
+from nebc_bayes._alignment import align_probs, align_rows, as_pandas, check_sorted, index_of
 from nebc_bayes._checks import check_base_probs, check_proportions
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike, Proportions
-from nebc_bayes.observations.labels import encode_labels, grades_of, is_table, read_counts
+from nebc_bayes.observations.labels import as_table, encode_labels, grades_of, is_table, read_counts
 from nebc_bayes.observations.record import LeftOut, Observations
-from nebc_bayes.observations.vote_tables import encode_votes, labels_beside_votes, vote_lines
+from nebc_bayes.observations.vote_tables import (
+    RowNames,
+    encode_votes,
+    labels_beside_votes,
+    vote_lines,
+)
 
 
 def read_observations(
@@ -32,8 +37,10 @@ def read_observations(
     shares: Proportions | None = None,
     **selection: Any,
 ) -> Observations:
-    """Read what is known of `size` rows, which X or y calls by this `index`."""
-    lines = None if votes is None else vote_lines(votes, size, index, unlabeled)
+    """Read what is known of `size` rows. `index` is X's; if it has none, y's names the rows."""
+    rows = RowNames(size, index, index_of(y))
+    index, y = rows.index, as_table(y)
+    lines = None if votes is None else vote_lines(votes, rows, unlabeled)
     if takes_counts and is_table(y):
         names, codes, counts = read_counts(y, classes, size)
     elif lines is None:
@@ -98,8 +105,10 @@ def read_prior_proba(
 
 
 def _costs(costs: ArrayLike, classes: np.ndarray) -> Float[np.ndarray, "K K"]:
-    if isinstance(costs, dict | pd.DataFrame):
-        table = pd.DataFrame(costs).T if isinstance(costs, dict) else costs
+    if isinstance(table := as_pandas(costs), pd.DataFrame):
+        table = table.T if isinstance(costs, dict) else table
+        if not isinstance(costs, dict | pd.DataFrame):  # Its rows have no names of their own.
+            table = table.set_axis(table.columns[: len(table)])
         costs = table.reindex(index=classes, columns=classes)
     else:
         check_sorted(classes, "costs", "a DataFrame with the classes as its index and columns")

@@ -9,33 +9,36 @@ import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Bool
 
-from nebc_bayes._alignment import align_rows
-from nebc_bayes._labels import NO_TAG, check_classes, read_cells
+from nebc_bayes._alignment import align_rows, as_pandas, index_of
+from nebc_bayes._label_cells import NO_TAG, read_cells
+from nebc_bayes._labels import check_classes
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import with_selection
 from nebc_bayes.observations.record import Observations
-from nebc_bayes.observations.vote_tables import encode_votes, long_form
+from nebc_bayes.observations.vote_tables import RowNames, encode_votes, long_form
 
 
 def read_tag_observations(
     Y: Any, size: int, index: pd.Index | None, separator: str | None, declared: Any, **beside: Any
 ) -> tuple[np.ndarray, list[Observations]]:
     """Return the tags, and what was observed of each. `beside` is as in `read_observations`."""
-    said, votes = None, beside.pop("votes")
+    said, votes, rows = None, beside.pop("votes"), RowNames(size, index, index_of(Y))
     codes = pd.DataFrame(-1, range(size), [] if declared is None else list(declared))
     if Y is not None or votes is None:
         codes = read_tags(Y, separator, declared)
     if len(codes) != size:
         raise ValueError(f"X has {size} rows and Y has {len(codes)}. Give every row an entry.")
     if votes is not None:
-        said = read_tag_votes(votes, separator, list(codes), size, index, grow=declared is None)
+        said = read_tag_votes(votes, separator, list(codes), rows, grow=declared is None)
         if separator and Y is not None:  # A cell says that its row lacks the added tags too.
             codes = read_tags(Y, separator, list(said))
         codes = codes.reindex(columns=said.columns, fill_value=-1)
     _check_tags(pd.concat([codes, said]))
     # A row counts as labelled here if any tag is, so that an audit is checked once.
-    any_tag = Observations(np.arange(2), np.where((codes >= 0).any(axis=1), 0, -1), index=index)
+    any_tag = Observations(
+        np.arange(2), np.where((codes >= 0).any(axis=1), 0, -1), index=rows.index
+    )
     shared = with_selection(any_tag, **beside)
 
     def of_tag(tag: Hashable) -> Observations:
@@ -60,22 +63,24 @@ def read_tags(Y: Any, separator: str | None, declared: Any) -> pd.DataFrame:
 
 
 def read_tag_votes(
-    votes: Any, separator: str | None, tags: Any, size: int, index: Any, grow: bool = False
+    votes: Any, separator: str | None, tags: Any, rows: RowNames, grow: bool = False
 ) -> pd.DataFrame:
     """Return the columns of `read_tags`, under the index `row` and `source`.
 
     The votes have the form of Y. If they may `grow` the `tags`, their own are added to those.
     """
     if separator:
-        lines = long_form(votes, size, index).set_index(["row", "source"])
+        lines = long_form(votes, rows).set_index(["row", "source"])
         items = _items(lines["label"], separator)
         codes = _of_items(items, [*tags, *sorted(set(_names(items)))]).set_axis(lines.index)
     elif isinstance(votes, dict):
         tables = {
-            name: _of_columns(align_rows(t, index, "votes"), tags) for name, t in votes.items()
+            name: _of_columns(align_rows(t, rows.index, "votes"), tags) for name, t in votes.items()
         }
-        if {len(table) for table in tables.values()} != {size}:
-            raise ValueError(f"Each source's votes need a row for each of the {size:,} rows of X.")
+        if {len(table) for table in tables.values()} != {rows.size}:
+            raise ValueError(
+                f"Each source's votes need a row for each of the {rows.size:,} rows of X."
+            )
         codes = pd.concat(tables, names=["source", "row"]).fillna(-1).astype(np.int32)
     else:
         raise ValueError(
@@ -93,7 +98,7 @@ def read_tag_votes(
 
 def lines_of_tag(codes: pd.Series) -> pd.DataFrame | None:
     """Return one tag's column of `read_tag_votes` as lines of votes for the classes 0 and 1."""
-    lines = codes[codes >= 0].reset_index(name="label").drop_duplicates()
+    lines = codes[codes >= 0].reset_index(name="label")
     return lines if len(lines) else None
 
 
@@ -112,7 +117,7 @@ def _check_tags(codes: pd.DataFrame) -> None:
 
 
 def _of_columns(Y: Any, names: Any) -> pd.DataFrame:
-    if np.ndim(Y := Y.toarray() if sp.issparse(Y) else Y) != 2:
+    if np.ndim(Y := Y.toarray() if sp.issparse(Y) else as_pandas(Y)) != 2:
         raise ValueError("Y needs a column for each tag. For one column of text, give separator=.")
     table = pd.DataFrame(Y, dtype=object).reset_index(drop=True)
     if not table.columns.is_unique:
@@ -127,7 +132,7 @@ def _of_columns(Y: Any, names: Any) -> pd.DataFrame:
 
 def _items(cells: Any, separator: str) -> pd.Series:
     """Return what the cells list, each item under its cell's position."""
-    cells = pd.Series(cells)
+    cells = pd.Series(as_pandas(cells))
     texts = pd.Series(read_cells(cells, separator), name=cells.name, dtype=object).fillna("?")
     return texts.str.split(separator, regex=False).explode()
 

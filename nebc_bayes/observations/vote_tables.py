@@ -2,22 +2,36 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from nebc_bayes._alignment import align_rows
-from nebc_bayes._labels import check_classes, is_likely_marker
+from nebc_bayes._alignment import align_rows, as_pandas, is_numbered
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._types import LabelsLike
 from nebc_bayes.observations.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.observations.vote_classes import class_numbers, classes_of_votes
 from nebc_bayes.observations.votes import Votes
 
-LONG = ["row", "source", "label"]
-_REFUSAL = re.compile(r"\b(sorry|cannot|can[’']t|unable|refus\w+|unsure|not sure|as an ai|abstain)")
+LONG, _CROWD_KIT = ["row", "source", "label"], ["task", "worker", "label"]
+_NO_SOURCE = re.compile(
+    r"(row|item|task|source|worker|annotator|label+er|rater|coder|judge|user)?[ _]?(id)?", re.I
+)
+
+
+class RowNames(NamedTuple):
+    """How the rows that are voted on can be told apart."""
+
+    size: int
+    of_x: pd.Index | None
+    of_y: pd.Index | None = None
+
+    @property
+    def index(self) -> pd.Index | None:
+        return self.of_y if self.of_x is None else self.of_x
 
 
 def labels_beside_votes(
@@ -27,80 +41,114 @@ def labels_beside_votes(
     y = [None] * size if y is None or not np.asarray(y, object).size else y
     if declared is None and grades_of(y, unlabeled) is None:
         labels, given = read_labels(y, unlabeled)
-        declared = _classes(lines, pd.Series(labels).where(given).reindex(range(size)))
+        _refuse_probabilities(lines[~lines["label"].isin(labels[given])])
+        declared = classes_of_votes(lines, pd.Series(labels).where(given).reindex(range(size)))
+        if len(declared) < 2 and unlabeled is not None:
+            raise ValueError(
+                f"The labels and votes name only the class {declared[0]!r}, as {unlabeled!r} means "
+                f"none. If it is a class, pass unlabeled=None or another marker. Otherwise list "
+                f"all the classes with classes=."
+            )
     return encode_labels(y, unlabeled, declared, size, may_be_empty=True)
 
 
-def vote_lines(votes: Any, size: int, index: pd.Index | None, unlabeled: Hashable) -> pd.DataFrame:
+def vote_lines(votes: Any, rows: RowNames, unlabeled: Hashable) -> pd.DataFrame:
     """Return a line for each vote: the `row`'s position, the `source` and the `label`."""
-    table = long_form(votes, size, index)
+    table = long_form(votes, rows)
     labels, given = read_labels(table["label"], unlabeled)
-    return table.assign(label=labels)[given].drop_duplicates()
+    return table.assign(label=labels)[given].reset_index(drop=True)
 
 
-def long_form(votes: Any, size: int, index: pd.Index | None) -> pd.DataFrame:
+def long_form(votes: Any, rows: RowNames) -> pd.DataFrame:
     """Return the same, with each `label` as its cell holds it."""
-    table = pd.DataFrame(align_rows(votes, index, "votes") if not is_long(votes) else votes)
-    if is_long(table):
-        table, names = table[LONG], pd.RangeIndex(size) if index is None else index
-        rows = names.get_indexer(table["row"]) if names.is_unique else np.full(len(table), -1)
-        if (lost := (rows < 0) | table["source"].isna()).any():
+    if names := long_columns(votes):
+        table = as_pandas(votes)[names].set_axis(LONG, axis=1)
+        positions = _positions(table["row"], rows)
+        if (lost := (positions < 0) | table["source"].isna()).any():
             raise ValueError(
                 f"Each line of votes needs a source, and a row that names one row of X: by X's "
                 f"index, or by position if it has none. This one fails: {table[lost].values[0]}."
             )
-        table = table.assign(row=rows)
-    elif len(table) != size or not table.columns.is_unique or not table.size:
+        return table.assign(row=positions)
+    parts = votes.items() if isinstance(votes, dict) else [(None, votes)]
+    tables = [_of_rows(part, rows) for _, part in parts]
+    table = pd.concat(tables, axis=1) if tables else pd.DataFrame()
+    if isinstance(votes, dict) and table.shape[1] == len(votes):
+        table = table.set_axis(list(votes), axis=1)
+    if {*map(len, tables)} != {rows.size} or not table.columns.is_unique or not table.size:
         raise ValueError(
-            f"votes must have a row for each of the {size:,} rows of X and one column for each "
-            f"source, or else the columns {LONG}; got shape {table.shape}."
+            f"votes must have a row for each of the {rows.size:,} rows of X and one column for "
+            f"each source, or else the columns {LONG}; got shape {table.shape}."
         )
-    else:
-        columns = {name: column.reset_index(drop=True).dropna() for name, column in table.items()}
-        cells = pd.concat([column.astype(object) for column in columns.values()])
-        sources = table.columns.repeat([len(column) for column in columns.values()])
-        table = pd.DataFrame({"row": cells.index, "source": sources, "label": cells.to_numpy()})
-    return table
+    columns = {name: column.dropna().astype(object) for name, column in table.items()}
+    cells = pd.concat(columns.values())
+    sources = table.columns.repeat([len(column) for column in columns.values()])
+    lines = pd.DataFrame({"row": cells.index, "source": sources, "label": cells.to_numpy()})
+    for name in filter(lambda name: _NO_SOURCE.fullmatch(str(name)), columns):
+        own, others = (lines["label"][side].map(str) for side in (sources == name, sources != name))
+        if own.nunique() > 1 and len(others) and not own.isin(others).mean() > 0.5:
+            raise ValueError(
+                f"The column {name!r} of votes seems to name rows or people, and not classes. If "
+                f"the table has a line for each vote, call its columns {LONG}. Otherwise drop it."
+            )
+    return lines
 
 
-def _classes(table: pd.DataFrame, trusted: pd.Series) -> list[Hashable]:
-    """Return the trusted labels' classes, and the votes' other answers that are classes too.
+def long_columns(votes: object) -> list[str]:
+    """Return the names of the row, the source and the label, if the table has a line a vote."""
+    names = getattr(votes, "column_names", getattr(votes, "columns", ()))
+    names = set(votes if isinstance(votes, dict) else names)
+    return next((each for each in (LONG, _CROWD_KIT) if {*each} <= names), [])
 
-    Such an answer does not read as a refusal, and leads on some rows, which trusted labels do not
-    all put in other classes.
-    """
-    known = trusted.dropna().unique().tolist()
-    spellings = [*known, *table["label"].value_counts().index]
-    spelled = {_plain(name): name for name in reversed(spellings)}
-    answers = table.assign(label=table["label"].map({s: spelled[_plain(s)] for s in spellings}))
-    counts = answers.groupby(["row", "label"], sort=False).size()
-    leads = counts[counts == counts.groupby("row").transform("max")].index.to_frame(index=False)
-    checked = trusted.notna().iloc[leads["row"]].groupby(leads["label"].values, sort=False)
-    added = [
-        name
-        for name, (rows, refuted) in checked.agg(["size", "sum"]).iterrows()
-        if name not in known and not is_likely_marker(name) and not _REFUSAL.search(_plain(name))
-        if rows >= min(3, len(trusted) / 100) and refuted < 3
-    ]
-    if not known and not added:
-        raise ValueError("Neither y nor votes names a class. Label some rows, or give some votes.")
-    if not isinstance([*known, *added][0], str):  # among numbers, text is a class only as a number
-        added = pd.to_numeric(pd.Series(added), errors="coerce").dropna().tolist()
-    if known and added:
-        finding = f"The votes name {added[:8]}, which no trusted label does. If those are no "
-        warn(Message(finding, "classes, list the real ones with ", Setting("classes"), "."))
-    check_classes(pd.Series(leads["label"][leads["label"].isin([*known, *added])], name="votes"))
-    return [*known, *added]
+
+def _of_rows(votes: Any, rows: RowNames) -> pd.DataFrame:
+    """Return wide votes in the rows' order. Those with names of their own may leave rows out."""
+    if isinstance(votes, pd.Series | pd.DataFrame) and len(votes) < rows.size:
+        index, named = pd.RangeIndex(rows.size) if rows.index is None else rows.index, votes.index
+        if not is_numbered(named) and named.is_unique and named.isin(index).all():
+            votes = votes.astype(object).reindex(index)
+    votes = align_rows(votes, rows.index, "votes")
+    return pd.DataFrame(votes, dtype=object if isinstance(votes, list) else None).reset_index(
+        drop=True
+    )
+
+
+def _positions(given: pd.Series, rows: RowNames) -> np.ndarray:
+    def among(names: pd.Index) -> np.ndarray:
+        return names.get_indexer(given) if names.is_unique else np.full(len(given), -1)
+
+    found = among(pd.RangeIndex(rows.size) if rows.of_x is None else rows.of_x)
+    if rows.of_x is not None or rows.of_y is None or ((by_y := among(rows.of_y)) < 0).any():
+        return found
+    if (found >= 0).all() and (found != by_y).any():
+        warn(
+            "X has no index, so the votes' rows were read as positions. If they are of y's index, "
+            "give X that index too. Otherwise pass y.to_numpy()."
+        )
+    return found if (found >= 0).all() else by_y
+
+
+def _refuse_probabilities(lines: pd.DataFrame) -> None:
+    distinct = lines.drop_duplicates(["source", "label"])
+    numbers = pd.to_numeric(distinct["label"], errors="coerce").astype(float)
+    fractions = numbers.between(0, 1, "neither").groupby(distinct["source"], sort=False).sum()
+    if (fractions > 4).any():
+        finding = f"The votes of {fractions.idxmax()!r} look like probabilities. Give those to "
+        raise ValueError(
+            Message(finding, Setting("prior_proba"), ", with a column for each class.")
+        )
 
 
 def encode_votes(
     table: pd.DataFrame, size: int, classes: np.ndarray, sources: pd.Index | None = None
 ) -> Votes:
-    """Number the votes, and report those that name no class. New rows pass the fitted `sources`."""
-    number = {form(name): k for form in (_plain, str) for k, name in enumerate(classes.tolist())}
-    answer, answers = pd.factorize(table["label"])
-    codes = np.array([number.get(str(a), number.get(_plain(a), -1)) for a in answers], int)[answer]
+    """Number the votes, and report those that name no class. New rows pass the fitted `sources`.
+
+    A source has one vote on a row. It goes to its commonest answer there, and a tie shares it.
+    """
+    codes = class_numbers(table["label"], classes)
     if (codes < 0).any():
+        _refuse_probabilities(table[codes < 0])
         finding = f"{np.sum(codes < 0):,} votes name no class and were left out: "
         listed = _listed(table["label"][codes < 0])
         warn(
@@ -116,17 +164,15 @@ def encode_votes(
     source = sources.get_indexer(table["source"]) % (len(sources) + 1)
     if (new := source == len(sources)).any():
         warn(f"The fit saw no vote by {_listed(table['source'][new])}, so each counts as typical.")
-    place, width = (table["row"], source * len(classes) + codes), (len(sources) + 1) * len(classes)
-    return Votes(sp.csr_array((np.ones(len(table)), place), (size, width)), sources)
-
-
-def is_long(votes: object) -> bool:
-    return set(LONG) <= set(votes if isinstance(votes, dict) else getattr(votes, "columns", ()))
-
-
-def _plain(name: Hashable) -> str:
-    """A language model may write "Spam." for spam, and a file 1.0 or "1" for 1."""
-    return str(name).strip().removesuffix(".0").strip("\"'*`.! ").casefold()
+    lines = pd.DataFrame({"row": table["row"], "who": pd.factorize(table["source"])[0]})
+    counts = lines.assign(column=source * len(classes) + codes).value_counts(sort=False)
+    best = counts[counts == counts.groupby(["row", "who"]).transform("max")]
+    shares = 1 / best.groupby(["row", "who"]).transform("size").to_numpy(float)
+    place, width = (
+        map(best.index.get_level_values, ("row", "column")),
+        (len(sources) + 1) * len(classes),
+    )
+    return Votes(sp.csr_array((shares, tuple(place)), (size, width)), sources)
 
 
 def _listed(values: Iterable[Hashable]) -> str:

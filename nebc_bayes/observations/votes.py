@@ -12,7 +12,7 @@ Counts = Float[np.ndarray, "A K+1 K"]  # each source's rows, by its vote or sile
 
 
 class Votes(NamedTuple):
-    said: sp.csr_array  # how often a row had class r from source a, in column a K + r
+    said: sp.csr_array  # the share of source a's vote on a row that went to r, in column a K + r
     sources: pd.Index  # `said` has room for one more, which stands for any that comes later
 
     @property

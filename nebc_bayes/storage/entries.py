@@ -32,7 +32,7 @@ class Entries:
 
     def to_dataset(self) -> xr.Dataset:
         variables = {
-            name: ([f"{name}_dim_{i}" for i in range(array.ndim)], array)
+            name: ([f"{name}_dim_{i}" for i in range(array.ndim)], _in_netcdf_type(array))
             for name, array in self.arrays.items()
         }
         return xr.Dataset(variables, attrs={"entries": json.dumps(self.values, allow_nan=False)})
@@ -84,6 +84,8 @@ class Entries:
                 return {"csr": [*names, *map(int, matrix.shape)]}
             case _ if hasattr(value, "__array__"):
                 array = np.asarray(value)
+                if array.dtype == np.float16:  # NetCDF has no such type, so its bits are stored.
+                    return {"half": self._variable(array, name)}
                 if array.dtype.kind in "biuf":
                     return {"array": self._variable(array, name)}
                 return {"objects": each(array)}
@@ -104,6 +106,8 @@ class Entries:
         match kind, content:
             case "array", name:
                 return self.arrays[name]
+            case "half", name:
+                return self.arrays[name].view(np.float16)
             case "csr", [*names, rows, columns]:
                 matrix = sp.csr_array(tuple(self.arrays[n] for n in names), (rows, columns))
                 matrix.check_format()  # SciPy would follow a wild index out of its memory
@@ -115,6 +119,12 @@ class Entries:
             case "objects", items:
                 return np.fromiter(items, object, len(items))
         return KINDS[kind][2](*content if isinstance(content, list) else [content])
+
+
+def _in_netcdf_type(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.float16:
+        return array.view(np.uint16)
+    return array.astype(float) if array.dtype == np.longdouble else array
 
 
 def _kind_of(value: object) -> str | None:

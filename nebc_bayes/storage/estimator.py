@@ -87,7 +87,8 @@ def read(kind: str, entries: dict[str, Any], tree: xr.DataTree | None) -> BaseEs
     if entries["feature_names"] is not None:
         model.feature_names_in_ = entries["feature_names"]
     if isinstance(model, GraphClassifier):
-        adopt_rows(model, Rows(*(entries[name] for name in Rows._fields)), entries["proba"])
+        rows = Rows(**{name: entries[name] for name in Rows._fields if name in entries})
+        adopt_rows(model, rows, entries["proba"])
     if isinstance(model, DDDClassifier):
         adopt_fit(model, _fit(entries, model.rows_, tree))
     if isinstance(model, MultiLabelDDD):

@@ -38,11 +38,28 @@ class SentenceModel:
 
     @property
     def width(self) -> int:
-        return self.embed(["width"]).shape[1]
+        """How many of a vector's numbers the model's makers say to use."""
+        key = f"width {self.fingerprint} {self._recipe[2:]}"
+        return DiskCache("sentences", CACHE_BYTES).fetch(key, self._measured_width)
+
+    def _measured_width(self) -> int:
+        if self._runtime[1].get_outputs()[0].name == "logits" and not self._output:
+            raise ValueError(
+                f"The model {self.name} gives logits, which are no embedding. Export it for "
+                f"feature-extraction, or choose a sentence model."
+            )
+        return self.embed(["width"])[:, : self._recipe.width].shape[1]
+
+    @cached_property
+    def _output(self) -> str | None:
+        """The network's finished vector, or else its tokens' states, if it names either."""
+        outputs = [each.name for each in self._runtime[1].get_outputs()]
+        wanted = self._recipe.output, "last_hidden_state", "token_embeddings"
+        return next((name for name in wanted if name in outputs), None)
 
     def embed(self, texts: Sequence[str]) -> Float[np.ndarray, "n width"]:
         """Return one vector of length 1 for each text."""
-        model = f"{self.fingerprint} {self._recipe[2:]} "
+        model = f"{self.fingerprint} {self._recipe[2:-1]} "
         keys = {text: hashlib.sha256((model + text).encode()).hexdigest() for text in texts}
         cache = DiskCache("sentences", CACHE_BYTES)
         held = cache.read(keys.values())
@@ -81,8 +98,7 @@ class SentenceModel:
             "position_ids": np.zeros_like(ids) + np.arange(ids.shape[1]),
         }
         inputs = [each.name for each in session.get_inputs()]
-        outputs = [each.name for each in session.get_outputs()]
-        finished = recipe.output in outputs
+        finished = self._output == recipe.output is not None
         lacking = [f"the input {name}" for name in inputs if name not in known]
         if lacking := lacking + ([] if finished else list(recipe.unsupported)):
             raise ValueError(
@@ -90,7 +106,7 @@ class SentenceModel:
                 f"supported. Choose another, or make the vectors with sentence-transformers and "
                 f"give them as a column of lists."
             )
-        wanted = [recipe.output if finished else outputs[0]]
+        wanted = [self._output or session.get_outputs()[0].name]
         states = session.run(wanted, {name: known[name] for name in inputs})[0].astype(float)
         if states.ndim == 2:
             return states

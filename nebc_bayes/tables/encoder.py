@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import check_rows, index_of
+from nebc_bayes._alignment import as_pandas, check_rows, index_of
 from nebc_bayes._checks import check_choice
-from nebc_bayes._labels import is_likely_marker, read_cells
+from nebc_bayes._label_cells import read_cells
+from nebc_bayes._labels import is_likely_marker
 from nebc_bayes._progress import showing_progress
 from nebc_bayes.tables.cells import as_text, did_you_mean, listed
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
@@ -97,16 +99,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         columns that were filled in with them. -1 and missing values mean no label; if none is
         missing, so do words such as "Unknown".
         """
-        self._fit(X, y)
+        check_rows(y, index_of(X))
+        self._fit(as_pandas(X), y)
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: ArrayLike | None = None) -> pd.DataFrame:
-        return _features(self._fit(X, y), X)
+        check_rows(y, index_of(X))
+        return _features(self._fit(X := as_pandas(X), y), X)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return the features of any rows. Columns are found by name, and others are ignored."""
         check_is_fitted(self)
-        frame = _frame(X)
+        frame = _frame(X := as_pandas(X))
         if not isinstance(X, pd.DataFrame | pd.Series):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
@@ -133,7 +137,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.__dict__.pop("rules_", None)  # a failed fit must not look like the last one
         if self.decimal is not None:
             check_choice(self.decimal, "decimal", (".", ","))
-        check_rows(y, index_of(X))
         frame = _frame(X)
         names, labels = list(frame.columns), _known_labels(y, len(frame))
         choices = Choices(*(_find(getattr(self, each), each, names) for each in Choices._fields))
@@ -203,9 +206,22 @@ def _find(wanted: Names, setting: str, names: list[str]) -> list[str]:
 
 def _known_labels(y: ArrayLike | None, size: int) -> pd.Series:
     """Return the labels as text under their positions, without the usual marks of no label."""
-    values = np.full(size, "", dtype=object) if y is None else np.asarray(y, dtype=object).ravel()
+    y = np.full(size, "") if y is None else y.toarray() if sp.issparse(y) else as_pandas(y)  # type: ignore
+    values = np.asarray(y, dtype=object)
     if len(values) != size:
         raise ValueError(f"X has {size:,} rows and y has {len(values):,} labels.")
-    text = as_text(pd.Series(read_cells(values)))
+    if (
+        values.size > size
+    ):  # Of a table of tags or counts, a row's first or commonest stands for it.
+        numbers = (
+            pd.DataFrame(values).apply(pd.to_numeric, errors="coerce").fillna(-1).astype(float)
+        )
+        most = numbers.max(axis=1)
+        values = numbers.idxmax(axis=1).where(most > 0, numbers.shape[1]).to_numpy()
+        values = np.where(most >= (most.max() > 1), values, None)
+    try:
+        text = as_text(pd.Series(read_cells(values.ravel())))
+    except ValueError:  # The cells may list tags.
+        text = as_text(pd.Series(read_cells(values.ravel(), separator="\x1f")))
     markers = ["", "-1"] if (text == "").any() else [*filter(is_likely_marker, text.unique())]
     return text[~text.isin(markers)]

@@ -145,7 +145,7 @@ def _is_prose(text: pd.Series, title: str, repeats: bool) -> bool:
     sample = text.iloc[:: 1 + len(text) // _SAMPLE].str.slice(0, 500)
     whole = " ".join(sample)
     found = [word for token in whole.split() if re.fullmatch(_WORD, word := token.strip("\"'([“"))]
-    unspaced = len(re.findall(f"[{words.UNSPACED}]", whole)) / 2
+    unspaced = len(re.findall(f"[{words.UNSPACED}]", unicodedata.normalize("NFKC", whole))) / 2
     unspaced += sum(unicodedata.category(sign) == "So" for sign in whole)  # emoji
     per_cell = (len(found) + unspaced) / len(sample)
     capitalised = sum(word[0].isupper() for word in found) > 0.9 * (len(found) + unspaced)

@@ -65,6 +65,16 @@ class ModelFiles:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         return digest.hexdigest()
 
+    def _is_unlisted(self, file: str) -> bool:
+        """A model that was downloaded whole comes with the list of its files."""
+        from huggingface_hub import errors, get_cached_repo_tree
+
+        try:
+            listing = get_cached_repo_tree(self.name, revision=self.revision)
+        except errors.CachedRepoTreeNotFoundError:
+            return False
+        return file not in (entry.path for entry in listing)
+
     def _download(self, file: str) -> Path | None:
         """Ask the Hub only about a file that is neither here already nor known to be absent."""
         import huggingface_hub as hub
@@ -73,7 +83,7 @@ class ModelFiles:
         absent, key = DiskCache("absent-files", 10**6), f"{self.name}@{self.revision}/{file}"
         try:
             held = hub.try_to_load_from_cache(self.name, file, revision=self.revision)
-            if held is not None or absent.read([key]):
+            if held is not None or absent.read([key]) or self._is_unlisted(file):
                 return Path(held) if isinstance(held, str) else None
             return Path(hub.hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:  # The Hub's client passes on the errors of its HTTP library.
@@ -103,6 +113,7 @@ class Recipe(NamedTuple):
     lower_case: bool = False
     output: str | None = None  # the ONNX graph's finished vector, which is used if it is there
     unsupported: tuple[str, ...] = ()  # steps that only such a finished vector can include
+    width: int | None = None  # to which the vectors are cut
 
 
 def read_recipe(files: ModelFiles, whole_folder: bool = True) -> Recipe:
@@ -138,7 +149,8 @@ def read_recipe(files: ModelFiles, whole_folder: bool = True) -> Recipe:
         unsupported.append("pooling without the prompt (include_prompt)")
     max_tokens = own.get("max_seq_length") or _longest_text(files, bool(modules))
     text = max_tokens, prompt, bool(own.get("do_lower_case"))
-    return Recipe(tokenizer, weights, modes, *text, "sentence_embedding", tuple(unsupported))
+    vector = "sentence_embedding", tuple(unsupported), shared.get("truncate_dim")
+    return Recipe(tokenizer, weights, modes, *text, *vector)
 
 
 def _mode(name: str) -> str:

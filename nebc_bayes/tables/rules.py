@@ -244,7 +244,8 @@ class SentenceRule(VectorRule):
             raise ValueError(Message(finding, Setting("embed"), "."))
         text, present = table[self.column].text, ~self.empty(table)
         values = np.zeros((len(text), self.width))
-        values[present] = model.embed(text[present].tolist()).reshape(-1, self.width)
+        if present.any():
+            values[present] = model.embed(text[present].tolist())[:, : self.width]
         return self._unit_rows(values)
 
 

@@ -107,13 +107,13 @@ def test_a_tsv_from_r_is_unquoted():
     assert first_column("out.tsv") == first_column("out.csv") == ["a b", "c"]
 
 
-def test_a_csv_cell_keeps_a_quotation_mark_unless_it_starts_with_one():
+def test_a_csv_cell_keeps_its_quotation_marks():
     Path("in.csv").write_text('note,height,species\n5" nail,2,elm\nsaid "Hi",1,ash\n')
     convert("in.csv", "out.csv")
     assert first_column("out.csv") == ['5" nail', 'said "Hi"']
     Path("in.csv").write_text('note,height,species\n5" nail,2,elm\n"Hi" she said,1,ash\n')
-    with pytest.raises(ValueError, match="Row 3 opens a quotation that does not end with its cell"):
-        convert("in.csv", "out.csv")
+    convert("in.csv", "out.csv")
+    assert first_column("out.csv") == ['5" nail', '"Hi" she said']
 
 
 WHOLE = st.integers(-(2**63), 2**63 - 1)

@@ -92,7 +92,7 @@ def test_declared_classes_are_sorted_and_must_cover_the_labels():
         ([f"T{n}" for n in range(30)], "looks like an identifier"),
         ([["a", "b"], ["a"], ["b"]], "If a row can have several, use MultiLabelDDD"),
         (['["a", "b"]', "a", "b"], "If a row can have several, use MultiLabelDDD"),
-        ([{"choices": ["a"]}, {"choices": ["b"]}], "is not one class"),
+        ([{"value": "a"}, {"value": "b"}], "neither a name nor a list of names"),
         (np.eye(3), "1d array"),
     ],
 )

@@ -228,3 +228,27 @@ def test_each_failure_names_its_remedy(model, tmp_path, monkeypatch):
 def test_a_table_without_text_says_that_nothing_is_embedded(model):
     with pytest.warns(DataWarning, match="embed has no effect"):
         embedded(model, pd.DataFrame({"height": [0.5, 2]}))
+
+
+def test_a_model_that_was_downloaded_whole_works_offline(hub):
+    root, commit = hub.cache / "models--some--model", "a" * 40
+    folder = Path(save_model(root / "snapshots" / commit))
+    files = (file.relative_to(folder).as_posix() for file in folder.rglob("*.*"))
+    tree = {"format_version": 1, "files": {name: {"size": 1, "blob_id": "b"} for name in files}}
+    for name, text in {"refs/main": commit, f"trees/{commit}.json": json.dumps(tree)}.items():
+        (root / name).parent.mkdir()
+        (root / name).write_text(text)
+    hub.down = "all"
+    assert_allclose(embedded("some/model"), EXPECTED, atol=1e-6)
+
+
+def test_vectors_are_cut_where_the_model_says(model):
+    Path(model, "config_sentence_transformers.json").write_text('{"truncate_dim": 5}')
+    assert_allclose(embedded(model), normalize(EXPECTED[:, :5]), atol=1e-6)
+
+
+def test_logits_are_no_embedding(model):
+    weights = Path(model, "onnx/model.onnx")
+    weights.write_bytes(weights.read_bytes().replace(b"states", b"logits"))
+    with pytest.raises(ValueError, match="gives logits"):
+        embedded(model)
