@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from nebc_bayes._label_cells import is_open
 from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
@@ -24,8 +25,8 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     from nebc_bayes.estimators.ddd_estimator import fits_of
     from nebc_bayes.estimators.starter_rows import starter_rows
 
-    rows, unknown = data.labels.index, data.labels.isna()
-    labelled = ~(unknown | data.labels.fillna("").map(data.labelling.is_open)).to_numpy()
+    rows = data.labels.index
+    labelled = np.array([bool(label) and not is_open(label, args.tags) for label in data.labels])
     if args.audit:
         return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
     if args.disputed and model is not None:

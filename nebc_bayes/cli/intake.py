@@ -18,6 +18,7 @@ from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
 from nebc_bayes.observations.record import LeftOut
+from nebc_bayes.observations.tag_table import tag_names
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
@@ -238,8 +239,8 @@ def _check_labels(labels: pd.Series, declared: list[str], args: Namespace, explo
             f"Column {labels.name!r} has no labels. Label at least one row of each class; "
             f"--next FILE writes the rows to start with."
         )
-    if not args.tags:  # The model checks tags one by one.
-        check_classes(labels, declared, listed_in="order" if args.order else "classes")
+    names = tag_names(labels, args.tags) if args.tags else labels
+    check_classes(names, declared, listed_in="order" if args.order else "classes")
     if len({*declared, *classes}) < 2 and not exploring:
         raise ValueError(
             f"Column {labels.name!r} has only one class, {classes[0]!r}. Label a row of another "

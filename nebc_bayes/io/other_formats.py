@@ -1,7 +1,6 @@
 """The files of Stata and SPSS, and the names of formats that are no text and are not read."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +11,7 @@ from nebc_bayes.io.table import Grid, Layout, check_limits, typed_frame
 from nebc_bayes.tables.cells import as_text
 
 PACKAGES = {".dta": "Stata", ".sav": "SPSS", ".zsav": "SPSS"}
-_EXPORT, _UNPACK = "Export its table as CSV or Parquet.", "Unpack it first."
+_EXPORT = "Export its table as CSV or Parquet."
 _COMPRESSED = b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"(\xb5/\xfd"
 # A file's endings, its first bytes, what it is, and the remedy.
 _UNREAD: list[tuple[str, tuple[bytes, ...], str, str]] = [
@@ -26,7 +25,7 @@ _UNREAD: list[tuple[str, tuple[bytes, ...], str, str]] = [
     (".sqlite .db .duckdb .mdb .accdb", (b"SQLite format 3\0",), "a database", _EXPORT),
     (".pdf .doc .docx .numbers", (b"%PDF-",), "a document", _EXPORT),
     (".png .jpg .jpeg .gif", (b"\x89PNG", b"\xff\xd8\xff"), "a picture", "Give a table."),
-    (".gz .bz2 .xz .zst .7z .zip .tar", _COMPRESSED, "compressed", _UNPACK),
+    (".gz .bz2 .xz .zst .7z .zip .tar", _COMPRESSED, "compressed", "Unpack it first."),
     ("", (b"PK\x03\x04",), "a ZIP archive or a workbook", "Unpack it, or end its name in .xlsx."),
     ("", (b"\xd0\xcf\x11\xe0",), "an old workbook", "End its name in .xls."),
     ("", (b"PAR1\x15",), "a Parquet file", "End its name in .parquet."),
@@ -46,16 +45,13 @@ def refuse_unless_text(path: Path) -> None:
 def package_grid(path: Path) -> Grid:
     """Read a file of Stata or SPSS whole. A value that has a label is read as that label."""
     package = PACKAGES[path.suffix.lower()]
-    if package == "SPSS" and not find_spec("pyreadstat"):
-        raise ValueError(f"{path} is a file of SPSS. To read it, run: pip install pyreadstat")
     check_limits(path, size=path.stat().st_size)
     try:
         frame = pd.read_stata(path) if package == "Stata" else pd.read_spss(path)
+    except ImportError:
+        raise ValueError(f"{path} is a file of SPSS. Run: pip install pyreadstat") from None
     except Exception as error:  # Both readers raise errors of many kinds for a damaged file.
-        cause = " ".join(str(error).split())[:200]
-        raise ValueError(
-            f"{path} cannot be read as a file of {package} ({cause}). {_EXPORT}"
-        ) from error
+        raise ValueError(f"{path} cannot be read as {package}'s ({error}). {_EXPORT}") from error
     for name in frame.select_dtypes("category"):
         frame[name] = as_text(frame[name])
     table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()

@@ -138,7 +138,7 @@ def _with_notes(piece: Table) -> Table:
 
 def _facts(cells: pd.DataFrame, names: list[str], any_value: bool) -> list[tuple[tuple, int]]:
     """Return each row, and each further cell that it has filled, with the row's number."""
-    forms, facts = cells.astype(object).map(plain), []
+    forms, facts = cells.astype(object).map(plain), list[tuple[tuple, int]]()
     identities = map(tuple, forms[names].to_numpy())
     for identity, (row, rest) in zip(identities, forms.drop(columns=names).iterrows(), strict=True):
         facts.append(((identity, None, None), row))

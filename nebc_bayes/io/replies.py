@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from nebc_bayes._label_cells import NO_TAG, read_cells
+from nebc_bayes._label_cells import is_open, read_cells, unsettled
 from nebc_bayes._messages import warn
 from nebc_bayes.io.delimited import find_encoding
 from nebc_bayes.io.reader import ReadOptions, open_table
@@ -52,7 +52,7 @@ class _Line(NamedTuple):
     identity: tuple[object, ...]  # the same for lines that are about one row
     named: int | None  # the one among `equals` that its key names
     in_place: bool  # whether that row still has the number that the key gives
-    person: str  # if the file has a column that says
+    person: str
 
 
 class Labelling(NamedTuple):
@@ -69,17 +69,6 @@ class Labelling(NamedTuple):
         text = text[text != ""]
         labels = pd.Series(read_cells(text, self.separator), text.index, object, text.name).dropna()
         return labels[~labels.isin(self.markers)]
-
-    def is_open(self, label: str) -> bool:
-        """Return whether a label leaves some tag open."""
-        return bool(self.separator) and any(t.endswith("?") for t in label.split(self.separator))
-
-    def settles(self, new: str, old: str) -> bool:
-        """Return whether a label agrees with another, and has decided tags that were open there."""
-        now, then = (set(label.split(self.separator)) - {NO_TAG} for label in (new, old))
-        allowed = "?" in then or all(tag in then or f"{tag}?" in then for tag in now)
-        kept = all(tag in now or tag.endswith("?") for tag in then)
-        return new != old and self.is_open(old) and allowed and kept
 
 
 def whose(answers: Path) -> tuple[str, Path]:
@@ -106,28 +95,24 @@ def read_replies(
 
     for person, path in sorted(map(whose, {*paths})):
         for line in _lines_of(path, _read(path, table.label, options), table, labelling):
-            by_person[(line.person or person) * labelling.labellers].append(
-                line._replace(label=as_class(line.label))
-            )
+            named = line._replace(label=as_class(line.label), person=line.person or person)
+            by_person[named.person if labelling.labellers else ""].append(named)
     lines = list(chain(*by_person.values()))
-    if labelling.labeller_column and not any(line.person for line in lines):
+    if labelling.labeller_column and {*by_person} <= {whose(path)[0] for path in paths}:
         raise ValueError(
             f"No file of --answers has the column {labelling.labeller_column!r}. Give the items as "
             f"the table, a row for each, and the file with a line for each answer to --answers."
         )
     rows = [row for own in by_person.values() for row in _assign(own, known.to_dict())]
-    people = [person for person, own in by_person.items() for _ in own]
-    places, said = defaultdict[int, dict[str, str]](dict), []
-    for row, person, line in zip(rows, people, lines, strict=True):
+    given, said = defaultdict[int, dict[str, str]](dict), []
+    for row, line in zip(rows, lines, strict=True):
         if line.label is not None and labelling.labellers:
-            said.append((row, person, line.label))
+            said.append((row, line.person, line.label))
         elif line.label is not None:
             if row in known.index:
-                places[row].setdefault(known[row], f"row {row} of the table")
-            places[row].setdefault(line.label, line.place)
-    for views in places.values():
-        for label in [old for old in views if any(labelling.settles(new, old) for new in views)]:
-            del views[label]
+                given[row].setdefault(known[row], f"row {row} of the table")
+            given[row].setdefault(line.label, line.place)
+    places = {row: unsettled(views, labelling.separator) for row, views in given.items()}
     conflicts = [
         " but ".join(f"{label!r} in {place}" for label, place in views.items())
         for views in places.values()
@@ -147,7 +132,7 @@ def read_replies(
         for way in (AUDIT, CHOSEN)
     )
     votes = pd.DataFrame(said, columns=["row", "source", "label"]).astype({"row": int})
-    decided = [row for row, label in known.items() if not labelling.is_open(label)]
+    decided = [row for row, label in known.items() if not is_open(label, labelling.separator)]
     skipped = pd.Index(rows, int).difference([*labels.index, *decided, *votes["row"]])
     if unaudited := len(audit.intersection(skipped)):
         warn(

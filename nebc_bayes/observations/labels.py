@@ -76,6 +76,22 @@ def encode_labels(
     return classes, codes
 
 
+def one_label_each(y: Any) -> np.ndarray:
+    """Return each row's label or None. Of tags it is all of them, and of counts the commonest."""
+    values = _objects(y.toarray() if sp.issparse(y) else as_table(y))
+    if values.size > len(values):
+        numbers = np.where(pd.isna(values), -1, values).astype(float)
+        if numbers.max() > 1:
+            return np.where(numbers.max(axis=1) > 0, numbers.argmax(axis=1), np.array(None))
+        values = np.fromiter(
+            (np.flatnonzero(r > 0) if max(r) >= 0 else None for r in numbers), object
+        )
+    try:
+        return read_cells(values.ravel())
+    except ValueError:  # The cells may list several tags.
+        return read_cells(values.ravel(), separator="\x1f")
+
+
 def as_table(y: Any) -> Any:
     """Return a table of several columns as pandas' own. One column is read as an array is."""
     return as_pandas(y) if isinstance(y, dict) or is_table(y) else y

@@ -39,7 +39,7 @@ def read_observations(
 ) -> Observations:
     """Read what is known of `size` rows. `index` is X's; if it has none, y's names the rows."""
     rows = RowNames(size, index, index_of(y))
-    index, y = rows.index, as_table(y)
+    index, y = rows.named, as_table(y)
     lines = None if votes is None else vote_lines(votes, rows, unlabeled)
     if takes_counts and is_table(y):
         names, codes, counts = read_counts(y, classes, size)
@@ -117,7 +117,7 @@ def _costs(costs: ArrayLike, classes: np.ndarray) -> Float[np.ndarray, "K K"]:
     if not shaped or (values + np.diag([np.inf] * len(classes)) <= np.diag(values)[:, None]).any():
         raise ValueError(
             f"costs must have a row for each true class of {classes[:8].tolist()} and a column for "
-            f"each predicted one. Every error must cost more than the right answer. Got\n{costs}"
+            f"each predicted one. Every error must cost more than the right answer. Got\n{values}"
         )
     return values
 

@@ -37,7 +37,7 @@ def read_tag_observations(
     _check_tags(pd.concat([codes, said]))
     # A row counts as labelled here if any tag is, so that an audit is checked once.
     any_tag = Observations(
-        np.arange(2), np.where((codes >= 0).any(axis=1), 0, -1), index=rows.index
+        np.arange(2), np.where((codes >= 0).any(axis=1), 0, -1), index=rows.named
     )
     shared = with_selection(any_tag, **beside)
 
@@ -75,7 +75,7 @@ def read_tag_votes(
         codes = _of_items(items, [*tags, *sorted(set(_names(items)))]).set_axis(lines.index)
     elif isinstance(votes, dict):
         tables = {
-            name: _of_columns(align_rows(t, rows.index, "votes"), tags) for name, t in votes.items()
+            name: _of_columns(align_rows(t, rows.named, "votes"), tags) for name, t in votes.items()
         }
         if {len(table) for table in tables.values()} != {rows.size}:
             raise ValueError(
@@ -128,6 +128,11 @@ def _of_columns(Y: Any, names: Any) -> pd.DataFrame:
     if len(odd := values.to_numpy()[~values.isin([-1, 0, 1]).to_numpy()]):
         raise ValueError(f"Y may hold only 0, 1, and -1 or a missing value; got {odd[0]!r}.")
     return values.astype(np.int32)
+
+
+def tag_names(cells: Any, separator: str) -> pd.Series:
+    """Return each tag as often as the cells name it."""
+    return _names(_items(cells, separator))
 
 
 def _items(cells: Any, separator: str) -> pd.Series:

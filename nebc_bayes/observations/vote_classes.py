@@ -5,6 +5,7 @@ settle it: sources agree on a real class, and do not on a slip, a habit or a fai
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Hashable, Iterator
 
 import numpy as np
@@ -57,7 +58,7 @@ def classes_of_votes(lines: pd.DataFrame, trusted: pd.Series) -> list[Hashable]:
         if text not in known and not _REFUSAL.search(_unwrapped(text))
         if rows >= min(3, len(trusted) / 100) and refuted < 3
     ]
-    agreed = _agreement(lines)
+    agreed = _agreement(lines)[0]
     texts = _without_markers(found, known, agreed)
     added = [cells[text] for text in texts]
     if not known and not added:
@@ -77,7 +78,7 @@ def classes_of_votes(lines: pd.DataFrame, trusted: pd.Series) -> list[Hashable]:
 
 def _unwrapped(answer: str) -> str:
     """A language model may write "Label: Spam." for spam, and a file +1 or 1.0 for 1."""
-    text = answer.strip().casefold()
+    text = unicodedata.normalize("NFKC", answer).strip().casefold()
     wrapped = next(filter(None, (re.fullmatch(each, text, re.DOTALL) for each in _WRAPPINGS)), None)
     inner = wrapped and wrapped[wrapped.lastgroup or 0].strip()
     return _unwrapped(inner) if inner and len(text) < 200 else text
@@ -97,15 +98,13 @@ def _spellings(lines: pd.DataFrame, known: Collection[str]) -> dict[str, str]:
     Spellings that are alike stay apart if the sources use them so, as they would AA, Aa and aa.
     """
     answers = sorted(lines["text"].value_counts().index, key=len)
-    form = _form_among([*known, *(a for a in answers if not is_likely_marker(a))])
+    form = _form_among({*known, *answers} - ({"-1"} if "0" in answers else set()))
     first = {form(text): text for text in reversed([*known, *answers])}
     spelled = {text: text if text in known else first[form(text)] for text in answers}
-    alike = lines.assign(first=lines["text"].map(spelled)).groupby(["row", "first"])
-    compared = lines[alike["source"].transform("nunique") > 1]
-    is_pure = (alike["text"].transform("nunique") == 1)[compared.index].groupby(compared["text"])
-    pure = {*is_pure.agg(["size", "mean"]).query("size >= 10 and mean > 0.75").index}
-    apart = {text for text, usual in spelled.items() if {text, usual} <= pure}
-    unchecked = {*answers} - {*compared["text"], *known}
+    kappa, pairs = _agreement(lines, among=lines["text"].map(spelled))
+    agreed = kappa.index[kappa > _AGREED / 2 + 2 / np.sqrt(pairs + 1)]
+    apart = [text for text in agreed if any(map(str.isalpha, text))]
+    unchecked = {*answers} - {*pairs.index[pairs > 0], *known}
     for text in sorted(t for t in unchecked if spelled[t] != t and len(t) <= 3):
         if text.casefold() == spelled[text].casefold():
             finding = f"The votes {text!r} and {spelled[text]!r} were taken as one class. If not"
@@ -113,14 +112,21 @@ def _spellings(lines: pd.DataFrame, known: Collection[str]) -> dict[str, str]:
     return spelled | {text: text for text in apart}
 
 
-def _agreement(lines: pd.DataFrame) -> pd.Series:
-    """Return each answer's κ: how far beyond chance another source on its row gives it too."""
-    lines = lines.drop_duplicates(["row", "source"])
-    same = lines.groupby(["row", "text"])["row"].transform("size") - 1
-    others = lines.groupby("row")["row"].transform("size") - 1
-    chance = lines["text"].value_counts(normalize=True)
-    alike = same.groupby(lines["text"]).sum() / others.groupby(lines["text"]).sum()
-    return (alike - chance) / (1 - chance)
+def _agreement(lines: pd.DataFrame, among: pd.Series | int = 0) -> tuple[pd.Series, pd.Series]:
+    """Return each answer's κ: how far beyond chance another source on its row gives it too.
+
+    Only votes with one value of `among` are compared. The number of those pairs comes second.
+    """
+    lines = lines.assign(among=among).drop_duplicates(["row", "source"])
+
+    def counts(*keys: str) -> pd.Series:
+        return lines.groupby(list(keys))["row"].transform("size")
+
+    same, pairs = (
+        (counts("row", key) - 1).groupby(lines["text"]).sum() for key in ("text", "among")
+    )
+    chance = (counts("text") / counts("among")).groupby(lines["text"]).first()
+    return (same / pairs - chance) / (1 - chance), pairs
 
 
 def _without_markers(found: list[str], known: Collection[str], agreed: pd.Series) -> list[str]:

@@ -30,7 +30,7 @@ class RowNames(NamedTuple):
     of_y: pd.Index | None = None
 
     @property
-    def index(self) -> pd.Index | None:
+    def named(self) -> pd.Index | None:
         return self.of_y if self.of_x is None else self.of_x
 
 
@@ -104,10 +104,10 @@ def long_columns(votes: object) -> list[str]:
 def _of_rows(votes: Any, rows: RowNames) -> pd.DataFrame:
     """Return wide votes in the rows' order. Those with names of their own may leave rows out."""
     if isinstance(votes, pd.Series | pd.DataFrame) and len(votes) < rows.size:
-        index, named = pd.RangeIndex(rows.size) if rows.index is None else rows.index, votes.index
+        index, named = pd.RangeIndex(rows.size) if rows.named is None else rows.named, votes.index
         if not is_numbered(named) and named.is_unique and named.isin(index).all():
             votes = votes.astype(object).reindex(index)
-    votes = align_rows(votes, rows.index, "votes")
+    votes = align_rows(votes, rows.named, "votes")
     return pd.DataFrame(votes, dtype=object if isinstance(votes, list) else None).reset_index(
         drop=True
     )

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -15,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nebc_bayes._alignment import as_pandas, check_rows, index_of
 from nebc_bayes._checks import check_choice
-from nebc_bayes._label_cells import read_cells
 from nebc_bayes._labels import is_likely_marker
 from nebc_bayes._progress import showing_progress
+from nebc_bayes.observations.labels import one_label_each
 from nebc_bayes.tables.cells import as_text, did_you_mean, listed
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.columns import Columns
@@ -206,22 +205,8 @@ def _find(wanted: Names, setting: str, names: list[str]) -> list[str]:
 
 def _known_labels(y: ArrayLike | None, size: int) -> pd.Series:
     """Return the labels as text under their positions, without the usual marks of no label."""
-    y = np.full(size, "") if y is None else y.toarray() if sp.issparse(y) else as_pandas(y)  # type: ignore
-    values = np.asarray(y, dtype=object)
-    if len(values) != size:
-        raise ValueError(f"X has {size:,} rows and y has {len(values):,} labels.")
-    if (
-        values.size > size
-    ):  # Of a table of tags or counts, a row's first or commonest stands for it.
-        numbers = (
-            pd.DataFrame(values).apply(pd.to_numeric, errors="coerce").fillna(-1).astype(float)
-        )
-        most = numbers.max(axis=1)
-        values = numbers.idxmax(axis=1).where(most > 0, numbers.shape[1]).to_numpy()
-        values = np.where(most >= (most.max() > 1), values, None)
-    try:
-        text = as_text(pd.Series(read_cells(values.ravel())))
-    except ValueError:  # The cells may list tags.
-        text = as_text(pd.Series(read_cells(values.ravel(), separator="\x1f")))
+    text = as_text(pd.Series(one_label_each([None] * size if y is None else y), dtype=object))
+    if len(text) != size:
+        raise ValueError(f"X has {size:,} rows and y has {len(text):,} labels.")
     markers = ["", "-1"] if (text == "").any() else [*filter(is_likely_marker, text.unique())]
     return text[~text.isin(markers)]

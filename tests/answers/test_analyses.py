@@ -1,6 +1,7 @@
 """Groups, estimates, new batches, acceptance and costs."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from types import SimpleNamespace
@@ -290,3 +291,16 @@ def test_after_chosen_labels_the_note_does_not_write_off_an_audit():
     model.fit(X, np.where(hard | audit | (np.arange(800) < 8), truth, -1), audit=audit)
     assert now + 100 < model.accept().sum() < foreseen
     assert "After an audit of" in note
+
+
+def test_groups_can_be_compared_beside_a_missing_one(model):
+    by = pd.Series(np.resize(["north", "south", None], len(model.transduction_)), dtype="string")
+    assert len(model.posterior_.class_shares(by=by, versus="north")) == 2 * len(model.classes_)
+
+
+@pytest.mark.interchange
+def test_any_sites_name_reaches_arviz(model):
+    draws = np.ones((*model.posterior_.labels.shape[:2], 2))
+    sites = {"layer/w": draws, "class": 2 * draws, "class_counts": 3 * draws}
+    group = replace(model.posterior_, parameters=sites).to_arviz().posterior
+    assert [group[name].mean() for name in ("layer.w", "class_", "class_counts_")] == [1, 2, 3]

@@ -68,9 +68,7 @@ def simulate(case, rng):
     return truth, rng.uniform(1.5, 3) * (x - 1.1), labelled, beside
 
 
-def intervals(case, stated, graphs, seed, broken=None):
-    """Return draws of the unlabelled rows' share and accuracy, and the true ones."""
-    rng = np.random.default_rng([seed, len(case)])
+def calibrated(case, stated, graphs, seed, rng, broken=None):
     truth, scores, labelled, beside = simulate(case, rng)
     graph = graphs.get(case, graphs[None])
     probs, y = expit(np.outer(scores, [-1, 1])), np.where(labelled, truth, -1)
@@ -88,6 +86,13 @@ def intervals(case, stated, graphs, seed, broken=None):
         labels = HeldOutLabels(*(part[observed.audit[rows]] for part in labels[:4]))
     population = Population(y < 0, observed, lambda rows: {"X": 1.0 * SITE[rows, None]})
     found = draw_calibration(base.as_panel(), labels, design, population, PRIORS, DRAWS, seed)
+    return found, truth, scores, y
+
+
+def intervals(case, stated, graphs, seed, broken=None):
+    """Return draws of the unlabelled rows' share and accuracy, and the true ones."""
+    rng = np.random.default_rng([seed, len(case)])
+    found, truth, scores, y = calibrated(case, stated, graphs, seed, rng, broken)
     weights, offsets, _ = found.calibration
     logits = weights * scores[y < 0] + np.diff(offsets)
     chances = expit(logits.mean(axis=0) if broken == "one draw" else logits)
@@ -138,3 +143,12 @@ def test_the_judges_pass_a_sound_interval_and_not_one_that_holds_70_percent(leve
     ]
     assert (least <= np.mean(verdicts, axis=0)).all()
     assert (np.mean(verdicts, axis=0) <= most).all()
+
+
+def test_random_labels_are_seldom_given_another_design(graphs):
+    def names(case):
+        fits = (calibrated(case, "auto", graphs, n, np.random.default_rng(n)) for n in range(40))
+        return np.array([found.design.name for found, *_ in fits])
+
+    assert np.mean(names("random") == "random") > 0.75
+    assert np.mean(names("per_class") == "random") < 0.1

@@ -1,5 +1,7 @@
 """The offsets that give known shares, against closed forms and another solver."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import scipy.sparse as sp
 from hypothesis import given
@@ -10,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from nebc_bayes.bases.draws import TabulatedBase, shifted
 from nebc_bayes.bases.pooled import linear_base
-from nebc_bayes.calibration.known import sources
+from nebc_bayes.calibration.known import copying_offset, sources
 from nebc_bayes.calibration.matching import matching_offsets
 from nebc_bayes.observations.record import Observations
 from tests.oracles import SIGMA, B, exact_marginals
@@ -38,3 +40,12 @@ def test_sources_give_the_exact_shares_for_one_label_under_a_flat_base():
     pull = sources(sp.csr_array(B), Observations(np.arange(2), y), 0.3)
     expected = exact_marginals(B, sigma, y, 0.3)[1:].mean(axis=0)
     assert_allclose(pull.weights @ sigma + pull.copied, expected)
+
+
+def test_the_copying_offset_leaves_the_posterior_the_shares_of_the_base():
+    sigma, y = np.tile([0.3, 0.7], (5, 1)), np.array([0, -1, -1, -1, -1])
+    base, loo = TabulatedBase(sigma[None]), SimpleNamespace(alpha=1.0, members=None)
+    offset = copying_offset(base, sp.csr_array(B), Observations(np.arange(2), y), loo)
+    moved = shifted(sigma.T[None], offset)[0].T
+    assert exact_marginals(B, sigma, y, 1.0)[1:, 0].mean() > 0.33
+    assert_allclose(exact_marginals(B, moved, y, 1.0)[1:].mean(axis=0), [0.3, 0.7], atol=1e-3)

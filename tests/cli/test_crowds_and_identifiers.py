@@ -117,7 +117,7 @@ def test_an_answer_is_not_merged_with_a_class_that_it_equals_as_a_number(read, n
 
 def test_a_tag_that_is_left_open_is_asked_for_and_settled(read):
     table, flags = csv(TABLE.assign(species=["red;big?", "none", *["red"] * 10])), ["--tags", ";"]
-    args = build_parser().parse_args(["fit", "table.csv", "--label", "species"])
+    args = build_parser().parse_args(["fit", "table.csv", "--label", "species", *flags])
     assert rows_to_ask(args, read(table, *flags), None).tolist() == [2]
     Path("ask.csv").write_text("id,species\nT0,big;red\n")
     assert read(table, *flags, "--answers", "ask.csv").labels[2] == "big;red"

@@ -97,7 +97,7 @@ def test_stata_and_spss_files_come_with_their_value_labels(read):
         assert labels(data := read(None, name=name)) == LABELS
         assert np.array_equal(data.features, expected.features)
         assert pd.read_csv(write_result("out.csv", data))["site"].tolist() == TABLE["site"].tolist()
-        with pytest.raises(ValueError, match="cannot be read as a file of S"):
+        with pytest.raises(ValueError, match="cannot be read as S"):
             read(Path(name).read_bytes()[:150], name=name)
 
 

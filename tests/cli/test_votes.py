@@ -37,7 +37,8 @@ def test_votes_go_from_no_label_through_an_audit_to_new_rows(run):
     assert right("out.csv") > 0.88
     assert "Sources of votes" in Path("report.html").read_text("utf-8")
 
-    table.assign(**dict.fromkeys("abcd", 0.4)).to_csv("voted.csv", index=False)
+    voted = table.assign(**dict.fromkeys("abcd", 0.4)).rename(columns=str.title)
+    voted.to_csv("voted.csv", index=False)
     table[list("abcd")].to_csv("plain.csv", index=False)
     for name in "voted", "plain":
         assert not run("predict", "model.nc", f"{name}.csv", "--out", f"{name}-out.csv").code

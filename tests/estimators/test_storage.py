@@ -4,6 +4,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,3 +216,12 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         nb.save(nb.HarmonicClassifier().fit(X, Y), path)
     assert [kept.read_bytes() for kept in path.parent.iterdir()] == [b"earlier"]
+
+
+def test_half_precision_is_stored_in_a_type_that_netcdf_has(path):
+    X, base = np.arange(8.0)[:, None], np.repeat([[0.9, 0.1], [0.1, 0.9]], 4, axis=0).astype("f2")
+    model = nb.DDDClassifier(base=base, alpha=np.inf).fit(X, [0, *[-1] * 6, 1])
+    loaded = reloaded(model, path)
+    assert (loaded.base.dtype, loaded.base.tolist()) == ("f2", base.tolist())
+    with h5py.File(path) as file:
+        assert all(array.dtype != "f2" for array in file["model"].values())

@@ -308,3 +308,9 @@ def test_text_leads_unless_the_labels_clearly_follow_the_other_columns(y, unit):
     frame = table(note=[f"tree {n} leans {'east' if n % 2 else 'west'}" for n in N])
     heights = TableEncoder().fit_transform(frame, y)["height"].to_numpy(float)
     assert_allclose(heights, scale(frame["height"]) / unit)
+
+
+def test_half_width_katakana_is_text():
+    words = ["ｶｰﾄﾞｶﾞﾂｶｴﾏｾﾝ", "ﾆﾓﾂｶﾞﾄﾄﾞｷﾏｾﾝ", "ﾊﾟｽﾜｰﾄﾞｦﾜｽﾚﾀ", "ｾｲｷｭｳｶﾞﾁｶﾞｳ", "ﾍﾝﾋﾟﾝｼﾀｲ"]
+    table = pd.DataFrame({"note": [first + second for first in words for second in words]})
+    assert TableEncoder().fit(table).rules_[0].kind == "words"

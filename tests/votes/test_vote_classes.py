@@ -1,26 +1,23 @@
 """Which class a vote names, and which answers are classes."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import nebc_bayes as nb
 from nebc_bayes.observations.reading import read_observations
-from tests.votes.crowds import noisy
 
 SIZE = 120
 
 
 def votes_on(*names, sources=3):
     """Return the true classes, and sources that are right nine times in ten."""
-    codes, rng, names = (
-        np.arange(SIZE) % len(names),
-        np.random.default_rng(0),
-        np.array(names, object),
-    )
-    return names[codes], pd.DataFrame(
-        {f"m{n}": names[noisy(codes, 0.9, rng)] for n in range(sources)}
-    )
+    names, rng = np.array(names, object), np.random.default_rng(0)
+    errors = (rng.random((SIZE, sources)) < 0.1) * rng.integers(1, len(names), (SIZE, sources))
+    votes = names[(np.arange(SIZE)[:, None] + errors) % len(names)]
+    return np.resize(names, SIZE), pd.DataFrame(votes).add_prefix("m")
 
 
 def read(votes, y=None, **options):
@@ -36,7 +33,7 @@ def test_names_that_could_be_meant_as_different_are_never_merged(names):
     truth, votes = votes_on(*names)
     plain = votes.replace(dict(zip(names, "xyz", strict=True)))
     for options in {}, {"classes": names}, {"y": np.where(np.arange(SIZE) < 2, truth, None)}:
-        with pytest.warns(nb.DataWarning) if "y" in options else np.errstate():
+        with pytest.warns(nb.DataWarning) if "y" in options else nullcontext():
             assert read(votes, **options) == ([*names], read(plain)[1])
 
 
@@ -48,7 +45,8 @@ def test_names_that_could_be_meant_as_different_are_never_merged(names):
 def test_a_wrapped_answer_is_that_answer(wrap, every):
     votes = votes_on("account", "billing", "delivery")[1]
     wrapped = votes["m0"].mask(votes.index % every == 0, votes["m0"].map(wrap.format))
-    assert read(votes.assign(m0=wrapped, m1=votes["m1"].str.title()))[1] == read(votes)[1]
+    shouted = votes["m1"].mask(votes.index % 2 == 0, votes["m1"].str.upper())
+    assert read(votes.assign(m0=wrapped, m1=shouted)) == read(votes)
     assert read(wrapped.to_frame())[1] == read(votes[["m0"]])[1]
 
 
