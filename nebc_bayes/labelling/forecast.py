@@ -5,7 +5,8 @@ The batch's own errors are put right. The other rows gain
     learning rate × √error × batch / (labels + batch)
 
 as on a learning curve that falls with a power of the number of labels. The root is there because
-many errors mostly mean that the classes overlap, which no label mends.
+many errors mostly mean that the classes overlap, which no label mends. Each tag has such a curve,
+and its gain counts on the rows whose other tags are right.
 """
 
 from collections.abc import Sequence
@@ -47,9 +48,11 @@ def forecast(fits: Sequence[Fit], now: pd.Series, batch: int, level: float) -> p
 
 
 def outlook(fits: Sequence[Fit], batch: int, error: float) -> Outlook:
-    confidence = np.prod([fit.posterior.proba.max(axis=1) for fit in fits], axis=0)
-    doubts = np.sort(1 - confidence[unlabelled_rows(fits)])[::-1] + 1e-12
-    inside = doubts[:batch].sum() / doubts.sum()
-    step = batch / (len(confidence) - len(doubts) + batch)
-    learnable = error**0.5 * step * (1 - inside)
-    return Outlook(error, error * inside, learnable, (error**0.5 * step) ** 0.5)
+    rows = unlabelled_rows(fits)
+    confidence = np.array([fit.posterior.proba[rows].max(axis=1) for fit in fits])
+    doubts = np.sort(1 - confidence.prod(axis=0))[::-1] + 1e-12
+    inside, step = doubts[:batch].sum() / doubts.sum(), batch / (np.sum(~rows) + batch)
+    parts = (1 - confidence).sum(axis=1) + 1e-12
+    parts /= parts.sum()  # of the error, for each tag
+    root = np.sqrt(1 - (1 - error) ** parts) @ (1 - error) ** (1 - parts)
+    return Outlook(error, error * inside, root * step * (1 - inside), (root * step) ** 0.5)

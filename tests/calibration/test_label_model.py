@@ -27,6 +27,7 @@ from nebc_bayes.calibration.laplace import laplace
 from nebc_bayes.calibration.priors import PRIORS, SHARE_SPREADS
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
+CHAINS = 4  # One chain's effective size is too hopeful where τ makes a funnel.
 LABELS, DESIGNS = 60, ["random", "per_class", "chosen", "random and easy"]
 
 
@@ -86,7 +87,7 @@ def beyond_nuts(fast, exact):
     shares -= LEAST_PROBABILITY
     bounds = np.quantile(exact, [0.05, 0.5, 0.95], axis=0)[:, None]
     theirs, ours = exact < bounds, (shares[:, None] < bounds).mean(axis=2)
-    size = effective_sample_size(np.moveaxis(theirs, 0, 2)[None].astype(float)).T
+    size = effective_sample_size(np.moveaxis(theirs, 0, 2).reshape(CHAINS, -1, 2, 3) * 1.0).T
     error = np.sqrt(theirs.var(axis=1) / size + ours.var(axis=0, ddof=1) / len(ours))
     return np.abs((ours.mean(axis=0) - theirs.mean(axis=1)) / error).max()
 
@@ -95,9 +96,12 @@ def beyond_nuts(fast, exact):
 def test_the_shares_are_those_of_nuts_under_each_design(size, monkeypatch):
     @jax.jit  # One compilation serves every design.
     def nuts(*data):
-        mcmc = MCMC(NUTS(program), num_warmup=200, num_samples=1_500, progress_bar=False)
-        mcmc.run(jax.random.key(0), *data)
-        return mcmc.get_samples()["shares"]
+        def chain(key):
+            mcmc = MCMC(NUTS(program), num_warmup=200, num_samples=800, progress_bar=False)
+            mcmc.run(key, *data)
+            return mcmc.get_samples()["shares"]
+
+        return jax.lax.map(chain, jax.random.split(jax.random.key(0), CHAINS)).reshape(-1, size)
 
     for design in DESIGNS:
         fast = problem(design, size)
