@@ -11,10 +11,11 @@ import scipy.sparse as sp
 from nebc_bayes._messages import warn
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.answers.unlabeled_groups import NOTABLE
+from nebc_bayes.calibration.design_note import explaining_column
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Hashable, Sequence
 
     from anndata import AnnData
 
@@ -26,6 +27,11 @@ def annotate(
     adata: AnnData,
     label: str,
     *,
+    batch_key: str | None = None,
+    groups_key: str | None = None,
+    votes_keys: Sequence[str] | None = None,
+    audit_key: str | None = None,
+    strata_key: str | None = None,
     use_rep: str | None = None,
     neighbors_key: str | None = None,
     key_added: str | None = None,
@@ -47,6 +53,10 @@ def annotate(
     Args:
         adata: cells, with or without a graph from `scanpy.pp.neighbors`.
         label: the column of `.obs`.
+        batch_key: the column of `.obs` with each cell's batch. The batches are moved together, so
+            the graph is built anew, and `.obsm[f"{key}_corrected"]` gets the moved features.
+        groups_key, votes_keys, audit_key, strata_key: the columns of `.obs` that hold those
+            arguments of `DDDClassifier.fit`.
         use_rep: "X", or a key of `.obsm`. By default what the graph was built from, or else
             "X_pca" if it is there, or else "X".
         neighbors_key: the key of `.uns` that describes the graph. By default "neighbors"; without
@@ -58,20 +68,42 @@ def annotate(
     """
     from natsort import natsorted
 
-    if label not in adata.obs:
-        raise KeyError(f"adata.obs has no column {label!r}. It has {list(adata.obs.columns)}.")
+    keys = {"batches": batch_key, "groups": groups_key, "audit": audit_key, "strata": strata_key}
+    votes = [votes_keys] if isinstance(votes_keys, str) else list(votes_keys or ())
+    for name in [label, *votes, *filter(None, keys.values())]:
+        if name not in adata.obs:
+            raise KeyError(f"adata.obs has no column {name!r}. It has {list(adata.obs.columns)}.")
+    beside = {name: adata.obs[each] for name, each in keys.items() if each}
+    if batch_key and neighbors_key:
+        raise ValueError(
+            "With batch_key the graph is built after the correction. Drop neighbors_key."
+        )
     key = key_added or f"{label}_predicted"
     if label in (key, *(f"{key}_{name}" for name in (*_PER_CELL, "group"))):
         raise ValueError(f"key_added={key!r} would overwrite the labels. Choose another.")
     if copy and adata.isbacked:
         adata = adata.to_memory()
     use_rep, neighbors_key = _choose_inputs(adata, use_rep, neighbors_key)
-    features, affinity = _features(adata, use_rep, neighbors_key), _affinity(adata, neighbors_key)
+    features, neighbors_key = (
+        _features(adata, use_rep, neighbors_key),
+        None if batch_key else neighbors_key,
+    )
+    affinity = _affinity(adata, neighbors_key)
     model = DDDClassifier() if model is None else model
     if unlabeled != -1:
         model.set_params(unlabeled=unlabeled)
     given = adata.obs[label]
-    model.fit(features, given, affinity=affinity)
+    model.fit(
+        features, given, affinity=affinity, votes=adata.obs[votes] if votes else None, **beside
+    )
+    if model.record_.design.lies_apart and not batch_key:
+        others = adata.obs.select_dtypes(exclude="number").drop(
+            columns=[label, *votes], errors="ignore"
+        )
+        if column := explaining_column(others, model.rows_.y >= 0):
+            warn(
+                f"The labelled cells lie apart from the rest, as does {column!r}. Give it as batch_key."
+            )
 
     adata = adata.copy() if copy else adata
     answers, groups = model.results().set_axis(adata.obs_names), model.unlabeled_groups()
@@ -91,6 +123,8 @@ def annotate(
     # HDF5 reads a slash in a column's name as a path, and cell types such as CD4+/CD25 have one.
     columns = [name.replace("/", "|") for name in names]
     adata.obsm[f"{key}_proba"] = pd.DataFrame(model.label_distributions_, adata.obs_names, columns)
+    if (batches := model.rows_.observed.batches) is not None and not sp.issparse(features):
+        adata.obsm[f"{key}_corrected"] = features - np.asarray(batches.shifts)[batches.of_row]
     colors = dict(zip(known, adata.uns.get(f"{label}_colors", ()), strict=False))
     adata.uns.pop(f"{key}_colors", None)
     if all(name in colors for name in order):

@@ -34,6 +34,8 @@ FIGURES = {
     "studies": Figure("studies.tables:studies", "analyses.md", "studies accept"),
     "null": Figure("studies.tables:null", "analyses.md", "null"),
     "batches": Figure("studies.tables:batches", "analyses.md", "batches"),
+    "transfers": Figure("batches:tables", "batches.md", "transfers variants"),
+    "speed-batches": Figure("batches:speed", "batches.md", "time", timed=True),
     "anchors": Figure("anchors:table", "anchors.md", "anchors"),
     "ordered": Figure("ordered:table", "ordered-classes.md", "ordered"),
     "tags": Figure("tags:quality", "tags.md", "quality"),

@@ -17,6 +17,7 @@ PEERS = {
     "sklearn": "scikit-learn",
     "graphlearning": "graphlearning",
     "crowdkit": "crowd-kit",
+    "harmonypy": "harmonypy",
     "ppi_py": "ppi-python",
     "quapy": "quapy",
     "statsmodels": "statsmodels",

@@ -8,6 +8,7 @@ that is imputed, from whether those rows were right when they were held out.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,25 +25,46 @@ _AFTER_CHOSEN = 0.7  # the sd of the log of the factor that an audit then puts o
 _WORTHWHILE = 0.05  # the least gain that is worth naming, as a share of the rows
 
 
-def confidence(fits: Sequence[Fit]) -> Float[np.ndarray, " N"]:
+Probs = Sequence[Float[np.ndarray, "n K"]]  # of one fit, or of each tag's
+
+
+class Lists(NamedTuple):
+    least: Float[np.ndarray, " lists"]  # confidence
+    lengths: Int[np.ndarray, " lists"]
+    accuracies: Float[np.ndarray, "draws lists"]
+
+    def longest(self, precision: float, level: float) -> tuple[float, int]:
+        """Return the least confidence that is accepted, and how many rows have it."""
+        if not 0 < precision < 1:
+            raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
+        enough = (self.accuracies >= precision).mean(axis=0) >= level
+        return self.least[enough].min(initial=np.inf), int(self.lengths[enough].max(initial=0))
+
+
+def confidence(fits: Sequence[Fit], probs: Probs | None = None) -> Float[np.ndarray, " n"]:
     """Return the chance that a row's class is right, or all its tags, were they independent."""
-    chances = [np.take_along_axis(f.proba, f.observed.decide(f.proba)[:, None], 1) for f in fits]
-    return np.hstack(chances).prod(axis=1)
+    each = zip(fits, [fit.proba for fit in fits] if probs is None else probs, strict=True)
+    return np.hstack(
+        [np.take_along_axis(p, f.observed.decide(p)[:, None], 1) for f, p in each]
+    ).prod(axis=1)
 
 
 @once_per_fit
-def _lists(*fits: Fit) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "draws lists"]]:
-    """Return each list's least confidence, its length, and draws of its accuracy."""
-    rows, sure = np.flatnonzero(unlabelled_rows(fits)), confidence(fits)
+def _lists(*fits: Fit) -> Lists:
+    return _lists_of(fits, np.flatnonzero(unlabelled_rows(fits)), None)
+
+
+def _lists_of(fits: Sequence[Fit], rows: np.ndarray, later: Probs | None) -> Lists:
+    sure = confidence(fits, later)
     rows = rows[np.argsort(-sure[rows])]
     ends = np.flatnonzero(np.diff(sure[rows], append=-1))  # Equal rows stay together.
     ends = ends[spread_evenly(len(ends), _MAX_LISTS)]
-    right = [np.cumsum(drawn)[ends] for drawn in _draw_right(fits, rows, sure[rows])]
-    return sure[rows[ends]], ends + 1, np.array(right) / (ends + 1)
+    right = [np.cumsum(drawn)[ends] for drawn in _draw_right(fits, rows, sure[rows], later)]
+    return Lists(sure[rows[ends]], ends + 1, np.array(right) / (ends + 1))
 
 
 def _draw_right(
-    fits: Sequence[Fit], rows: np.ndarray, sure: Float[np.ndarray, " R"]
+    fits: Sequence[Fit], rows: np.ndarray, sure: Float[np.ndarray, " R"], later: Probs | None
 ) -> Iterator[Bool[np.ndarray, " R"]]:
     """Yield draws of which of these rows are predicted rightly."""
     traces = [fit.posterior for fit in fits]
@@ -50,8 +72,9 @@ def _draw_right(
     checks = sum((np.bincount(tag.rows, minlength=len(traces[0].proba)) for tag in tags), 0)
     whole = np.flatnonzero(checks == len(fits))
     if len(fits) == 1 or 2 * len(whole) <= np.count_nonzero(checks):
-        predicted = np.column_stack([fit.observed.decide(fit.proba)[rows] for fit in fits])
-        return ((y[rows] == predicted).all(axis=1) for y in impute(traces, []))
+        probs = zip(fits, [fit.proba for fit in fits] if later is None else later, strict=True)
+        predicted = np.column_stack([fit.observed.decide(each)[rows] for fit, each in probs])
+        return ((y[rows] == predicted).all(axis=1) for y in impute(traces, [], later=later))
     each = [(tag, np.isin(tag.rows, whole)) for tag in tags]
     right = np.all([tag.probs[at].argmax(axis=1) == tag.classes[at] for tag, at in each], axis=0)
     held_out = np.prod([tag.probs[at].max(axis=1) for tag, at in each], axis=0)
@@ -63,16 +86,24 @@ def joint_accuracy(fits: Sequence[Fit], level: float) -> pd.Series:
     """Return the `mean`, `lower` and `upper` share of unlabelled rows whose tags are all right."""
     if not unlabelled_rows(fits).any():
         raise ValueError("Every row is labelled, so there is no prediction to be right about.")
-    return intervals(_lists(*fits)[2][:, -1:], level, pd.RangeIndex(1)).iloc[0]
+    return intervals(_lists(*fits).accuracies[:, -1:], level, pd.RangeIndex(1)).iloc[0]
 
 
-def accepted(fits: Sequence[Fit], precision: float, level: float) -> tuple[float, int]:
-    """Return the least confidence that is accepted, and how many unlabelled rows have it."""
-    if not 0 < precision < 1:
-        raise ValueError(f"precision must lie between 0 and 1, such as 0.95, got {precision}.")
-    least, lengths, draws = _lists(*fits)
-    enough = (draws >= precision).mean(axis=0) >= level
-    return least[enough].min(initial=np.inf), int(lengths[enough].max(initial=0))
+def accepted(fits: Sequence[Fit], precision: float, level: float) -> Bool[np.ndarray, " N"]:
+    return unlabelled_rows(fits) & (confidence(fits) >= _lists(*fits).longest(precision, level)[0])
+
+
+def accepted_later(
+    fits: Sequence[Fit], answers: pd.DataFrame, precision: float, level: float
+) -> Bool[np.ndarray, " n"]:
+    """Mark new rows by their `results`. No label speaks for one that is far or unreached."""
+    probs = answers.filter(regex="^p_").to_numpy()
+    later = (
+        [probs] if probs.shape[1] > len(fits) else [np.column_stack([1 - p, p]) for p in probs.T]
+    )
+    usual = ~(answers["far"] | answers["unreached"]).to_numpy()
+    least, _ = _lists_of(fits, np.flatnonzero(usual), later).longest(precision, level)
+    return usual & (confidence(fits, later) >= least)
 
 
 def after_an_audit(
@@ -102,7 +133,7 @@ def after_an_audit(
 
 
 def accept_note(fits: Sequence[Fit], precision: float, level: float) -> str:
-    size, now = int(unlabelled_rows(fits).sum()), accepted(fits, precision, level)[1]
+    size, now = int(unlabelled_rows(fits).sum()), int(accepted(fits, precision, level).sum())
     note = (
         f"{now:,} of the {size:,} unlabelled rows can be accepted: with a chance of about "
         f"{100 * level:g}%, at least {100 * precision:g}% of them are right."

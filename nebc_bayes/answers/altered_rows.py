@@ -37,6 +37,14 @@ class Columns(NamedTuple):
         scales = self.length_scales
         return X if scales is None else apply_length_scales(X, 1 / np.asarray(scales))
 
+    def named(self, numbers: np.ndarray) -> str:
+        return ", ".join(
+            map(repr, (numbers if self.names is None else self.names[numbers]).tolist()[:5])
+        )
+
+    def as_given(self, X: Matrix) -> Matrix | pd.DataFrame:
+        return X if self.names is None or sp.issparse(X) else pd.DataFrame(X, columns=self.names)
+
     def attach(self, variants: Matrix, row: int) -> NewRows:
         """Return variants of one fitted row as new rows."""
         graph, count, size = self.rows.graph, variants.shape[0], len(self.rows.classes)
@@ -49,9 +57,8 @@ class Columns(NamedTuple):
             others = _NUM_SEARCHED + graph.geometry.n_neighbors
             everywhere = sample_of(np.arange(len(graph.geometry.radius)), others)
             joined = graph.attach(points, np.union1d(near, everywhere))
-        named = self.names is not None and not sp.issparse(variants)
-        given = pd.DataFrame(variants, columns=self.names) if named else variants
         # Another model's probabilities are left out, as they cannot follow a change to the columns.
         prior = np.full((count, size), 1 / size) if "prior_proba" in self.rows.inputs else None
         joined = joined._replace(duplicate=np.full(count, -1))
-        return NewRows(variants, given, points, joined, prior)
+        batch = None if (of_row := self.rows.observed.batch) is None else of_row[[row] * count]
+        return NewRows(variants, self.as_given(variants), points, joined, prior, batch=batch)

@@ -30,7 +30,11 @@ def shares_by_group(
     codes, groups = pd.factorize(pd.Series(by), sort=True, use_na_sentinel=False)
     if versus is not None and versus not in groups:
         raise ValueError(f"versus must be one of the groups {groups.tolist()}; got {versus!r}.")
-    completed, weights = impute([trace], pd.Categorical(codes)), trace.observed.weights
+    batch, weights = trace.observed.batch, trace.observed.weights
+    if batch is not None and pd.Series(codes).groupby(batch).nunique().max() == 1:
+        completed = iter(trace.label_draws[:, :, None])  # The fit itself tells batches apart.
+    else:
+        completed = impute([trace], pd.Categorical(codes))
     cells = size * len(groups)
     counts = np.array([np.bincount(size * codes + y[:, 0], weights, cells) for y in completed])
     draws = counts.reshape(len(counts), -1, size) / np.bincount(codes, weights)[:, None]

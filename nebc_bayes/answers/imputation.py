@@ -38,12 +38,19 @@ _MATCHED = 1_000  # rows on which a draw's shares are set to the fit's
 
 
 def impute(
-    traces: Sequence[Trace], given: ArrayLike, count: int = DRAWS
+    traces: Sequence[Trace], given: ArrayLike, count: int = DRAWS, later: Sequence | None = None
 ) -> Iterator[Int[np.ndarray, "N traces"]]:
-    """Yield all rows' class numbers `count` times, in one column, or in one for each tag."""
+    """Yield all rows' class numbers `count` times, in one column, or in one for each tag.
+
+    With the (traces, n, K) probabilities of `later` rows, it is theirs that are drawn.
+    """
     z, terms = read_given(given, len(traces[0].proba))
-    imputers = [_imputer(trace, traces[:t], z, terms, count) for t, trace in enumerate(traces)]
-    expected = np.array([trace.proba[:, 1] for trace in traces], "f4")
+    probs = [trace.proba for trace in traces] if later is None else later
+    imputers = [
+        _imputer(trace, traces[:t], z, terms, count, None if later is None else later[t])
+        for t, trace in enumerate(traces)
+    ]
+    expected = np.array([each[:, 1] for each in probs], "f4")
     for number in range(count):
         completed, residuals = np.zeros(expected.shape, np.int32), np.zeros_like(expected)
         for t, imputer in enumerate(imputers):
@@ -53,7 +60,12 @@ def impute(
 
 
 def _imputer(
-    trace: Trace, earlier: Sequence[Trace], z: sp.csr_array, terms: np.ndarray, count: int
+    trace: Trace,
+    earlier: Sequence[Trace],
+    z: sp.csr_array,
+    terms: np.ndarray,
+    count: int,
+    later: np.ndarray | None,
 ) -> Callable[[int, np.ndarray], Int[np.ndarray, " N"]]:
     """Return the function that makes a draw, given its number and the earlier tags' residuals."""
     y, rows, size = trace.problem.y, trace.unlabelled, len(trace.problem.classes)
@@ -81,6 +93,9 @@ def _imputer(
         drawn = TabulatedBase(part.probabilities(thetas).swapaxes(1, 2))
         wanted = _fitted_shares(trace, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
+    if later is not None:
+        y, rows, z = np.full(len(later), -1), np.arange(len(later)), read_given([], len(later))[0]
+        scores = np.log(later.T + _FLOOR).astype("f4", order="C")[None]
     unlabelled = SoftmaxRegression(scores, z[rows].astype("f4"))
 
     def draw(number: int, residuals: Float[np.ndarray, "tags N"]) -> Int[np.ndarray, " N"]:

@@ -36,7 +36,8 @@ def own_atom_and_steps(fit: Fit, new_rows: NewRows) -> tuple[BaseDraws, np.ndarr
     known = np.flatnonzero(duplicate >= 0)
     same = sp.csr_array((np.ones(len(known)), (known, duplicate[known])), step.shape)
     steps = sp.csr_array(sp.diags_array(fit.gamma * (duplicate < 0), dtype=float) @ step + same)
-    return calibrated(fit.base.extend(new_rows), fit.calibration), 1 - steps.sum(axis=1), steps
+    own = calibrated(fit.base.extend(new_rows), fit.calibration, new_rows.batch)
+    return own, 1 - steps.sum(axis=1), steps
 
 
 def new_proba(fit: Fit, new_rows: NewRows, exact: bool | None = None) -> Float[np.ndarray, "n K"]:
@@ -64,7 +65,8 @@ def _proba(
 
 def some(new_rows: NewRows, rows: slice) -> NewRows:
     """Return a run of the rows."""
-    fields = new_rows.X, new_rows.points, new_rows.prior_proba, new_rows.votes, *new_rows.attachment
-    X, points, prior, votes, *links = (None if each is None else each[rows] for each in fields)
+    beside = new_rows.X, new_rows.points, new_rows.prior_proba, new_rows.votes, new_rows.batch
+    parts = (None if each is None else each[rows] for each in (*beside, *new_rows.attachment))
+    X, points, prior, votes, batch, *links = parts
     given = new_rows.given.iloc[rows] if isinstance(new_rows.given, pd.DataFrame) else X
-    return NewRows(X, given, points, Attachment._make(links), prior, votes)
+    return NewRows(X, given, points, Attachment._make(links), prior, votes, batch)

@@ -81,6 +81,7 @@ class Calibration(NamedTuple):
     weights: Float[np.ndarray, "draws E"]
     offsets: Float[np.ndarray, "draws K"]
     shared_errors: Float[np.ndarray, "draws K"] | None = None  # ε ρ, if votes go unchecked
+    by_batch: Float[np.ndarray, "draws B K"] | None = None  # further offsets
 
 
 class OffsetBase(NamedTuple):
@@ -116,6 +117,39 @@ class OffsetBase(NamedTuple):
         return OffsetBase(self.base.on_rows(rows), self.calibration)
 
 
+class BatchedBase(NamedTuple):
+    """σ_jk exp(t_bk), renormalised, where b is the batch of row j."""
+
+    base: "BaseDraws"
+    odds: Float[np.ndarray, "draws K B"]  # exp(t)
+    batch: Int[np.ndarray, " N"]
+
+    @property
+    def num_draws(self) -> int:
+        return len(self.odds)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
+
+    def draw(self, number: int | Array) -> Float[Array, "N K"]:
+        import jax.numpy as jnp
+
+        odds = (
+            self.base.draw(number) * jnp.asarray(self.odds)[number % len(self.odds)].T[self.batch]
+        )
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
+        odds = self.odds[numbers % len(self.odds)].take(self.batch[rows], axis=2)
+        odds *= self.base.at(numbers, rows)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def on_rows(self, rows: RowChoice) -> BaseDraws:
+        return BatchedBase(self.base.on_rows(rows), self.odds, self.batch[rows])
+
+
 class DilutedBase(NamedTuple):
     """(1 − ε) σ + ε ρ: a base that says nothing on a drawn share ε of the rows."""
 
@@ -144,14 +178,18 @@ class DilutedBase(NamedTuple):
         return self._replace(base=self.base.on_rows(rows))
 
 
-def calibrated(base: BaseDraws, calibration: Calibration | None) -> BaseDraws:
+def calibrated(
+    base: BaseDraws, calibration: Calibration | None, batch: np.ndarray | None = None
+) -> BaseDraws:
     if calibration is None:
         return base
-    weights, offsets, errors = calibration
+    weights, offsets, errors, by_batch = calibration
     if isinstance(base, PooledBase):
         base = base._replace(coefs=base.coefs._replace(weights=weights, offsets=offsets))
     else:
         base = OffsetBase(base, Calibration(weights, offsets))
+    if by_batch is not None and batch is not None:
+        base = BatchedBase(base, np.exp(by_batch.clip(-20, 20)).swapaxes(1, 2).copy(), batch)
     return base if errors is None else DilutedBase(base, errors)
 
 

@@ -46,6 +46,7 @@ class NewRows(NamedTuple):
     attachment: Attachment
     prior_proba: Float[np.ndarray, "n K"] | None = None
     votes: sp.csr_array | None = None  # as `Votes.said`, with the fitted sources' numbers
+    batch: Int[np.ndarray, " n"] | None = None  # by the fitted batches' numbers
 
 
 # The prior on the power of a base that is its own only expert: about 1, to within 0.4.

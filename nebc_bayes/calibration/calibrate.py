@@ -15,6 +15,7 @@ from nebc_bayes.bases.held_out import LeaveOneOut
 from nebc_bayes.bases.protocol import FittedBase, HeldOut, Panel
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.calibration import priors
+from nebc_bayes.calibration.batch_shares import draw_batch_offsets
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
@@ -68,7 +69,11 @@ def calibrate(
     found = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
     held_out = calibrated_held_out(panel, found.calibration)
     drawn = Calibration(*(panel.gain * part for part in found.calibration[:2]))
-    layer = calibrated(base.draws, drawn), walk.matrix, observed, loo
+    if observed.batches is not None:
+        drawn = drawn._replace(
+            by_batch=panel.gain * _by_batch(panel, found, population, schedule.seed)
+        )
+    layer = calibrated(base.draws, drawn, observed.batch), walk.matrix, observed, loo
     shift = np.zeros_like(drawn.offsets[:1])
     if observed.shares is not None:
         shift = known_offsets(*layer)
@@ -96,7 +101,8 @@ def draw_calibration(
     size = len(observed.classes)
     limit = np.clip(_MAX_SCORES // size, _POPULATION, _MAX_LABELS)
     kept = sample_of(np.arange(len(labels.rows)), limit)
-    others = _representatives(panel, population.rows, size)
+    reached = np.flatnonzero(population.rows | (population.rows.sum() < size))
+    others = _representatives(panel, reached, size)
     model = _label_model(panel, labels, kept, others, observed, priors)
     chances, weights = {"random": 1.0}, np.ones(len(labels.rows))
     if not design.by_audit:
@@ -134,6 +140,24 @@ def draw_calibration(
     return Calibrated(calibration, design, labels, acceptance)
 
 
+@one_blas_thread()
+def _by_batch(panel: Panel, found: Calibrated, population: Population, seed: int) -> np.ndarray:
+    y, batches, size = (
+        population.observed.y,
+        population.observed.batches,
+        len(population.observed.classes),
+    )
+    assert batches is not None
+    parts, labels = {}, np.zeros((len(batches.names), size))
+    for batch in np.unique(batches.of_row[population.rows]).tolist():
+        rows = np.flatnonzero(population.rows & (batches.of_row == batch))
+        scores = panel.scores(_representatives(panel, rows, size))
+        parts[batch] = SoftmaxRegression.of_rows(scores), len(rows)
+    np.add.at(labels, (batches.of_row[y >= 0], y[y >= 0]), found.design.by_name["random"])
+    thetas, rng = np.hstack(found.calibration[:2]), np.random.default_rng([seed, 13])
+    return draw_batch_offsets(parts, thetas, labels, np.asarray(batches.errors), rng)
+
+
 def _label_model(
     panel: Panel,
     labels: HeldOutLabels,
@@ -169,9 +193,8 @@ def _label_model(
     )
 
 
-def _representatives(panel: Panel, reached: np.ndarray, size: int) -> Int[np.ndarray, " R"]:
+def _representatives(panel: Panel, rows: np.ndarray, size: int) -> Int[np.ndarray, " R"]:
     """Take rows at even steps by likeliest class and confidence, so that few give the shares."""
-    rows = np.flatnonzero(reached) if reached.sum() >= size else np.arange(len(reached))
     rows = sample_of(rows, 4 * _MAX_POPULATION)
     probs = SoftmaxRegression.of_rows(panel.scores(rows)).probabilities(panel.prior.mean).T
     count = min(max(_POPULATION, 8 * size), _MAX_POPULATION, len(rows))

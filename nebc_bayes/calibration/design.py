@@ -7,7 +7,7 @@ rows have labels.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import expit, gammaln, kolmogorov, logit, logsumexp, softmax
 
 from nebc_bayes.calibration import priors
@@ -17,6 +17,7 @@ from nebc_bayes.observations.record import Observations
 DESIGNS = ("auto", "random", "per_class", "chosen")
 _NAMED = {"random": (1, 0, 0, 0), "per_class": (0, 1, 0, 0), "chosen": (0, 0, 0.5, 0.5)}
 _FEWEST_AUDITED = 5  # A smaller audit says less than the other labels do.
+_UNLIKELY = 0.005  # the chance that a random audit is taken for one of a part of the rows
 
 
 class Design(NamedTuple):
@@ -31,6 +32,12 @@ class Design(NamedTuple):
     overlap: float = 1.0  # the share of the unlabelled rows that labelled ones resemble
     narrowing: float = 0.0  # of the shares' intervals, were the likeliest design named
     quota: bool = False  # whether the counts were planned, whatever else had a say
+    apart_by: str | None = None  # a column in which the unlabelled rows lie beyond the labelled
+    partial_audit: bool = False  # whether an audit was drawn from only some of the rows
+
+    @property
+    def lies_apart(self) -> bool:
+        return self.name == "chosen" and self.overlap < 0.5
 
     @property
     def by_name(self) -> dict[str, float]:
@@ -52,29 +59,71 @@ def prior_design(
     """Return the design that the user stated, or what the labels' counts and positions suggest."""
     y = observed.y
     audit = np.zeros(len(y), bool) if observed.audit is None else observed.audit
+    uneven, partial = _uneven_batches(observed), beyond_the_audit(observed) is not None
     if observed.label_probability is not None:
         design = named("chosen")
+    elif uneven > 0.5 and stated == "random":  # Random within batches, but each has its own mix.
+        design = named("per_class")
     elif stated != "auto" or (y < 0).all():
         design = named(stated if (y >= 0).any() else None)
-    elif audit[y >= 0].all():
+    elif audit[y >= 0].all() and not partial:
         design = named("random", "all of them are from an audit")
     elif audit.any():
         design = named("chosen", "an audit was given")
     else:
-        quota, run = quota_chance(groups.y), _run_chance(groups.y >= 0)
+        quota, run = max(quota_chance(groups.y), uneven), _run_chance(groups.y >= 0)
         chances = run * priors.CHANCES_IN_A_RUN + (1 - run) * priors.USUAL_CHANCES
         chances = quota * priors.CHANCES_WITH_A_QUOTA + (1 - quota) * chances
-        design = Design(
-            reason="the labels' counts look like a quota" * (quota > 0.5), quota=quota > 0.5
+        reason = (
+            "some batches have most of them"
+            if uneven > 0.5
+            else "the labels' counts look like a quota"
         )
+        design = Design(reason=reason * (quota > 0.5), quota=quota > 0.5)
         design = design.with_chances(np.log(chances + 1e-300))
     return design._replace(
-        by_audit=design.name != "random" and bool(audit[labels.rows].sum() >= _FEWEST_AUDITED),
+        by_audit=design.name != "random"
+        and not partial
+        and bool(audit[labels.rows].sum() >= _FEWEST_AUDITED),
+        partial_audit=partial,
         audited=int(audit.sum()),
         copies=groups.copies,
         groups=groups.num_labelled,
         groups_detected=groups.detected,
     )
+
+
+def beyond_the_audit(observed: Observations) -> Bool[np.ndarray, " N"] | None:
+    """Return None if an audit may be a sample of all unlabelled rows, or else those it lacks.
+
+    They are a run of rows or a batch, in which a random audit would hardly have had no row.
+    """
+    if observed.audit is None or (count := int(observed.audit.sum())) < _FEWEST_AUDITED:
+        return None
+    open_rows = observed.audit | (observed.y < 0)
+    beyond, stretches = np.zeros(len(open_rows), bool), observed.audit.cumsum() + 1
+    for parts in [
+        stretches * ~observed.audit,
+        *([] if observed.batch is None else [observed.batch]),
+    ]:
+        shares = np.bincount(parts, open_rows) / open_rows.sum()
+        unlikely = (shares > 0).sum() * (1 - shares) ** count < _UNLIKELY
+        beyond |= (unlikely & (np.bincount(parts, observed.audit) == 0))[parts]
+    return (
+        beyond
+        if beyond.any() or _run_chance(observed.audit[open_rows]) > 1 - 10 * _UNLIKELY
+        else None
+    )
+
+
+def _uneven_batches(observed: Observations) -> float:
+    """Return from 0 to 1 how unlike the other rows the labels are spread over the batches."""
+    if (batch := observed.batch) is None:
+        return 0
+    labels, others = (np.bincount(batch, side) for side in (observed.y >= 0, observed.y < 0))
+    expected = others / max(others.sum(), 1) * (count := max(labels.sum(), 1))
+    excess = np.abs(labels - expected).sum() - np.sqrt(expected).sum()  # over what chance gives
+    return float(np.clip(2 * excess / count, 0, 1))
 
 
 def quota_chance(y: Int[np.ndarray, " N"]) -> float:

@@ -1,5 +1,12 @@
 """What a fit assumed of how its labels were picked, in words, and what follows from it."""
 
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+from pandas.api.types import is_numeric_dtype
+
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.observations.record import Observations
@@ -13,11 +20,14 @@ _FOLLOWS = {
 }
 _KNOWN = "The classes' shares are the given proportions."
 _AUDIT = Setting("audit", words="rows_to_audit()")
+_FEW_GROUPS = 10  # that have labels. Five times as many may be batches, and more are identifiers.
 _WORTH_NAMING = 0.05  # the least chance of a design, and the least gain from naming one
 
 
 def note(design: Design, observed: Observations, has_label_model: bool) -> Message:
-    return Message(*_on_design(design, observed, has_label_model), *_on_groups(design))
+    return Message(
+        *_on_design(design, observed, has_label_model), *_on_groups(design), *_on_batches(observed)
+    )
 
 
 def _on_design(design: Design, observed: Observations, applied: bool) -> list[str | Setting]:
@@ -45,8 +55,15 @@ def _on_design(design: Design, observed: Observations, applied: bool) -> list[st
         audited = f"The {design.audited} audited rows set the intervals for counts and accuracy."
         return [*parts, audited]
     parts.append(_FOLLOWS[design.name])
-    if design.name == "chosen" and design.overlap < 0.5:
-        parts.append(" Most unlabelled rows lie apart from them, so all intervals are wide.")
+    if design.partial_audit:
+        parts.append(" The audit was drawn from a part of the rows, so it does not speak for all.")
+    if design.lies_apart:
+        where = f", as in the column {design.apart_by}" if design.apart_by else ""
+        parts.append(
+            f" Most unlabelled rows lie apart from them{where}, so all intervals are wide."
+        )
+        if observed.batches is None:
+            parts += [" If they are of another batch, give ", Setting("batches"), "."]
     if design.narrowing >= _WORTH_NAMING:
         gain = f" would narrow the intervals for counts by about {design.narrowing:.0%}."
         parts += [" If you know it to be so, ", Setting("label_design", design.name), gain]
@@ -85,3 +102,24 @@ def _on_groups(design: Design) -> list[str | Setting]:
     elif design.groups:
         parts.append(f" The labels lie in {design.groups:,} groups, each held out whole.")
     return parts
+
+
+def _on_batches(observed: Observations) -> list[str]:
+    if (batches := observed.batches) is None or batches.shifts is None:
+        return []
+    moved = np.count_nonzero(abs(batches.shifts).sum(axis=1))
+    return [
+        f" Of the {len(batches.names):,} batches, {moved:,} were moved to match the labelled rows."
+    ]
+
+
+def explaining_column(table: pd.DataFrame, labelled: Bool[np.ndarray, " N"]) -> Hashable | None:
+    """Return a column in which most unlabelled rows lie beyond the labelled, or in other groups."""
+    shares = {}
+    for name, column in table.items():
+        if is_numeric_dtype(column) and column.dtype != bool:
+            low, high = column[labelled].quantile([0.02, 0.98])
+            shares[name] = ((column < low) | (column > high))[~labelled].mean()
+        if (text := column.astype(str))[labelled].nunique() <= _FEW_GROUPS >= text.nunique() / 5:
+            shares[name] = max(shares.get(name, 0), (~text.isin(text[labelled]))[~labelled].mean())
+    return max((n for n in shares if shares[n] > 0.5), key=shares.__getitem__, default=None)

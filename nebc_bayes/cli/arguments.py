@@ -51,8 +51,6 @@ def build_parser() -> argparse.ArgumentParser:
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
     add("--sample", type=_count(1), metavar="N", help="fit the labelled rows and only N others")
     add("--by", metavar="COLUMN", help="give the classes' shares within this column's groups")
-    share = _number(float, lambda value: 0 < value < 1, "between 0 and 1, such as 0.95")
-    add("--accept", type=share, metavar="P", help="mark the surest rows, of which P are right")
     _add_loop(fit)
     _add_columns(fit)
     _add_sources(fit)
@@ -83,6 +81,8 @@ def _add_loop(parser: argparse.ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--batch", type=_count(1), default=20, metavar="N", help="how many (default: 20)")
     add("--audit", type=_count(1), metavar="N", help="ask for N random rows, not chosen ones")
+    among = "draw the audit from the rows with one of these values, such as month=May"
+    group.add_argument("--among", nargs="+", default=[], metavar="COLUMN=VALUE", help=among)
     again = "ask again for the rows whose votes disagree, the least sure first"
     group.add_argument("--disputed", action="store_true", help=again)
     people = "take each file of --answers, or all given as one NAME=FILE, as one person's votes"
@@ -136,12 +136,13 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_sources(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("what others say of the rows").add_argument
+    add = parser.add_argument_group("what else is known of the rows").add_argument
     for flag, text in (
         ("--votes", "labels that may be wrong: a column for each person, rule or language model"),
         ("--prior-proba", "another model's probabilities: a column for each class, named after it"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="COLUMN", help=text)
+    add("--batches", metavar="COLUMN", help="each row's site, protocol or month, which may differ")
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
@@ -210,6 +211,8 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         default=0.9,
         help="the probability of intervals and prediction sets (default: 0.9)",
     )
+    share = _number(float, lambda value: 0 < value < 1, "between 0 and 1, such as 0.95")
+    add("--accept", type=share, metavar="P", help="mark the surest rows, of which P are right")
     add("--exact", action="store_const", const=True, help="bounds and entropies by draws, slowly")
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster on which to answer the rows")
     add("--dry-run", action="store_true", help="say how the table is understood, and stop")

@@ -12,7 +12,7 @@ from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
 from nebc_bayes.io.writer import with_numbers, write_table
-from nebc_bayes.tables.cells import TEXT, listed
+from nebc_bayes.tables.cells import TEXT, listed, tidy
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
@@ -28,7 +28,8 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     rows = data.labels.index
     labelled = np.array([bool(label) and not is_open(label, args.tags) for label in data.labels])
     if args.audit:
-        return rows[rows_to_audit(np.flatnonzero(~labelled), args.audit, args.seed)]
+        wanted = np.any([_rows_with(data, each) for each in args.among] or True, axis=0)
+        return rows[rows_to_audit(np.flatnonzero(~labelled & wanted), args.audit, args.seed)]
     if args.disputed and model is not None:
         return rows[disputed(fits_of(model))[: args.batch]]
     asked = [*data.replies.skipped, *data.replies.labels.index, *data.replies.votes["row"]]
@@ -39,6 +40,21 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
         return rows[starter_rows(data.points(), args.batch, done, random_state=args.seed)]
     best = model.rows_to_label(int(min(args.batch + skipped.sum(), (~labelled).sum())))
     return rows[best[~done[best]][: args.batch]]
+
+
+def check_among(args: Namespace, data: Intake) -> None:
+    for condition in args.among:
+        if not args.audit or not _rows_with(data, condition).any():
+            raise ValueError(
+                f"--among needs --audit, and a COLUMN=VALUE that some row has; got {condition!r}."
+            )
+
+
+def _rows_with(data: Intake, condition: str) -> np.ndarray:
+    name, _, value = condition.partition("=")
+    return (
+        data.table.text(data.table.layout.find(name))[data.labels.index] == tidy(value)
+    ).to_numpy()
 
 
 def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> None:

@@ -38,11 +38,22 @@ def fit(args: Namespace, warned: list[str]) -> None:
             raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
     given = {name: vars(args).get(name, "auto") for name in PARAMETERS.split()}
     settings = {name: value for name, value in given.items() if value != "auto"}
-    others = "tags", "votes", "prior_proba", "groups", "strata", "label_probability", "exact", "map"
+    others = (
+        "batches",
+        "tags",
+        "votes",
+        "prior_proba",
+        "groups",
+        "strata",
+        "label_probability",
+        "exact",
+        "map",
+    )
     refuse_conflicts(options_of(settings | {flag: vars(args)[flag] or None for flag in others}))
     inputs = [args.table, *(whose(path)[1] for path in args.answers)]
     files = _outputs(args, inputs, ["out", "report", "save", "next"])
     data = intake.for_fitting(args)
+    asking.check_among(args, data)
     if args.map and (not args.report or data.numbers("map").dropna().iloc[:, 1:].empty):
         raise ValueError(
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
@@ -98,8 +109,8 @@ def fit(args: Namespace, warned: list[str]) -> None:
 def predict(args: Namespace, warned: list[str]) -> None:
     files = _outputs(args, [args.table, args.model], ["out"])
 
-    from nebc_bayes.answers import new_batch
-    from nebc_bayes.estimators.ddd_estimator import DDDEstimator, fits_of
+    from nebc_bayes.cli.findings import later_shares
+    from nebc_bayes.estimators.ddd_estimator import DDDEstimator
     from nebc_bayes.storage.file import read_model
 
     model, stored, _ = read_model(args.model)
@@ -109,8 +120,11 @@ def predict(args: Namespace, warned: list[str]) -> None:
     voters = [] if model.rows_.observed.votes is None else model.rows_.observed.votes.sources
     args.sources = {name: voter for voter in voters for name in source.layout.matches(str(voter))}
     args.votes = list(map(source.layout.find, args.votes)) or list(args.sources)
-    model.rows_.refuse_further([flag for flag in ("prior_proba", "votes") if vars(args)[flag]])
-    model.rows_.require_prior(bool(args.prior_proba))
+    if args.batches is None and (batches := model.rows_.observed.batches) is not None:
+        args.batches = next(iter(source.layout.matches(str(batches.names.name))), None)
+    brought = [flag for flag in ("prior_proba", "votes", "batches") if vars(args)[flag]]
+    model.rows_.refuse_further(brought)
+    model.rows_.require(brought)
     left_out = intake.unused_columns(source.layout, rules, classes) | intake.source_columns(
         vars(args)
     )
@@ -126,23 +140,20 @@ def predict(args: Namespace, warned: list[str]) -> None:
         encode(next(source.pieces()).columns(names), rules)
         return
     _show_stage(args, "Predicting…")
-    tags, bayesian = getattr(model, "tags_", None), isinstance(model, DDDEstimator)
-    sums = new_batch.batch_totals if tags is None else new_batch.tag_totals
-    job = output.Job(
-        rules, left_out, _answering(args, model), args, sums=sums if bayesian else None
-    )
+    job = output.Job(rules, left_out, _answering(args, model), args, accept=_accepting(args, model))
     with replacing(args.out) as draft:
         totals = output.write_answers(draft, job, source, args.scheduler)
     overwriting.remember(args.out, has_answers=True, has_replies=False)
     for flag, meaning in (("far", "lie far from the fitted data"), ("unreached", "reach no label")):
         if count := totals[flag]:
             warn(f"{count:,} of {totals['rows']:,} rows {meaning}; see the column {flag}.")
-    if bayesian:
+    if args.accept:
+        _say(
+            args, "", f"{totals['auto_accepted']:,} of the {totals['rows']:,} rows can be accepted."
+        )
+    if isinstance(model, DDDEstimator):
         with suppress(ValueError):  # A fit may have no rows that a batch can be compared to.
-            shares = new_batch.shares_of(fits_of(model), tags, totals["sums"], args.level)
-            kind = "classes" if tags is None else "tags"
-            title = f"Shares of the {kind} in these rows, with {100 * args.level:g}% intervals:"
-            _say(args, "", title, shares.to_string(float_format="{:.1%}".format), "")
+            _say(args, "", *later_shares(args, model, source, rules), "")
     _say(args, f"Wrote {args.out}")
 
 
@@ -185,6 +196,7 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
         data.features,
         data.labels.astype(grades) if args.order else data.labels,
         **({"prior_proba": data.numbers("prior_proba")} if args.prior_proba else {}),
+        **({"batches": data.texts("batches").iloc[:, 0]} if args.batches else {}),
         votes=data.votes if len(data.votes) else None,
         audit=audit,
         groups=data.texts("groups").iloc[:, 0] if args.groups else None,
@@ -201,6 +213,17 @@ def _answering(args: Namespace, model: Any) -> Callable[..., pd.DataFrame]:
     return answering(model, **options)
 
 
+def _accepting(args: Namespace, model: Any) -> Callable | None:
+    from nebc_bayes.answers.acceptance import accepted_later
+    from nebc_bayes.estimators.ddd_estimator import fits_of
+
+    if args.accept and not hasattr(model, "accept"):
+        raise ValueError(f"--accept needs a model with a posterior, unlike {type(model).__name__}.")
+    return args.accept and partial(
+        accepted_later, fits_of(model), precision=args.accept, level=args.level
+    )
+
+
 def _write_fit(
     args: Namespace,
     data: intake.Intake,
@@ -215,13 +238,8 @@ def _write_fit(
     if args.out:
         job = output.Job(data.rules, data.left_out, answer, args, answers, data.replies.labels)
         if args.accept:
-            from nebc_bayes.answers.acceptance import accepted
-            from nebc_bayes.estimators.ddd_estimator import fits_of
-
             known = answers.assign(auto_accepted=model.accept(args.accept, args.level))
-            job = replace(
-                job, known=known, least=accepted(fits_of(model), args.accept, args.level)[0]
-            )
+            job = replace(job, known=known, accept=_accepting(args, model))
         output.write_answers(draft("out"), job, data.source, args.scheduler)
     if args.save:
         from nebc_bayes.storage.file import write_model

@@ -1,13 +1,23 @@
 """What the terminal says of a fit: the answer, the groups with no label, and when to stop."""
 
+import shlex
+import warnings
 from argparse import Namespace
+from typing import Any
 
+import numpy as np
+
+from nebc_bayes.answers.new_batch import SAMPLE
 from nebc_bayes.answers.source_quality import agreement, disputed
 from nebc_bayes.answers.unlabeled_groups import notable_groups
-from nebc_bayes.cli.intake import Intake
+from nebc_bayes.calibration.design_note import explaining_column
+from nebc_bayes.cli.intake import Intake, source_columns, sources
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.ddd_estimator import fits_of
+from nebc_bayes.io.reader import Source
+from nebc_bayes.tables.encoding import encode
+from nebc_bayes.tables.rules import Rule
 
 _MAX_GROUPS, _MAX_SOURCES = 3, 12
 _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
@@ -15,6 +25,16 @@ _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
 
 def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
+    if fits_of(model)[0].design.lies_apart and not args.batches:
+        others = data.table.texts(n for n in data.table.cells if n != data.labels.name).loc[
+            data.labels.index
+        ]
+        if column := explaining_column(
+            others.drop(columns=list(source_columns(data.named))), data.labels.notna().to_numpy()
+        ):
+            lines.append(
+                f"The labels leave out whole values of {column!r}: try --batches {shlex.quote(str(column))}"
+            )
     if len(data.votes):
         lines += _sources(model, args.level)
     if args.by:
@@ -26,6 +46,21 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
         if args.next or args.answers:
             lines += ["", *_forecast(model, args.batch, args.level, may_stop=not groups)]
     return lines
+
+
+def later_shares(args: Namespace, model: Any, source: Source, rules: list[Rule]) -> list[str]:
+    """Give the shares in a new table, from a sample if it is large."""
+    rows, _ = source.sample(lambda piece: np.zeros((2, len(piece.rows)), bool), SAMPLE, 0)
+    with warnings.catch_warnings(action="ignore"):  # Each row's answer has given these already.
+        encoded = encode(rows.columns(rule.column for rule in rules), rules)
+    kind, ask = (
+        ("tags", "tag_shares_of") if hasattr(model, "tags_") else ("classes", "class_shares_of")
+    )
+    shares = getattr(model, ask)(
+        encoded.frame(), level=args.level, **sources(args, rows, encoded.rows)
+    )
+    title = f"Shares of the {kind} in these rows, with {100 * args.level:g}% intervals:"
+    return [title, shares.to_string(float_format="{:.1%}".format)]
 
 
 def _by_group(model: DDDClassifier, data: Intake, level: float) -> list[str]:

@@ -35,6 +35,7 @@ _ROLES: dict[str, str | None] = {
     "by": None,
     "strata": None,
     "id": "identifier",
+    "batches": "batches of rows",
     "groups": "groups of rows",
     "label_probability": "the chance of a label",
     "votes": "read as votes",
@@ -124,8 +125,10 @@ def open_source(args: Namespace, expected: Sequence[str]) -> Source:
 
 
 def sources(args: Namespace, table: Table, rows: pd.Index) -> dict[str, pd.DataFrame]:
-    """Return what --votes and --prior-proba hold for these rows, as the estimator's arguments."""
+    """Return the votes, probabilities and batches of these rows, as the estimator's arguments."""
     found = {"prior_proba": _numbers(table, args.prior_proba, rows)} if args.prior_proba else {}
+    if args.batches:
+        found["batches"] = table.text(table.layout.find(args.batches))[rows]
     return found | ({"votes": _votes(args, table, rows)} if args.votes else {})
 
 
@@ -212,9 +215,12 @@ def _columns_that_are_no_features(
     choices: Choices,
 ) -> dict[str, str]:
     """Return the columns besides the label that have another role, each with that role."""
-    if label in (*choices.used, *(n for f in ("groups", "strata", "id") for n in named.get(f, ()))):
+    if label in (
+        *choices.used,
+        *(n for f in ("groups", "strata", "id", "batches") for n in named.get(f, ())),
+    ):
         raise ValueError(
-            f"The label {label!r} cannot also be a feature, the groups, the strata or the --id."
+            f"The label {label!r} cannot also be a feature, groups, strata, batches or the --id."
         )
     others, taken = source_columns(named), choices.used | {label}
     if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):

@@ -27,6 +27,7 @@ from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, PREFIX
 from nebc_bayes.tables.encoding import encode
 from nebc_bayes.tables.rules import Rule
 
+_COUNTED = ["far", "unreached", "auto_accepted"]
 _RECORDING = threading.Lock()  # All threads of a worker share the filters of warnings.
 
 
@@ -40,8 +41,7 @@ class Job:
     args: Namespace  # which name the columns of votes and of probabilities
     known: pd.DataFrame | None = None  # the fitted rows' answers
     replies: pd.Series | None = None  # labels from --answers, under the label column's name
-    least: float | None = None  # the confidence from which a further row is accepted
-    sums: Callable[[pd.DataFrame], np.ndarray] | None = None  # of the answers, for a batch's shares
+    accept: Callable[[pd.DataFrame], np.ndarray] | None = None  # marks further rows
 
     def __call__(self, piece: Table) -> tuple[pd.DataFrame, list[pd.DataFrame], list[str]]:
         """Return the rows' cells, their answers in up to two parts, and the warnings about them."""
@@ -56,15 +56,15 @@ class Job:
                 parts.append(
                     self.answer(encoded.frame(), **sources(self.args, piece, encoded.rows))
                 )
-                if self.least is not None:
-                    parts[-1]["auto_accepted"] = parts[-1]["confidence"] >= self.least
+                if self.accept is not None:
+                    parts[-1]["auto_accepted"] = self.accept(parts[-1])
         earlier = [name for name, why in self.left_out.items() if why == EARLIER_ANSWER]
         cells = piece.with_labels(self.replies).cells.drop(columns=earlier)
         return cells, parts, [as_flags(each.message) for each in caught]
 
 
 def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -> Counter[str]:
-    """Return how many `rows` were answered, how many are `far` or `unreached`, and the `sums`."""
+    """Return how many `rows` were answered, and how many have each flag."""
     pieces, totals, seen = source.pieces(), Counter[str](), dict[str, int]()
     columns = (first := next(pieces)).columns(rule.column for rule in job.rules)
     rest = map_on_cluster(job, pieces, scheduler) if scheduler else map(job, pieces)
@@ -83,8 +83,7 @@ def write_answers(path: Path, job: Job, source: Source, scheduler: str | None) -
                         totals["repeats"] += 1
                 if parts:
                     found = pd.concat(parts)
-                    totals.update({"rows": len(found), **found[["far", "unreached"]].sum()})
-                    totals.update({"sums": job.sums(found)} if job.sums else {})
+                    totals.update({"rows": len(found), **found.filter(_COUNTED).sum()})
                     answers = _for_writing(found)
                 waiting.append(cells)
                 bar.update(len(cells))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
@@ -14,7 +15,7 @@ from nebc_bayes._alignment import index_of
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike
-from nebc_bayes.answers import audit, new_batch, results_table, summary, unlabeled_groups
+from nebc_bayes.answers import audit, results_table, summary, unlabeled_groups
 from nebc_bayes.answers.new_rows import new_proba, with_votes
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.bases.protocol import NewRows
@@ -24,10 +25,10 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_we
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.pipeline import run
 from nebc_bayes.inference.plan import plan_fit
-from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers, summed
+from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
 from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import read_observations
-from nebc_bayes.observations.record import LeftOut
+from nebc_bayes.observations.record import Batches, LeftOut
 from nebc_bayes.observations.vote_tables import RowNames, vote_lines
 
 
@@ -79,6 +80,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         posterior_: the `Posterior` of the fitted rows.
         label_design_: the likeliest design; `design_note()` says what was assumed, and why.
         alpha_, gamma_: the values used. If α was sampled, `alpha_` is its median.
+        batch_shifts_: with `batches`, a row for each of what was taken off X; else None.
         anchors_: the anchors' positions, or None. With anchors, `gamma_` is 1.
         base_weights_: the weight of each of the base's experts; empty if it has none.
         base_settings_: the graph expert's shares of variance, and the temperature; else empty.
@@ -107,6 +109,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         votes: ArrayLike | None = None,
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
+        batches: ArrayLike | None = None,
         audit: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         strata: ArrayLike | None = None,
@@ -126,6 +129,8 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
             prior_proba: (N, K) the probabilities of a model that did not see these labels. They
                 are one more expert of the default base.
+            batches: (N,) each row's batch, such as its site, protocol or month. Each batch's shift
+                is taken off X, and each has class shares of its own.
             audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
             groups: (N,) a name that rows share if they belong together, such as their subject.
                 Whole groups are held out, so that siblings cannot vouch for one another.
@@ -138,7 +143,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
                 Class counts and `class_proportions` then cover them too.
         """
         beside = {"votes": votes, "prior_proba": prior_proba, "audit": audit, "groups": groups}
-        beside |= {"strata": strata, "label_probability": label_probability}
+        beside |= {"strata": strata, "label_probability": label_probability, "batches": batches}
         options = self._options(affinity=affinity, dask=is_lazy(X) or None, **beside)
         inputs, is_labelled = {"X": X, "y": y, **beside}, partial(has_label, self.unlabeled)
         with showing_progress(self.progress):
@@ -162,15 +167,19 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
         votes: ArrayLike | None = None,
+        batches: ArrayLike | None = None,
     ) -> Float[np.ndarray, "n K"]:
         """Return class probabilities of new rows. Each row's answer is independent of the others.
 
         After a fit with `affinity`, that argument has their (n, N) links to the fitted
         ones; without it they have none. After a fit with `prior_proba`, they need theirs. After
         one with `votes`, they may bring theirs. With graph="precomputed", X holds the links.
+        After one with `batches`, they need the names of fitted ones, or one name for all.
         Fitted rows that bring nothing are known by their features, and keep their answers.
         """
-        new_rows = self._new_rows(X, affinity=affinity, prior_proba=prior_proba, votes=votes)
+        new_rows = self._new_rows(
+            X, affinity=affinity, prior_proba=prior_proba, votes=votes, batches=batches
+        )
         warn_of_flagged_rows(*self.rows_.flags(new_rows))
         return new_proba(self.record_, new_rows)
 
@@ -188,9 +197,15 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
         votes: ArrayLike | None = None,
+        batches: ArrayLike | None = None,
     ) -> float:
         """Return the accuracy on the rows of X that have a label in y. See `predict_proba`."""
-        beside = {"affinity": affinity, "prior_proba": prior_proba, "votes": votes}
+        beside = {
+            "affinity": affinity,
+            "prior_proba": prior_proba,
+            "votes": votes,
+            "batches": batches,
+        }
         return self._score(X, y, sample_weight, **beside)
 
     @question
@@ -203,6 +218,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         affinity: MatrixLike | None = None,
         prior_proba: ArrayLike | None = None,
         votes: ArrayLike | None = None,
+        batches: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Return one row of answers per fitted row, or per row of X. A DataFrame keeps its index.
 
@@ -220,12 +236,19 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         For a Dask DataFrame the result is one too, and is computed only when asked.
         """
         check_level(level)
-        beside = {"affinity": affinity, "prior_proba": prior_proba, "votes": votes}
+        beside = {
+            "affinity": affinity,
+            "prior_proba": prior_proba,
+            "votes": votes,
+            "batches": batches,
+        }
         if X is None:
             refuse_without_rows(beside)
             return results_table.of_fitted_rows(self.record_, level, exact)
         if is_lazy(X):
-            return lazy_answers(X, answering(self, level=level, exact=exact), **beside)
+            fitted = self.rows_.observed.batches
+            answer = answering(self, level=level, exact=exact)
+            return lazy_answers(X, answer, fitted and fitted.names[0], **beside)
         return results_table.of_new_rows(self.record_, self._new_rows(X, **beside), level, exact)
 
     def class_shares_of(self, X: MatrixLike, *, level: float = 0.9, **beside: Any) -> pd.DataFrame:
@@ -234,8 +257,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         Its mix may have changed, as long as each class looks as it did; a warning says if not. X
         may be a Dask DataFrame. The further arguments are `predict_proba`'s.
         """
-        totals = summed(new_batch.batch_totals, self.results(X, exact=False, **beside))
-        return new_batch.shares_of([self.record_], None, totals, check_level(level))
+        return self._shares_of(X, level, beside)[0]
 
     @question
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
@@ -282,11 +304,12 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         return summary.summary(self.record_, verbose, check_level(level))
 
     def _new_rows(self, X: MatrixLike, **beside: Any) -> NewRows:
-        new_rows = self._attach(X, **beside)
-        if (votes := beside["votes"]) is None:
-            return new_rows
-        lines = vote_lines(votes, RowNames(new_rows.X.shape[0], index_of(X)), self.unlabeled)
-        return with_votes(self.record_, new_rows, lines)
+        return self._with_votes(self._attach(X, **beside), beside["votes"], index_of(X))[0]
+
+    def _with_votes(self, new_rows: NewRows, votes: Any, index: pd.Index | None) -> list[NewRows]:
+        rows = RowNames(new_rows.X.shape[0], index)
+        lines = None if votes is None else vote_lines(votes, rows, self.unlabeled)
+        return [with_votes(self.record_, new_rows, lines)]
 
     def _named(self, completed: Int[np.ndarray, "N 1"]) -> np.ndarray:
         return self.classes_[completed[:, 0]]
@@ -305,5 +328,12 @@ def adopt_fit(model: DDDClassifier, fit: Fit) -> DDDClassifier:
     model.base_weights_ = pd.Series(fit.base.expert_weights, dtype=float, name="weight")
     model.label_design_, model.anchors_ = fit.design.name, fit.anchors
     model.graph_helped_ = fit.label_check.graph_helped
+    batches = fit.observed.batches
+    model.batch_shifts_ = batches and _shifts(batches, getattr(model, "feature_names_in_", None))
     adopt_rows(model, fit.rows, fit.proba)
     return model
+
+
+def _shifts(batches: Batches, columns: np.ndarray | None) -> pd.DataFrame:
+    frame = pd.DataFrame.sparse.from_spmatrix if sp.issparse(batches.shifts) else pd.DataFrame
+    return frame(batches.shifts, batches.names, columns)

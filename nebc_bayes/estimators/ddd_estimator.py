@@ -7,20 +7,22 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_rows, read_positions
+from nebc_bayes._alignment import align_rows, as_pandas, index_of, read_positions
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
-from nebc_bayes._types import MatrixLike, Seed
-from nebc_bayes.answers import acceptance, audit, explanations, suspects
+from nebc_bayes._types import Matrix, MatrixLike, Seed
+from nebc_bayes.answers import acceptance, audit, explanations, later_rows, new_batch, suspects
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.imputation import estimate, impute
 from nebc_bayes.answers.source_quality import source_quality
+from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_estimator import GraphEstimator
 from nebc_bayes.inference.fit import Fit, unlabelled_rows
@@ -111,11 +113,23 @@ class DDDEstimator(GraphEstimator):
         return estimate(map(statistic, self._completed(given, count)), level, population)
 
     @question
-    def accept(self, precision: float = 0.95, level: float = 0.9) -> Bool[np.ndarray, " N"]:
-        """Mark the most unlabelled rows of which `precision` are right, with the chance `level`."""
-        fits = fits_of(self)
-        least, _ = acceptance.accepted(fits, precision, check_level(level))
-        return unlabelled_rows(fits) & (acceptance.confidence(fits) >= least)
+    def accept(
+        self,
+        precision: float = 0.95,
+        level: float = 0.9,
+        *,
+        X: MatrixLike | None = None,
+        **beside: Any,
+    ) -> Bool[np.ndarray, " n"]:
+        """Mark the most unlabelled rows of which `precision` are right, with the chance `level`.
+
+        With X they are those new rows. The further arguments are then `predict_proba`'s.
+        """
+        if X is None:
+            refuse_without_rows(beside)
+            return acceptance.accepted(fits_of(self), precision, check_level(level))
+        answers = as_pandas(self.results(X, **beside))
+        return acceptance.accepted_later(fits_of(self), answers, precision, check_level(level))
 
     @question
     def accept_note(self, precision: float = 0.95, level: float = 0.9) -> str:
@@ -174,17 +188,57 @@ class DDDEstimator(GraphEstimator):
         X = None if X is None else read_features(self, X, reset=False)
         if X is not None and X.shape[0] != size:
             raise ValueError(f"X must be the {size:,} fitted rows, but has {X.shape[0]:,}.")
-        names, columns = getattr(self, "feature_names_in_", None), None
-        if X is not None or self.rows_.graph.geometry is not None:
-            columns = Columns(self.rows_, X, self.n_features_in_, names, self.length_scales)
+        if X is not None and (batches := self.rows_.observed.batches) is not None:
+            X = X - sp.csr_array(batches.shifts)[batches.of_row]
+        columns = self._columns(X)
         count = check_count(count, "count")
         return self._of_each(lambda fit: explanations.explain(fit, rows, count, columns))
 
     @question
-    def rows_to_audit(self, count: int = 50) -> Int[np.ndarray, " count"]:
-        """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`."""
+    def rows_to_audit(
+        self, count: int = 50, among: ArrayLike | None = None
+    ) -> Int[np.ndarray, " count"]:
+        """Return positions of unlabelled rows, drawn at random. Label all, and fit with `audit`.
+
+        `among` is a mask of the rows to draw from, such as those that came after an earlier audit.
+        """
         rows, seed = np.flatnonzero(unlabelled_rows(fits_of(self))), fits_of(self)[0].posterior.seed
+        if among is not None:
+            wanted = read_positions(among, len(self.rows_.y), self.rows_.observed.index, "among")
+            rows = np.intersect1d(rows, wanted)
         return audit.rows_to_audit(rows, check_count(count, "count"), seed)
+
+    def _columns(self, X: Matrix | None = None) -> Columns | None:
+        if X is None and self.rows_.graph.geometry is None:
+            return None
+        names = getattr(self, "feature_names_in_", None)
+        return Columns(self.rows_, X, self.n_features_in_, names, self.length_scales)
+
+    @question
+    def _shares_of(self, X: MatrixLike, level: float, beside: dict[str, Any]) -> list[pd.DataFrame]:
+        """Return the shares in a later batch under each fit. Warn if more than those changed."""
+        fits, level = fits_of(self), check_level(level)
+        if is_lazy(X):
+            inputs = {"X": X, "votes": None, **beside}
+            beside = sample_frames(inputs, None, new_batch.SAMPLE, fits[0].posterior.seed)[0]
+            X = beside.pop("X")
+        new_rows, columns = self._attach(X, **beside), self._columns()
+        if columns is not None:
+            new_rows = later_rows.within_range(columns, new_rows)
+        each = self._with_votes(new_rows, beside.get("votes"), index_of(X))
+        found = [
+            new_batch.shares_of(*pair, level, hasattr(self, "tags_"))
+            for pair in zip(fits, each, strict=True)
+        ]
+        for fit, (table, misfit) in zip(fits, found, strict=True):
+            if misfit:
+                later_rows.warn_of_change(fit, table["mean"].to_numpy(), misfit, columns, new_rows)
+                break
+        return [table for table, _ in found]
+
+    def _with_votes(self, new_rows: NewRows, votes: Any, index: pd.Index | None) -> list[NewRows]:
+        """Return the new rows as each fit takes them."""
+        raise NotImplementedError
 
     def _in_memory(
         self, inputs: dict[str, Any], is_labelled: Callable, size: int | None, left_out: Any

@@ -39,7 +39,7 @@ from nebc_bayes.inference.rows import Rows
 from nebc_bayes.inference.workspace import Workspace
 from nebc_bayes.io.dask_frames import is_lazy
 from nebc_bayes.observations.labels import read_labels
-from nebc_bayes.observations.reading import read_prior_proba
+from nebc_bayes.observations.reading import read_batches, read_prior_proba
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -97,7 +97,9 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
         X = read_features(self, given := as_pandas(given), reset=reset)
         points = apply_length_scales(X, self.length_scales)
         if affinity is None:
-            return Features(X, given, points, points, self.graph, self.n_neighbors)
+            return Features(
+                X, given, points, points, self.graph, self.n_neighbors, {}, self.length_scales
+            )
         shape = X.shape[0], X.shape[0] if reset else len(self.rows_.y)
         return Features(X, given, points, read_links(affinity, shape, index, fitted), "precomputed")
 
@@ -121,18 +123,25 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
         if unlinked := "affinity" in rows.inputs and affinity is None:
             affinity = sp.csr_array((np.shape(given := as_pandas(given))[0], len(rows.y)))
         features = self._features(given, affinity, index, rows.observed.index)
+        batch, size = None, features.X.shape[0]
+        if (batches := rows.observed.batches) is not None:
+            if "batches" in brought:
+                batch = read_batches(beside["batches"], size, index, batches.names).of_row
+            elif ((known := rows.recognised(features.X)) >= 0).all():
+                batch, brought = batches.of_row[known], [*brought, "batches"]
+            features = features if batch is None else features.less(batches.shifts, batch)
         with features.naming_extreme_cells():
             attachment = (
                 rows.as_fitted(features.X) if unlinked else rows.graph.attach(features.nodes)
             )
         if "affinity" in rows.inputs:  # A row with no link still has its features.
             attachment = attachment._replace(far=np.zeros_like(attachment.far))
-        size, fitted = len(attachment.far), rows.observed.prior_proba
+        fitted = rows.observed.prior_proba
         prior = read_prior_proba(beside.get("prior_proba"), rows.classes, size, index)
         if prior is None and fitted is not None and (attachment.duplicate >= 0).all():
-            prior = fitted[attachment.duplicate]
-        rows.require_prior(prior is not None)
-        return NewRows(features.X, features.given, features.points, attachment, prior)
+            prior, brought = fitted[attachment.duplicate], [*brought, "prior_proba"]
+        rows.require(brought)
+        return NewRows(features.X, features.given, features.points, attachment, prior, batch=batch)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "transduction_")

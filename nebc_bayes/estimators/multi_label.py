@@ -15,12 +15,12 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from nebc_bayes._alignment import align_rows, check_rows, index_of
-from nebc_bayes._checks import check_count, check_level
+from nebc_bayes._checks import check_count
 from nebc_bayes._label_cells import NO_TAG
 from nebc_bayes._messages import Message
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import MatrixLike
-from nebc_bayes.answers import acceptance, new_batch
+from nebc_bayes.answers import acceptance
 from nebc_bayes.answers.new_rows import new_proba, with_votes
 from nebc_bayes.answers.results_table import add_advice
 from nebc_bayes.answers.suspects import probability_wrong
@@ -31,7 +31,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.pipeline import run_tags
 from nebc_bayes.inference.plan import plan_fit
-from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers, summed
+from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
 from nebc_bayes.labelling.next_rows import rows_to_label
 from nebc_bayes.observations import tag_table
 from nebc_bayes.observations.record import LeftOut, Observations
@@ -142,7 +142,8 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         if X is None:
             refuse_without_rows(beside)
         else:
-            probs = self._new_probs(new_rows := self._attach(X, **beside), votes, index_of(X))
+            each = self._with_votes(new_rows := self._attach(X, **beside), votes, index_of(X))
+            probs = np.array([both[:, 1] for both in map(new_proba, fits_of(self), each)]).T
         as_classes = self.rows_._replace(observed=Observations(self.tags_, self.rows_.y))
         table = as_classes.table(probs, new_rows)
         likely = [tuple(self.tags_[row].tolist()) for row in probs > 0.5]
@@ -168,8 +169,8 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
 
     def tag_shares_of(self, X: MatrixLike, *, level: float = 0.9, **beside: Any) -> pd.DataFrame:
         """Return each tag's share in a batch of new rows, as `class_shares_of` would."""
-        totals = summed(new_batch.tag_totals, self.results(X, **beside))
-        return new_batch.shares_of(fits_of(self), self.tags_, totals, check_level(level))
+        shares = [table.loc[1] for table in self._shares_of(X, level, beside)]
+        return pd.DataFrame(shares, pd.Index(self.tags_, name="tag"))
 
     @question
     def rows_to_label(self, count: int = 10) -> Int[np.ndarray, " count"]:
@@ -200,16 +201,13 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
             model.num_samples = int(np.clip(5_000_000 // cells, 50, 250))
         return model
 
-    def _new_probs(
-        self, new_rows: NewRows, votes: Any, index: pd.Index | None
-    ) -> Float[np.ndarray, "n T"]:
+    def _with_votes(self, new_rows: NewRows, votes: Any, index: pd.Index | None) -> list[NewRows]:
         fits, lines = fits_of(self), [None] * len(self.tags_)
         if votes is not None:
             rows = RowNames(new_rows.X.shape[0], index)
             said = tag_table.read_tag_votes(votes, self.separator, self.tags_, rows)
             lines = [tag_table.lines_of_tag(said[tag]) for tag in said]
-        each = map(with_votes, fits, repeat(new_rows), lines)
-        return np.array([probs[:, 1] for probs in map(new_proba, fits, each)]).T
+        return list(map(with_votes, fits, repeat(new_rows), lines))
 
     def _named(self, completed: Int[np.ndarray, "N T"]) -> pd.DataFrame:
         return pd.DataFrame(completed, self.rows_.observed.index, self.tags_)

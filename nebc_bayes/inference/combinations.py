@@ -35,13 +35,14 @@ class Conflict(NamedTuple):
 CONFLICTS = (
     Conflict(
         "tags",
-        "counts order prior_proba class_proportions costs base sampler anchors anchors=None "
-        "max_atoms num_chains num_warmup exact map",
+        "counts order batches prior_proba class_proportions costs base sampler anchors "
+        "anchors=None max_atoms num_chains num_warmup exact map",
         "each tag has two classes, a base that borrows from the other tags, and the ρ/λ sampler",
     ),
     Conflict(
         "counts",
-        f"votes prior_proba audit groups {_CHANCES} class_proportions label_design unlabeled",
+        f"votes prior_proba batches audit groups {_CHANCES} class_proportions label_design "
+        "unlabeled",
         "it is about single labels",
     ),
     Conflict("counts", "vector_columns", "no expert reads counts", unless="base=own"),
@@ -59,7 +60,8 @@ CONFLICTS = (
     Conflict("vector_columns", _OTHER_BASES, "only the default base, or your own, reads them"),
     Conflict(
         "sampler=joint",
-        f"votes prior_proba vector_columns audit groups {_CHANCES} class_proportions label_design",
+        f"votes prior_proba vector_columns batches audit groups {_CHANCES} class_proportions "
+        "label_design",
         "that sampler has no experts and no label model, which use the labels twice",
     ),
     Conflict(
@@ -89,10 +91,10 @@ CONFLICTS = (
     Conflict("label_probability", "audit label_design", "each says how labels were picked"),
     Conflict(
         "graph=precomputed",
-        "affinity n_neighbors length_scales vector_columns",
+        "affinity batches n_neighbors length_scales vector_columns",
         "X is then the affinity matrix. For a network with features, use fit(X, y, affinity=W)",
     ),
-    Conflict("affinity", "graph=dense n_neighbors", "the given network is the graph"),
+    Conflict("affinity", "graph=dense n_neighbors batches", "the given network is the graph"),
     Conflict("affinity", "length_scales", "no distance is taken on a network", unless="base=own"),
     Conflict("dask", "affinity graph=precomputed", "a network cannot be sampled row by row"),
 )

@@ -4,9 +4,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+
 from nebc_bayes._alignment import index_of
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.graph.coordinates import ExtremeCell
+from nebc_bayes.graph.coordinates import ExtremeCell, apply_length_scales
 
 
 class Features(NamedTuple):
@@ -17,6 +23,20 @@ class Features(NamedTuple):
     graph: str  # its kind
     n_neighbors: int = 0
     vector_columns: Mapping[str, slice] = {}  # blocks of X that are compared by cosine
+    length_scales: ArrayLike | None = None
+
+    def less(self, shifts: Matrix | None, batch: Int[np.ndarray, " N"]) -> "Features":
+        """Take each row's batch's shift off it."""
+        if shifts is None or not abs(shifts).sum():
+            return self
+        moves = sp.csr_array(shifts)[batch] if sp.issparse(self.X) else shifts[batch]
+        X = self.X - moves
+        points, given = apply_length_scales(X, self.length_scales), X
+        if isinstance(self.given, pd.DataFrame) and not sp.issparse(X):
+            given = pd.DataFrame(X, self.given.index, self.given.columns)
+        elif isinstance(self.given, pd.DataFrame):
+            given = pd.DataFrame.sparse.from_spmatrix(X, self.given.index, self.given.columns)
+        return self._replace(X=X, given=given, points=points, nodes=points)
 
     @contextmanager
     def naming_extreme_cells(self) -> Iterator[None]:

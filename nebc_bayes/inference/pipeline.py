@@ -9,16 +9,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 from scipy.special import logsumexp
 
 from nebc_bayes._types import Matrix
+from nebc_bayes.bases.axes import busy_columns, sample_of
 from nebc_bayes.bases.draws import calibrated
 from nebc_bayes.bases.held_out import LabelCheck, LeaveOneOut, checkable_labels, choose_smoothing
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut
 from nebc_bayes.bases.tag_stack import tag_bases
 from nebc_bayes.bases.voting import default_base
 from nebc_bayes.calibration.calibrate import Population, calibrate
-from nebc_bayes.calibration.design import prior_design
+from nebc_bayes.calibration.design import Design, beyond_the_audit, prior_design
+from nebc_bayes.calibration.design_note import explaining_column
 from nebc_bayes.calibration.groups import Groups, find_groups, held_out_labels
 from nebc_bayes.calibration.known import under_known_shares
 from nebc_bayes.calibration.wrong_labels import check_against_audit, with_rate
@@ -28,8 +32,9 @@ from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import walk_of
 from nebc_bayes.inference.anchors import Anchors, choose_anchors
 from nebc_bayes.inference.automatic import check_rho_lambda
+from nebc_bayes.inference.batch_shift import without_shifts
 from nebc_bayes.inference.count_smoothing import smoothing_of_counts
-from nebc_bayes.inference.features import Features
+from nebc_bayes.inference.features import Features, column_name
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.likelihood import pointwise_log_likelihood
 from nebc_bayes.inference.plan import Plan
@@ -40,10 +45,13 @@ from nebc_bayes.inference.trace import Trace
 from nebc_bayes.inference.workspace import Workspace
 from nebc_bayes.observations.record import Observations
 
+_ON_BATCHES = "Each batch's shift is estimated by EM, and its error is allowed for approximately."
+
 
 def run(features: Features, observed: Observations, plan: Plan, workspace: Workspace) -> Fit:
-    # 1. The graph, and the labels that belong together, which are held out together.
+    # 1. The graph, once any batches are moved together, and the labels that are held out together.
     check_against_audit(observed)
+    features, observed = without_shifts(features, observed)
     rows = Rows.connect(features, observed, workspace)
     graph, schedule = rows.graph, plan.schedule
     groups = find_groups(observed, graph) if plan.holds_out else Groups(observed.y, None)
@@ -67,19 +75,20 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
     design = prior_design(plan.label_design, observed, groups, labels)
     # A base that did not see the labels stays the exact model, unless the user asks otherwise.
     wanted = base.saw_labels and base.takes_offsets if plan.calibrates is None else plan.calibrates
-    calibration, notes = None, _on_search(graph)
+    calibration, notes = None, (*_on_search(graph), *[_ON_BATCHES] * bool(observed.batches))
     if wanted and (observed.y < 0).any():
         columns = partial(_columns_to_pick_by, data, groups)
         population = Population((observed.y < 0) & ~rows.unreached, observed, columns)
         found = calibrate(base, design, labels, population, loo, walk, schedule)
         calibration, design, labels, acceptance = found
+        design = design._replace(apart_by=_explaining_feature(features, observed, design))
         notes = _on_label_model(acceptance), *notes
     # The held-out functions hold every expert's features, a third of a large fit's memory.
     base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     del held_out, without_graph
 
     # 5. The posterior of the Dirichlet layer.
-    sigma, joint = calibrated(base.draws, calibration), plan.sampler == "joint"
+    sigma, joint = calibrated(base.draws, calibration, observed.batch), plan.sampler == "joint"
     sigma = anchors.base(sigma) if anchors and not joint else sigma
     trace = _posterior(Problem(*walk, sigma, observed, graph.ordering), loo.alpha, plan, alphas)
     if joint:
@@ -152,11 +161,25 @@ def _columns_to_pick_by(data: Data, groups: Groups, rows: np.ndarray) -> dict[st
     blocks = {} if data.points is None else {"X": data.points[rows]}
     if data.observed.votes is not None:
         blocks["votes"] = data.observed.votes.said[rows]
+    if (unaudited := beyond_the_audit(data.observed)) is not None:
+        blocks["audit"] = np.column_stack([unaudited[rows], rows]).astype(float)
     if not groups.num_labelled:  # Groups would explain why the labels lie together.
         blocks["neighbours"] = (normalize_rows(data.graph.affinity[rows]) @ (groups.y >= 0))[
             :, None
         ]
     return blocks
+
+
+def _explaining_feature(features: Features, observed: Observations, design: Design) -> str | None:
+    if not design.lies_apart or features.points is None:
+        return None
+    rows = np.union1d(
+        *(sample_of(np.flatnonzero(side), 500) for side in (observed.y >= 0, observed.y < 0))
+    )
+    columns = busy_columns(features.X[rows])[:1_000]
+    cells = pd.DataFrame(sp.csr_array(features.X[rows][:, columns]).toarray(), columns=columns)
+    found = explaining_column(cells, observed.y[rows] >= 0)
+    return None if found is None else column_name(features.given, int(found))  # type: ignore
 
 
 def _posterior(problem: Problem, alpha: float, plan: Plan, alphas: np.ndarray | None) -> Trace:

@@ -66,6 +66,7 @@ def plan_fit(settings: Any, observed: Observations, features: Features, options:
     stated = "label_design" in options or any(
         told is not None for told in (observed.shares, observed.audit, observed.label_probability)
     )
+    stated |= observed.batches is not None and design is not None
     # The default base spreads the labels itself, so that anchors gain little under it.
     if anchors == "auto" and (not holds_out or gamma is not None or kind in ("auto", "graph_gp")):
         anchors = None

@@ -24,8 +24,8 @@ class Rows(NamedTuple):
     observed: Observations
     names: pd.Index | None  # X's index
     unreached: Bool[np.ndarray, " N"]
-    inputs: tuple[str, ...] = ()  # which of "affinity", "prior_proba" and "votes" the fit was given
-    sketch: Float[np.ndarray, " N"] | None = None  # of the features of a network's nodes
+    inputs: tuple[str, ...] = ()  # which of affinity, prior_proba, votes and batches the fit had
+    sketch: Float[np.ndarray, " N"] | None = None  # of X, on a network or with batches
 
     @classmethod
     def connect(cls, features: Features, observed: Observations, workspace: Workspace) -> "Rows":
@@ -37,9 +37,12 @@ class Rows(NamedTuple):
             "affinity": features.points is not None and graph.geometry is None,
             "prior_proba": observed.prior_proba is not None,
             "votes": observed.votes is not None,
+            "batches": observed.batches is not None,
         }
         inputs = tuple(filter(brought.get, brought))
-        sketch = _sketch(features.X) if brought["affinity"] else None
+        sketch = _sketch(features.X) if brought["affinity"] or brought["batches"] else None
+        if (batches := observed.batches) is not None and batches.shifts is not None:
+            sketch += _sketch(batches.shifts)[batches.of_row]
         return cls(graph, observed, index_of(features.given), unreached, inputs, sketch)
 
     @property
@@ -57,27 +60,34 @@ class Rows(NamedTuple):
                 Message("The model was fitted without ", Setting(name), ". Leave it out.")
             )
 
-    def require_prior(self, given: bool) -> None:
-        if "prior_proba" in self.inputs and not given:
-            need = ", so new rows need the same model's probabilities. Give them here too."
-            raise ValueError(Message("The model was fitted with ", Setting("prior_proba"), need))
+    def require(self, given: Collection[str]) -> None:
+        """Refuse new rows that lack what the fitted ones cannot do without."""
+        needs = {"prior_proba": "the same model's probabilities", "batches": "their batch"}
+        for name in needs.keys() & {*self.inputs} - {*given}:
+            need = f", so new rows need {needs[name]}. Give that here too."
+            raise ValueError(Message("The model was fitted with ", Setting(name), need))
 
-    def as_fitted(self, X: Matrix) -> Attachment:
-        """Attach rows that bring no links. One with the features of just one node is that node."""
-        node = np.full(X.shape[0], -1)
+    def recognised(self, X: Matrix) -> Int[np.ndarray, " n"]:
+        """Return the fitted row that alone has each row's features, or -1."""
+        found = np.full(X.shape[0], -1)
         if self.sketch is not None:
             order, wanted = np.argsort(self.sketch), _sketch(X)
             margin = 1e-12 * np.abs(self.sketch).max()
             start, stop = np.searchsorted(self.sketch[order], [wanted - margin, wanted + margin])
-            node[stop - start == 1] = order[start[stop - start == 1]]
+            found[stop - start == 1] = order[start[stop - start == 1]]
+        return found
+
+    def as_fitted(self, X: Matrix) -> Attachment:
+        """Attach rows that bring no links. One with the features of just one node is that node."""
+        node = self.recognised(X)
         links = sp.diags_array(1.0 * (node >= 0)) @ self.graph.affinity[node]
         links.eliminate_zeros()
         return self.graph.attach(links)._replace(duplicate=node)
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
-        """Give equal unlabelled rows one answer, unless votes tell them apart."""
+        """Give equal unlabelled rows one answer, unless votes or batches tell them apart."""
         points, unlabelled = self.graph.point_of_row, self.y < 0
-        if points.max() + 1 == len(points) or self.observed.votes is not None:
+        if points.max() + 1 == len(points) or {"votes", "batches"} & {*self.inputs}:
             return probs
         # Their edges differ, to keep the graph sparse.
         return np.where(unlabelled[:, None], self._per_point(probs, unlabelled)[points], probs)

@@ -36,7 +36,9 @@ def answering(model: Any, **options: object) -> Answer:
     return partial(snapshot.results, **options)
 
 
-def lazy_answers(X: "dd.DataFrame", answer: Answer, **beside: Any) -> "dd.DataFrame":
+def lazy_answers(
+    X: "dd.DataFrame", answer: Answer, first_batch: object = None, **beside: Any
+) -> "dd.DataFrame":
     """Map `answer` over the partitions of X and of its other arguments, none of which is read yet.
 
     It is one task of the graph and not scattered data, so a lost worker loses nothing.
@@ -50,6 +52,8 @@ def lazy_answers(X: "dd.DataFrame", answer: Answer, **beside: Any) -> "dd.DataFr
     rows, probs = meta_nonempty(make_meta(X)).fillna(0), {}
     if (given := beside.get("prior_proba")) is not None:
         probs["prior_proba"] = pd.DataFrame(1 / len(given.columns), rows.index, given.columns)
+    if beside.get("batches") is not None:
+        probs["batches"] = first_batch
     empty = answer(rows, **probs).iloc[:0]
     shared = dask.delayed(_Task(answer, empty), name=f"model-{uuid.uuid4().hex}", traverse=False)
     answers = [dask.delayed(_answer_piece)(piece, shared) for piece in pieces]
@@ -68,21 +72,13 @@ def _answer_piece(piece: Piece, task: _Task) -> pd.DataFrame:
     return pd.concat([task.answer(**_take(piece, span)) for span in spans] or [task.empty])
 
 
-def summed(totals: Callable[[pd.DataFrame], np.ndarray], table: Any) -> np.ndarray:
-    """Return the `totals` of a table, or their sum over its partitions."""
-    if not is_lazy(table):
-        return totals(table)
-    import dask
-
-    return np.sum(dask.compute(*map(dask.delayed(totals), table.to_delayed())), axis=0)
-
-
 def sample_frames(
-    frames: dict[str, Any], is_labelled: Callable[[Any], np.ndarray], size: int, seed: int
+    frames: dict[str, Any], is_labelled: Callable[[Any], np.ndarray] | None, size: int, seed: int
 ) -> tuple[dict[str, Any], LeftOut]:
     """Return the rows to fit of X, y and `fit`'s other arguments, and what was left out.
 
-    Votes with a line for each are read whole, since they name their rows by X's index.
+    Votes with a line for each are read whole, since they name their rows by X's index. Without
+    `is_labelled`, every row has the same chance.
     """
     import dask
 
@@ -96,6 +92,8 @@ def sample_frames(
     def marks(piece: Piece) -> tuple[np.ndarray, np.ndarray]:
         index = _take(piece, slice(None))["X"].index
         none = np.zeros(len(index), bool)
+        if is_labelled is None:
+            return none, none
         labelled, voted = (is_labelled(piece[n]) if n in piece else none for n in ("y", "votes"))
         return labelled, voted if lines is None else index.isin(lines[names[0]])
 
@@ -111,6 +109,8 @@ def _partitions(frames: dict[str, Any]) -> list[Piece]:
     for name, frame in frames.items():
         if frame is None:
             continue
+        if name == "batches" and pd.api.types.is_scalar(frame):
+            frame = frames["X"].assign(batches=frame)["batches"]
         if not is_lazy(frame):
             raise ValueError(f"With a Dask DataFrame as X, {name} must be Dask's too. {_REMEDY}")
         # Dask's optimiser merges the partitions of a narrow selection of columns, and not those of

@@ -14,7 +14,7 @@ from nebc_bayes._checks import check_base_probs, check_proportions
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike, Proportions
 from nebc_bayes.observations.labels import as_table, encode_labels, grades_of, is_table, read_counts
-from nebc_bayes.observations.record import LeftOut, Observations
+from nebc_bayes.observations.record import Batches, LeftOut, Observations
 from nebc_bayes.observations.vote_tables import (
     RowNames,
     encode_votes,
@@ -68,6 +68,7 @@ def with_selection(
     strata: ArrayLike | None,
     label_probability: ArrayLike | None,
     left_out: LeftOut,
+    batches: ArrayLike | None = None,
 ) -> Observations:
     """Add what is known of how the rows, and those with labels, were picked."""
     y, index = observed.y, observed.index
@@ -77,6 +78,7 @@ def with_selection(
         observed,
         audit=None if audit is None else _audit(align_rows(audit, index, "audit"), y),
         groups=None if groups is None else _groups(align_rows(groups, index, "groups"), len(y)),
+        batches=None if batches is None else read_batches(batches, len(y), index),
         rows_left_out=left_out.rows,
         has_all_votes=left_out.has_all_votes,
     )
@@ -180,6 +182,33 @@ def _chances(given: ArrayLike, y: Int[np.ndarray, " N"]) -> Float[np.ndarray, " 
         )
         raise ValueError(Message(name, wanted))
     return chances
+
+
+def read_batches(
+    given: ArrayLike, size: int, index: pd.Index | None, fitted: pd.Index | None = None
+) -> Batches:
+    """Number the rows' batches. New rows pass the `fitted` names, and may give one for all."""
+    given, setting = align_rows(given, index, "batches"), Setting("batches")
+    cells = pd.Series(
+        [given] * size if np.ndim(given) == 0 and fitted is not None else np.ravel(given),
+        dtype=object,
+    )
+    if len(cells) != size or cells.isna().any() or (cells == "").any():
+        wanted = f" must name the batch of each of the {size:,} rows, with none missing. "
+        raise ValueError(Message(setting, wanted, "Give one column, and name the rest too."))
+    names = (
+        pd.Index(pd.unique(cells).tolist(), name=getattr(given, "name", None))
+        if fitted is None
+        else fitted
+    )
+    codes = names.map(str).get_indexer(cells.map(str))
+    if (codes < 0).any():
+        finding = (
+            f"The fit has not seen the batch {cells[codes < 0].iloc[0]!r}, so its shift is "
+            f"unknown. Add its rows to the fitted ones, with no labels, and fit again. Or in "
+        )
+        raise ValueError(Message(finding, setting, f" name one of {names[:8].tolist()} like it."))
+    return Batches(names, codes)
 
 
 def _groups(groups: ArrayLike, size: int) -> Int[np.ndarray, " N"]:

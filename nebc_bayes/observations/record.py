@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from nebc_bayes._types import Matrix
 from nebc_bayes.observations.votes import Votes
 
 
@@ -15,6 +16,15 @@ class LeftOut(NamedTuple):
 
     rows: int
     has_all_votes: bool = False  # whether every row with a vote is in the sample
+
+
+class Batches(NamedTuple):
+    """Rows that were measured apart, and so may have moved together and have their own shares."""
+
+    names: pd.Index
+    of_row: Int[np.ndarray, " N"]
+    shifts: Matrix | None = None  # (B, columns) what a fit takes off X
+    errors: Float[np.ndarray, " B"] | None = None  # the sd of what that leaves in a logit
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +43,16 @@ class Observations:
     rows_left_out: int = 0  # unlabelled rows of the table that are not in this sample of it
     has_all_votes: bool = False  # whether that sample kept every row that has a vote
     label_probability: Float[np.ndarray, " N"] | None = None  # each row's chance, if it is known
+    batches: Batches | None = None
 
     @property
     def informed(self) -> Bool[np.ndarray, " N"]:
         """The rows that have a label or a vote."""
         return self.y >= 0 if self.votes is None else (self.y >= 0) | self.votes.has_vote
+
+    @property
+    def batch(self) -> Int[np.ndarray, " N"] | None:
+        return None if self.batches is None else self.batches.of_row
 
     @property
     def sampled(self) -> Bool[np.ndarray, " N"]:

@@ -23,6 +23,8 @@ RECORDS = {
     "tabulated_draws": "bases.draws:TabulatedBase",
     "offset_draws": "bases.draws:OffsetBase",
     "diluted_draws": "bases.draws:DilutedBase",
+    "batched_draws": "bases.draws:BatchedBase",
+    "batches": "observations.record:Batches",
     "calibration": "bases.draws:Calibration",
     "pooled_draws": "bases.pooled:PooledBase",
     "coefficients": "bases.pooled:Coefficients",

@@ -88,6 +88,8 @@ class NumberRule(Rule):
 @dataclass(frozen=True, eq=False)
 class DateRule(NumberRule):
     day_first: bool | None = None
+    first: float | None = None  # New dates are cut to the fitted ones, as no label lies beyond.
+    last: float | None = None
 
     kind = "date"
     treatment = "dates, in days"
@@ -95,7 +97,8 @@ class DateRule(NumberRule):
     @classmethod
     def of(cls, table: Columns, name: str) -> Self:
         rule = cls(name, day_first=dates.day_comes_first(table[name].text), settled=True)
-        return replace(rule, fill=float(rule.values(table).median()))
+        first, fill, last = rule.values(table).quantile([0, 0.5, 1]).tolist()
+        return replace(rule, fill=fill, first=first, last=last)
 
     def values(self, table: Columns) -> pd.Series:
         column = table[self.column]
@@ -104,7 +107,7 @@ class DateRule(NumberRule):
         fitted = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[self.day_first]
         remedy = ". Write it so: in other forms the day and month can be confused."
         column.refuse(values.isna() & ~column.missing, "is no date like 2024-01-31", fitted, remedy)
-        return values
+        return values.clip(self.first, self.last)
 
 
 @dataclass(frozen=True, eq=False)

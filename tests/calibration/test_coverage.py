@@ -93,7 +93,7 @@ def intervals(case, stated, graphs, seed, broken=None):
     """Return draws of the unlabelled rows' share and accuracy, and the true ones."""
     rng = np.random.default_rng([seed, len(case)])
     found, truth, scores, y = calibrated(case, stated, graphs, seed, rng, broken)
-    weights, offsets, _ = found.calibration
+    weights, offsets = found.calibration[:2]
     logits = weights * scores[y < 0] + np.diff(offsets)
     chances = expit(logits.mean(axis=0) if broken == "one draw" else logits)
     drawn, predicted = rng.random(logits.shape) < chances, expit(logits).mean(axis=0) > 0.5

@@ -82,6 +82,7 @@ ARGUMENTS = {
     "groups": pd.Series(ROWS // 2),
     "strata": pd.Series(ROWS % 5 == 0) | (ROWS > 25),
     "label_probability": pd.Series(0.3 + ROWS / 100),
+    "batches": pd.Series(X[:, 3] > 0.5),
     "rows_left_out": 50,
 }
 FORMS = ["counts", "order", "tags", "votes", "votes_alone", "dask", "sparse"]
