@@ -101,9 +101,7 @@ def annotate(
             columns=[label, *votes], errors="ignore"
         )
         if column := explaining_column(others, model.rows_.y >= 0):
-            warn(
-                f"The labelled cells lie apart from the rest, as does {column!r}. Give it as batch_key."
-            )
+            warn(f"The labelled cells lie apart, and differ in {column!r}. Give that as batch_key.")
 
     adata = adata.copy() if copy else adata
     answers, groups = model.results().set_axis(adata.obs_names), model.unlabeled_groups()

@@ -22,7 +22,7 @@ _NAMED = 3  # columns
 
 
 def within_range(columns: Columns, new_rows: NewRows) -> NewRows:
-    """Give random fitted values to each column that lies beyond their range, as a later date does."""
+    """Give random fitted values to each column that lies beyond them, as a later date does."""
     fitted, later = columns.take(sample_of(np.arange(len(columns.rows.y)))), new_rows.X
     if later.shape[0] < _MANY_VALUES:
         return new_rows

@@ -2,9 +2,10 @@
 
     π_b ∝ π exp(t_b),      likelihood of an unlabelled row = Σ_k σ_ik π_bk / π_k
 
-π are the shares of all unlabelled rows, and σ are their probabilities under those (Saerens, Latinne
-and Decaestecker, 2002). Random labels in a batch count as draws from π_b. Each draw of the label
-model gets its own t_b, by one Newton step from the mode, with Laplace's noise.
+σ are the probabilities under the shares π (Saerens, Latinne and Decaestecker, 2002). Those are the
+shares of all unlabelled rows, or the labels' own where they are mostly of other batches. Random
+labels in a batch count as draws from π_b. Each draw of the label model gets its own t_b, by one
+Newton step from the mode, with Laplace's noise.
 """
 
 import numpy as np
@@ -20,6 +21,7 @@ _STEPS = 15
 
 def draw_batch_offsets(
     batches: dict[int, tuple[SoftmaxRegression, int]],
+    reference: SoftmaxRegression | None,
     thetas: Float[np.ndarray, "S P"],
     labels: Float[np.ndarray, "B K"],
     errors: Float[np.ndarray, " B"],
@@ -27,13 +29,14 @@ def draw_batch_offsets(
 ) -> Float[np.ndarray, "S B K"]:
     """`batches` has, for each that is not labelled whole, some of its rows and how many there are.
 
-    `errors` are the sds of what the shifts' own errors leave in each logit.
+    The `reference` rows have the shares π, or else the batches together do. `errors` are the sds
+    of what the shifts' own errors leave in each logit.
     """
     offsets = errors[:, None] * rng.standard_normal((len(thetas), *labels.shape))
-    total, size = sum(count for _, count in batches.values()), labels.shape[1]
-    means = (count * rows.probabilities(thetas).mean(axis=2) for rows, count in batches.values())
-    log_shares = np.log(sum(means) / max(total, 1) + 1e-6)
-    for batch, (rows, count) in batches.items() if len(batches) > 1 else ():
+    size, parts = labels.shape[1], list(batches.values()) if reference is None else [(reference, 1)]
+    means = (count * rows.probabilities(thetas).mean(axis=2) for rows, count in parts)
+    log_shares = np.log(sum(means) / max(sum(count for _, count in parts), 1) + 1e-6)
+    for batch, (rows, count) in batches.items() if reference or len(batches) > 1 else ():
         own = thetas.copy()
         own[:, -size:] += offsets[:, batch]
         worth = 1 / (1 / count + 1 / (_ROWS_A_CLASS * size))

@@ -22,7 +22,7 @@ from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
 from nebc_bayes.calibration.known import copying_offset, known_offsets, with_offset
 from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import laplace
-from nebc_bayes.calibration.priors import Priors
+from nebc_bayes.calibration.priors import WORTH_ACROSS, Priors
 from nebc_bayes.calibration.selection import Sample, label_weights, weigh_cases
 from nebc_bayes.calibration.shared_errors import draw_shared_errors
 from nebc_bayes.graph.truncation import TruncatedWalk
@@ -69,10 +69,8 @@ def calibrate(
     found = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
     held_out = calibrated_held_out(panel, found.calibration)
     drawn = Calibration(*(panel.gain * part for part in found.calibration[:2]))
-    if observed.batches is not None:
-        drawn = drawn._replace(
-            by_batch=panel.gain * _by_batch(panel, found, population, schedule.seed)
-        )
+    if (by_batch := found.calibration.by_batch) is not None:
+        drawn = drawn._replace(by_batch=panel.gain * by_batch)
     layer = calibrated(base.draws, drawn, observed.batch), walk.matrix, observed, loo
     shift = np.zeros_like(drawn.offsets[:1])
     if observed.shares is not None:
@@ -117,6 +115,12 @@ def draw_calibration(
         "per_class": model._replace(per_class=True),
         "chosen": model._replace(powers=model.powers * weights[kept], per_class=design.quota),
     }
+    if design.across_batches and (batches := observed.batches):
+        # The case-control likelihood would take a class whose rows score a little lower in the
+        # other batch for absent. So the labels teach their own law, and each batch then moves.
+        doubt = np.mean(batches.errors[batches.of_row[others]] ** 2)
+        worth = 1 / (1 + doubt * model.powers.sum() / WORTH_ACROSS)
+        models["per_class"] = model._replace(powers=model.powers * worth)
     counts = np.diff(np.round(count * np.cumsum([0, *chances.values()]))).astype(int)
     drawn = {
         name: draw_parameters(models[name], number, rng)
@@ -136,26 +140,34 @@ def draw_calibration(
     shares = np.exp(log_shares_of(model, shuffled[:_HELD_OUT_DRAWS])).mean(axis=0)
     errors = draw_shared_errors(observed, shares, count, rng)
     acceptance = min(each.acceptance for each in drawn.values())
-    calibration = Calibration(shuffled[:, :-size], shuffled[:, -size:], errors)
+    calibration = Calibration(
+        shuffled[:, :-size],
+        shuffled[:, -size:],
+        errors,
+        _by_batch(panel, model, design, population, shuffled, rng),
+    )
     return Calibrated(calibration, design, labels, acceptance)
 
 
-@one_blas_thread()
-def _by_batch(panel: Panel, found: Calibrated, population: Population, seed: int) -> np.ndarray:
-    y, batches, size = (
-        population.observed.y,
-        population.observed.batches,
-        len(population.observed.classes),
-    )
-    assert batches is not None
+def _by_batch(
+    panel: Panel,
+    model: LabelModel,
+    design: Design,
+    population: Population,
+    thetas: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    y, size = population.observed.y, len(population.observed.classes)
+    if (batches := population.observed.batches) is None:
+        return None
     parts, labels = {}, np.zeros((len(batches.names), size))
     for batch in np.unique(batches.of_row[population.rows]).tolist():
         rows = np.flatnonzero(population.rows & (batches.of_row == batch))
         scores = panel.scores(_representatives(panel, rows, size))
         parts[batch] = SoftmaxRegression.of_rows(scores), len(rows)
-    np.add.at(labels, (batches.of_row[y >= 0], y[y >= 0]), found.design.by_name["random"])
-    thetas, rng = np.hstack(found.calibration[:2]), np.random.default_rng([seed, 13])
-    return draw_batch_offsets(parts, thetas, labels, np.asarray(batches.errors), rng)
+    np.add.at(labels, (batches.of_row[y >= 0], y[y >= 0]), design.by_name["random"])
+    reference = model.labelled if design.across_batches and len(model.classes) else None
+    return draw_batch_offsets(parts, reference, thetas, labels, batches.errors, rng)
 
 
 def _label_model(

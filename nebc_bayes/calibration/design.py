@@ -34,6 +34,7 @@ class Design(NamedTuple):
     quota: bool = False  # whether the counts were planned, whatever else had a say
     apart_by: str | None = None  # a column in which the unlabelled rows lie beyond the labelled
     partial_audit: bool = False  # whether an audit was drawn from only some of the rows
+    across_batches: bool = False  # whether the labels are mostly of other batches than the rest
 
     @property
     def lies_apart(self) -> bool:
@@ -59,11 +60,11 @@ def prior_design(
     """Return the design that the user stated, or what the labels' counts and positions suggest."""
     y = observed.y
     audit = np.zeros(len(y), bool) if observed.audit is None else observed.audit
-    uneven, partial = _uneven_batches(observed), beyond_the_audit(observed) is not None
+    partial = beyond_the_audit(observed) is not None
     if observed.label_probability is not None:
         design = named("chosen")
-    elif uneven > 0.5 and stated == "random":  # Random within batches, but each has its own mix.
-        design = named("per_class")
+    elif stated not in (None, "chosen") and not audit.any() and _in_other_batches(observed):
+        design = named("per_class")._replace(across_batches=True)
     elif stated != "auto" or (y < 0).all():
         design = named(stated if (y >= 0).any() else None)
     elif audit[y >= 0].all() and not partial:
@@ -71,15 +72,12 @@ def prior_design(
     elif audit.any():
         design = named("chosen", "an audit was given")
     else:
-        quota, run = max(quota_chance(groups.y), uneven), _run_chance(groups.y >= 0)
+        quota, run = quota_chance(groups.y), _run_chance(groups.y >= 0)
         chances = run * priors.CHANCES_IN_A_RUN + (1 - run) * priors.USUAL_CHANCES
         chances = quota * priors.CHANCES_WITH_A_QUOTA + (1 - quota) * chances
-        reason = (
-            "some batches have most of them"
-            if uneven > 0.5
-            else "the labels' counts look like a quota"
+        design = Design(
+            reason="the labels' counts look like a quota" * (quota > 0.5), quota=quota > 0.5
         )
-        design = Design(reason=reason * (quota > 0.5), quota=quota > 0.5)
         design = design.with_chances(np.log(chances + 1e-300))
     return design._replace(
         by_audit=design.name != "random"
@@ -116,14 +114,14 @@ def beyond_the_audit(observed: Observations) -> Bool[np.ndarray, " N"] | None:
     )
 
 
-def _uneven_batches(observed: Observations) -> float:
-    """Return from 0 to 1 how unlike the other rows the labels are spread over the batches."""
+def _in_other_batches(observed: Observations) -> bool:
+    """Return whether the labels are spread over the batches much unlike the unlabelled rows."""
     if (batch := observed.batch) is None:
-        return 0
+        return False
     labels, others = (np.bincount(batch, side) for side in (observed.y >= 0, observed.y < 0))
     expected = others / max(others.sum(), 1) * (count := max(labels.sum(), 1))
     excess = np.abs(labels - expected).sum() - np.sqrt(expected).sum()  # over what chance gives
-    return float(np.clip(2 * excess / count, 0, 1))
+    return bool(excess > count / 4 and labels.any())
 
 
 def quota_chance(y: Int[np.ndarray, " N"]) -> float:

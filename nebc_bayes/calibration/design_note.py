@@ -51,6 +51,8 @@ def _on_design(design: Design, observed: Observations, applied: bool) -> list[st
         return [*parts, exact]
     if known:
         return [*parts, _KNOWN]
+    if design.across_batches:
+        return [*parts, "Each batch's shares are estimated from its own rows."]
     if design.by_audit:
         audited = f"The {design.audited} audited rows set the intervals for counts and accuracy."
         return [*parts, audited]
@@ -77,6 +79,8 @@ def _on_design(design: Design, observed: Observations, applied: bool) -> list[st
 def _assumed(design: Design, observed: Observations) -> list[str | Setting]:
     if observed.label_probability is not None:
         return ["Each row's chance of a label is as given. "]
+    if design.across_batches:
+        return ["The labels are mostly of other batches than the unlabelled rows. "]
     taken = f"The labels are taken as picked {_PICKED[str(design.name)]}"
     if design.reason is None:
         return [taken, ", as given. "]

@@ -1,6 +1,5 @@
 """What the terminal says of a fit: the answer, the groups with no label, and when to stop."""
 
-import shlex
 import warnings
 from argparse import Namespace
 from typing import Any
@@ -33,7 +32,7 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
             others.drop(columns=list(source_columns(data.named))), data.labels.notna().to_numpy()
         ):
             lines.append(
-                f"The labels leave out whole values of {column!r}: try --batches {shlex.quote(str(column))}"
+                f"The labels miss whole values of {column!r}, so try --batches {column!r}."
             )
     if len(data.votes):
         lines += _sources(model, args.level)

@@ -24,7 +24,7 @@ class Batches(NamedTuple):
     names: pd.Index
     of_row: Int[np.ndarray, " N"]
     shifts: Matrix | None = None  # (B, columns) what a fit takes off X
-    errors: Float[np.ndarray, " B"] | None = None  # the sd of what that leaves in a logit
+    errors: Float[np.ndarray, " B"] = np.zeros(0)  # the sd of what that leaves in a logit
 
 
 @dataclass(frozen=True, eq=False)
