@@ -7,6 +7,8 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
 
 import nebc_bayes as nb
+from tests.estimators.test_batches import BATCH
+from tests.estimators.test_batches import cells as cells_in_batches
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hardly any|No unlabelled:nebc_bayes.DataWarning")
 
@@ -103,3 +105,23 @@ def test_raw_counts_and_a_missing_label_as_text_are_pointed_out():
 def test_a_wrong_key_is_named(cells, options, message):
     with pytest.raises((KeyError, ValueError), match=message):
         nb.annotate(cells, **{"label": "type", **options})
+
+
+def test_a_batch_is_corrected_and_obs_gives_the_other_arguments():
+    X, y, truth = cells_in_batches(0)
+    adata = anndata.AnnData(X)
+    adata.obs["type"] = pd.Categorical.from_codes(y, ["B", "NK", "T"])
+    adata.obs["site"], adata.obs["rule"] = BATCH, np.where(X[:, 2] > 4, "T", None)
+    adata.obsp["connectivities"] = sp.eye_array(400, format="csr")  # It would connect nothing.
+    model = nb.DDDClassifier(num_samples=25)
+    nb.annotate(adata, "type", batch_key="site", votes_keys=["rule"], model=model)
+    assert np.mean(adata.obs["type_predicted"].cat.codes == truth) > 0.98
+    assert model.source_quality().index.tolist() == ["rule"]
+    assert (
+        np.ptp(pd.DataFrame(adata.obsm["type_predicted_corrected"])[5].groupby(BATCH).mean()) < 0.3
+    )
+    del adata.obsp["connectivities"]
+    with pytest.warns(nb.DataWarning, match="differ in 'site'. Give that as batch_key"):
+        nb.annotate(adata, "type", model=model)
+    with pytest.raises(KeyError, match="no column 'donor'"):
+        nb.annotate(adata, "type", groups_key="donor")

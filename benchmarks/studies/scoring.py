@@ -114,5 +114,11 @@ def batches(name, cell, trial):
             found |= {method: peer.predict(X[rows]) for method, peer in others.items()}
         errors = {method: np.abs(shares - real).mean() for method, shares in found.items()}
         warned = 100 * any("The batch differs" in str(each.message) for each in caught)
+        with warnings.catch_warnings(action="ignore"):
+            taken, right = model.accept(PRECISION, X=X[rows]), model.predict(X[rows]) == truth[rows]
+        errors |= {
+            "short": 100 * (right[taken].sum() < PRECISION * taken.sum()),
+            "taken": 100 * taken.mean(),
+        }
         records.append({"warned": warned, **scored(ours["lower"], ours["upper"], real), **errors})
     return records

@@ -10,7 +10,7 @@ from benchmarks.studies import protocol, scoring
 
 TRIALS = {"100r": 4, "400r": 4, "5pc": 1, "30pc": 1, "audit": 1}
 OTHER_TRIALS = {"100r": 1, "400r": 1}
-BATCH_TRIAL = 1  # The allowance for a batch's own error was set with trial 0 in view.
+BATCH_TRIAL = 1  # The allowances for a batch's own error were set with trial 0 in view.
 
 
 def markdown(lines):
@@ -65,10 +65,11 @@ def acceptance(records):
 def new_batches(records):
     methods = ["ours", "mean prediction", "QuaPy's EM", "QuaPy's adjusted count"]
     return [
-        {"Labels": f"`{cell}`", "Coverage": with_error(part, "coverage")}
+        {"Labels": f"`{cell}`{tables}", "Coverage": with_error(part, "coverage")}
         | {f"Error: {method}": f"{part[method].mean():.3f}" for method in methods}
         | {"False warnings": f"{part['warned'].mean():.0f}%"}
-        for cell, part in records.groupby("cell")
+        | {"`accept` fell short": with_error(part, "short"), "took": f"{part['taken'].mean():.0f}%"}
+        for (tables, cell), part in records.groupby(["tables", "cell"])
     ]
 
 
@@ -98,9 +99,9 @@ def null():
 
 
 def batches():
-    large = [name for name in PRACTICE if len(load(name)[1]) >= protocol.FEWEST_ROWS]
+    large = [n for n in PRACTICE + FURTHER + UNSEEN if len(load(n)[1]) >= protocol.FEWEST_ROWS]
     records = pd.DataFrame(
-        {"table": name, "cell": cell, **record}
+        {"tables": ", other tables" * (name not in PRACTICE), "table": name, "cell": cell, **record}
         for name, cell in product(large, ("100r", "400r"))
         for record in scoring.batches(name, cell, BATCH_TRIAL)
     )

@@ -23,6 +23,7 @@ from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.bases.held_out import held_out_probs
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.softmax import SoftmaxRegression
+from nebc_bayes.calibration.batch_shares import draw_tilts
 from nebc_bayes.calibration.design import quota_chance
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
@@ -94,8 +95,17 @@ def _imputer(
         wanted = _fitted_shares(trace, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
     if later is not None:
+        before = SoftmaxRegression(scores[:, :, some] if len(rows) else regression.scores)
         y, rows, z = np.full(len(later), -1), np.arange(len(later)), read_given([], len(later))[0]
-        scores = np.log(later.T + _FLOOR).astype("f4", order="C")[None]
+        scores, some = (
+            np.log(later.T + _FLOOR).astype("f4", order="C")[None],
+            sample_of(rows, _MATCHED),
+        )
+        if trace.observed.batches is None:  # Their mix of classes may have changed.
+            own = thetas[:, : 1 + size]
+            shares = np.log(before.probabilities(own).mean(axis=2) + 1e-6)
+            probs = SoftmaxRegression(scores[:, :, some]).probabilities(own)
+            own[:, 1:] += draw_tilts(probs, shares, len(later), np.zeros(size), rng)
     unlabelled = SoftmaxRegression(scores, z[rows].astype("f4"))
 
     def draw(number: int, residuals: Float[np.ndarray, "tags N"]) -> Int[np.ndarray, " N"]:

@@ -1,8 +1,11 @@
 """How do later rows differ from the fitted ones, in their columns and in their number of votes?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Float, Int
+from sklearn.preprocessing import scale
 
 from nebc_bayes._messages import warn
 from nebc_bayes.answers.altered_rows import Columns
@@ -18,23 +21,33 @@ from nebc_bayes.inference.fit import Fit
 _BEYOND = 1 / 3  # of a batch's values. No change of the classes' shares puts so many out of range.
 _MANY_VALUES = 10
 _FEWER = 0.8  # of the other side's votes
+_TELLING = 0.4  # a column's correlation with a class's probability
+_DIFFERS = "The batch differs from the fitted rows by more than its classes' shares"
 _NAMED = 3  # columns
 
 
-def within_range(columns: Columns, new_rows: NewRows) -> NewRows:
-    """Give random fitted values to each column that lies beyond them, as a later date does."""
-    fitted, later = columns.take(sample_of(np.arange(len(columns.rows.y)))), new_rows.X
+def within_range(fits: Sequence[Fit], columns: Columns, new_rows: NewRows) -> NewRows:
+    """Give random fitted values to each column that lies beyond them, as a later date does.
+
+    A column that tells the classes apart is left alone, as the shares could not do without it.
+    """
+    rows = sample_of(np.arange(len(columns.rows.y)))
+    fitted, later = columns.take(rows), new_rows.X
     if later.shape[0] < _MANY_VALUES:
         return new_rows
     dense = np.arange(later.shape[1])
     if sp.issparse(fitted):  # Words are seldom there, so only the columns that mostly are count.
         dense = np.flatnonzero((fitted != 0).mean(axis=0) > 0.5)
     fitted, values = (sp.csr_array(each[:, dense]).toarray() for each in (fitted, later))
-    if not len(beyond := _beyond(fitted, values)):
+    beyond, probs = _beyond(fitted, values), np.hstack([fit.proba[rows] for fit in fits])
+    related = (
+        scale(probs).T @ scale(fitted[:, beyond]) / len(rows) if len(beyond) else np.zeros((1, 0))
+    )
+    if not len(beyond := beyond[np.abs(related).max(axis=0) < _TELLING]):
         return new_rows
     warn(
-        f"In the column {columns.named(dense[beyond])}, the batch lies beyond the fitted rows, as "
-        f"a later date does. Its shares are estimated from the other columns."
+        f"{_DIFFERS}: it lies beyond them in {columns.named(dense[beyond])}, as a later date does. "
+        f"The shares are estimated from the other columns."
     )
     drawn = fitted[np.random.default_rng(0).integers(len(fitted), size=len(values))]
     placing = sp.eye_array(later.shape[1], format="csr")[dense[beyond]]
@@ -72,8 +85,8 @@ def warn_of_change(
         if len(best := best[gaps[best] > max(gaps.max() / 2, noise)]):
             most = f" It changed most in {columns.named(best)}."
     warn(
-        f"The batch differs from the fitted rows by more than its shares, so those may be wrong: "
-        f"{signs}.{most} Fit it beside them as a batch of its own, or label some of it at random."
+        f"{_DIFFERS}, so those may be wrong: {signs}.{most} Fit it beside them as a batch of its "
+        f"own, or label some of it at random."
     )
 
 

@@ -23,6 +23,7 @@ from nebc_bayes.inference.fit import Fit
 SAMPLE = 20_000  # rows that stand for a larger batch
 _NOVEL = 0.97
 _SAMPLES = 2  # A batch's rows repeat and cluster, so it errs as much again as the fitted sample.
+_DRIFT = 0.005  # the variance of a class's mean prediction on new rows, over that of one row's
 _STANDARD_ERRORS, _SLACK = 3, 0.05  # New rows are answered a little differently from fitted ones.
 
 
@@ -56,7 +57,10 @@ def shares_of(fit: Fit, new_rows: NewRows, level: float, is_tag: bool) -> Shares
     means, sizes = sums / sums[..., -1:], sums[..., -1].mean(axis=0)
     # The noise of q, and of A as a sample of its classes.
     within = (signs.T @ signs - (sums.swapaxes(1, 2) @ means).mean(axis=0)) / len(rows)
-    noise = within * (1 / len(is_new) + _SAMPLES * seen[:size] ** 2 @ (1 / (sizes + 1)))
+    noise = within * (1 / len(is_new) + _SAMPLES * seen[:size] ** 2 @ (1 / (sizes + 1)) + _DRIFT)
+    # A fit that seems never to err may still do so on as many rows as its labels cannot show.
+    unseen = np.diag(seen[:size]) - np.outer(seen[:size], seen[:size])
+    noise[:size, :size] += unseen * (4 / max(np.sum(fit.observed.informed), 20)) ** 2
     spread = (noise + np.cov(seen[:size] @ means, rowvar=False))[:size, :size]
     whiten = np.linalg.inv(np.linalg.cholesky(spread + 1e-8 * np.eye(size)))
     rng, firmness = np.random.default_rng([trace.seed, 23]), np.sqrt(size * (size + 1))

@@ -39,19 +39,21 @@ def draw_batch_offsets(
     for batch, (rows, count) in batches.items() if reference or len(batches) > 1 else ():
         own = thetas.copy()
         own[:, -size:] += offsets[:, batch]
-        worth = 1 / (1 / count + 1 / (_ROWS_A_CLASS * size))
-        offsets[:, batch] += _draws(rows.probabilities(own), log_shares, worth, labels[batch], rng)
+        offsets[:, batch] += draw_tilts(
+            rows.probabilities(own), log_shares, count, labels[batch], rng
+        )
     return offsets.astype(np.float32)
 
 
-def _draws(
+def draw_tilts(
     probs: Float[np.ndarray, "S K R"],
     log_shares: Float[np.ndarray, "S K"],
-    worth: float,
+    count: int,
     labels: Float[np.ndarray, " K"],
     rng: np.random.Generator,
 ) -> Float[np.ndarray, "S K"]:
-    """Draw one batch's t, with the prior's sd drawn by its evidence."""
+    """Draw the t of a batch of `count` rows, with the prior's sd drawn by its evidence."""
+    worth = 1 / (1 / count + 1 / (_ROWS_A_CLASS * len(labels)))
     mean, usual = probs.mean(axis=0) + 1e-9, logsumexp(log_shares, axis=0, b=1 / len(probs))
 
     def slopes(probs: np.ndarray, log_shares: np.ndarray, t: np.ndarray, sd: float) -> tuple:

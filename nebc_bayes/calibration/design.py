@@ -99,6 +99,9 @@ def beyond_the_audit(observed: Observations) -> Bool[np.ndarray, " N"] | None:
     if observed.audit is None or (count := int(observed.audit.sum())) < _FEWEST_AUDITED:
         return None
     open_rows = observed.audit | (observed.y < 0)
+    first, last = np.flatnonzero(observed.audit)[[0, -1]]
+    if observed.batch is None and open_rows[first:last].sum() < 2 * count:
+        return None  # The user has put the audited rows together, so their places say nothing.
     beyond, stretches = np.zeros(len(open_rows), bool), observed.audit.cumsum() + 1
     for parts in [
         stretches * ~observed.audit,

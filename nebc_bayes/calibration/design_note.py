@@ -112,9 +112,7 @@ def _on_batches(observed: Observations) -> list[str]:
     if (batches := observed.batches) is None or batches.shifts is None:
         return []
     moved = np.count_nonzero(abs(batches.shifts).sum(axis=1))
-    return [
-        f" Of the {len(batches.names):,} batches, {moved:,} were moved to match the labelled rows."
-    ]
+    return [f" A shift was taken off {moved:,} of the {len(batches.names):,} batches."]
 
 
 def explaining_column(table: pd.DataFrame, labelled: Bool[np.ndarray, " N"]) -> Hashable | None:

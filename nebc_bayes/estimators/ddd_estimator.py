@@ -224,7 +224,7 @@ class DDDEstimator(GraphEstimator):
             X = beside.pop("X")
         new_rows, columns = self._attach(X, **beside), self._columns()
         if columns is not None:
-            new_rows = later_rows.within_range(columns, new_rows)
+            new_rows = later_rows.within_range(fits, columns, new_rows)
         each = self._with_votes(new_rows, beside.get("votes"), index_of(X))
         found = [
             new_batch.shares_of(*pair, level, hasattr(self, "tags_"))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.linalg as la
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
@@ -24,7 +24,7 @@ from nebc_bayes.observations.record import Observations
 
 _COMPONENTS = 50
 _ROWS, _FEWEST, _MOST = 10_000, 100, 1_000  # that teach the shifts: in all, and of each batch
-_MAX_SWEEPS, _SHARES_FIRST = 40, 2
+_SWEEPS, _SHARES_FIRST = 25, 2
 _SOFTER = 1.5  # times the noise's variance, as each class's shift differs a little
 _MISFIT = 2.0  # times its batch's median, at which a row has half its weight
 _NEGLIGIBLE = 0.05  # a shift's squared length, in standard deviations of the noise
@@ -52,7 +52,11 @@ def without_shifts(features: Features, observed: Observations) -> tuple[Features
     each = np.clip(_ROWS // size, _FEWEST, _MOST)
     rows = np.sort(cells.groupby(["batch", "y"]).head(each).index)
     batch, classes = batches.of_row[rows], pd.factorize(pd.Series(y[rows]).where(y[rows] >= 0))[0]
-    mixture = fit_mixture(_components(points[rows]), classes, batch, reference)
+    # A batch stays where it is if other shares alone explain it.
+    problem = _components(points[rows]), classes, batch, reference
+    mixture = fit_mixture(*problem, moves=np.zeros(size, bool))
+    if mixture.kept.any():
+        mixture = fit_mixture(*problem, moves=mixture.kept > 0)
     shifts = _in_columns(features.X[rows], batch, mixture)
     if sp.issparse(features.X):
         shifts = _largest(shifts, max(4 * features.X.nnz, _CELLS) // len(y))  # type: ignore
@@ -70,19 +74,25 @@ def _components(points: Matrix) -> Float[np.ndarray, "R D"]:
 
 
 def fit_mixture(
-    z: Float[np.ndarray, "R D"], y: Int[np.ndarray, " R"], batch: np.ndarray, reference: int
+    z: Float[np.ndarray, "R D"],
+    y: Int[np.ndarray, " R"],
+    batch: np.ndarray,
+    reference: int,
+    moves: Bool[np.ndarray, " B"],
 ) -> Mixture:
     """The labelled rows and the reference teach the classes' means and the noise."""
     labelled, width, known = y >= 0, z.shape[1], np.eye(y.max() + 1)[y] * (y >= 0)[:, None]
     summing, sizes = _one_hot(batch).T, np.bincount(batch)
     noise = (1 / sizes + 1 / sizes[reference]) * width + _NEGLIGIBLE
     members, shifts, log_shares = known, np.zeros((len(sizes), width)), np.zeros((len(sizes), 1))
-    for sweep in range(_MAX_SWEEPS):
+    for sweep in range(_SWEEPS):
         x, teaching = z - shifts[batch], members * (labelled | (batch == reference))[:, None]
         means, root = _means_and_root(x, teaching)
         x, means = (la.solve_triangular(root, each.T, lower=True).T for each in (x, means))
         squares = cdist(x, means, "sqeuclidean")
-        guesses = softmax(log_shares[batch] - squares / 2 / _SOFTER, axis=1)
+        guesses = softmax(
+            log_shares[batch] - squares / np.where(moves, 2 * _SOFTER, 2)[batch, None], axis=1
+        )
         members = np.where(labelled[:, None], known, guesses)
         log_shares = np.log(summing @ (members * ~labelled[:, None]) + 0.5)
         # The rows of a class that only this batch has must not pull it towards a known one.
@@ -93,10 +103,9 @@ def fit_mixture(
         whole = la.solve_triangular(root, shifts.T, lower=True).T + left - left[reference]
         lengths = (whole**2).sum(axis=1)
         kept = (1 - noise / (lengths + 1e-12)).clip(0)  # James and Stein's factor
-        if sweep >= _SHARES_FIRST:
-            before, shifts = shifts, kept[:, None] * whole @ root.T
-            if np.abs(shifts - before).max() < 1e-3 and sweep >= 4 * _SHARES_FIRST:
-                break
+        if moves.any() and sweep >= _SHARES_FIRST:
+            kept *= moves
+            shifts = kept[:, None] * whole @ root.T
     # Where classes overlap, a shift towards one of them looks like a change of their shares.
     shares = summing @ members / sizes[:, None]
     overlap = summing @ (1 - (members**2).sum(axis=1)) / sizes / (1.1 - (shares**2).sum(axis=1))
