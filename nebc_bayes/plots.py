@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from nebc_bayes._alignment import align_rows, index_of
 from nebc_bayes._checks import check_base_probs, check_count, check_label_codes
 from nebc_bayes._types import MatrixLike
+from nebc_bayes.answers.class_shares import NO_GROUP
 from nebc_bayes.answers.novelty import support_of
 from nebc_bayes.answers.posterior import Posterior
 from nebc_bayes.answers.unlabeled_groups import notable_groups
@@ -156,10 +157,22 @@ def plot_class_counts(
 
 
 def plot_shares(shares: pd.DataFrame, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """Plot a table from `class_shares` or `class_shares_of`, whose intervals have this level."""
-    names = shares.index.to_frame().map(str).agg(" · ".join, axis=1)
+    """Plot a table from `class_shares` or `class_shares_of`, whose intervals have this level.
+
+    One class's groups stand side by side.
+    """
+    parts = shares.index.to_frame(index=False).astype(object)
+    if parts.columns[-1] == "class":
+        parts = parts.iloc[
+            np.argsort(pd.factorize(parts["class"])[0], kind="stable"),
+            np.roll(range(parts.shape[1]), 1),
+        ]
+    names, shares = (
+        parts.where(parts.notna(), NO_GROUP).map(str).agg(" · ".join, axis=1),
+        shares.iloc[parts.index],
+    )
     ax = _intervals(_axes(ax, (6, 1.5 + 0.3 * len(shares))), shares.set_axis(names), "mean", level)
-    ax.set(xlabel="share of the rows")
+    ax.set(xlabel="difference of the shares" if "p_greater" in shares else "share of the rows")
     ax.legend(**_BESIDE)
     return ax
 

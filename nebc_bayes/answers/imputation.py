@@ -7,16 +7,15 @@ Tags are imputed one after another. Each has as further columns the residuals of
 their values less their probabilities. So tags that go together do so in the imputations too.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.draws import TabulatedBase
@@ -27,7 +26,7 @@ from nebc_bayes.calibration.batch_shares import draw_tilts
 from nebc_bayes.calibration.design import quota_chance
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.matching import matching_offsets
-from nebc_bayes.calibration.second_stage import draw_coefficients, read_given
+from nebc_bayes.calibration.second_stage import Covariates, draw_coefficients, read_given
 from nebc_bayes.inference.probability_draws import equal_tails
 from nebc_bayes.inference.trace import Trace, spread_evenly
 
@@ -45,78 +44,122 @@ def impute(
 
     With the (traces, n, K) probabilities of `later` rows, it is theirs that are drawn.
     """
-    z, terms = read_given(given, len(traces[0].proba))
-    probs = [trace.proba for trace in traces] if later is None else later
-    imputers = [
-        _imputer(trace, traces[:t], z, terms, count, None if later is None else later[t])
-        for t, trace in enumerate(traces)
-    ]
-    expected = np.array([each[:, 1] for each in probs], "f4")
-    for number in range(count):
-        completed, residuals = np.zeros(expected.shape, np.int32), np.zeros_like(expected)
-        for t, imputer in enumerate(imputers):
-            completed[t] = imputer(number, residuals[:t])
-            residuals[t] = completed[t] - expected[t]
-        yield completed.T
+    return map(Imputations(traces, given, count, later).draw, range(count))
 
 
-def _imputer(
+class Target(NamedTuple):
+    """Some rows whose class is drawn, by one regression under each draw of its coefficients."""
+
+    y: Int[np.ndarray, " N"]
+    expected: Float[np.ndarray, " N"]  # the chance of class 1, from which a tag's residual is taken
+    rows: Int[np.ndarray, " R"]
+    regression: SoftmaxRegression
+    thetas: Float[np.ndarray, "draws P"]
+
+
+class Imputations:
+    def __init__(
+        self, traces: Sequence[Trace], given: ArrayLike, count: int, later: Sequence | None = None
+    ) -> None:
+        columns, self._rng = (
+            read_given(given, len(traces[0].proba)),
+            np.random.default_rng([traces[0].seed, 22]),
+        )
+        pairs = [
+            _targets(trace, traces[:t], columns, count, self._rng) for t, trace in enumerate(traces)
+        ]
+        self._unlabelled, self._labelled = map(list, zip(*pairs, strict=True))
+        if later is not None:
+            each = zip(traces, pairs, later, strict=True)
+            self._unlabelled = [
+                _later(trace, *pair, probs, self._rng) for trace, pair, probs in each
+            ]
+
+    @property
+    def checked(self) -> Bool[np.ndarray, " N"]:
+        """The rows whose label, or every tag, has a held-out prediction."""
+        size = len(self._labelled[0].y)
+        return np.all([np.bincount(each.rows, minlength=size) for each in self._labelled], axis=0)
+
+    def draw(self, number: int, completed: np.ndarray | None = None) -> Int[np.ndarray, "N traces"]:
+        """Draw the missing labels. Given those as `completed`, draw the held-out ones again."""
+        targets = self._unlabelled if completed is None else self._labelled
+        drawn = np.array([each.y for each in targets] if completed is None else completed.T)
+        residuals = np.zeros(drawn.shape, "f4")
+        for t, (_, expected, rows, regression, thetas) in enumerate(targets):
+            size = regression.scores.shape[1]
+            own, of_tags = np.split(thetas[number], [thetas.shape[1] - t * size])
+            shift = (of_tags.reshape(-1, size).T @ residuals[:t])[:, rows] if t else None
+            probs, chance = regression.probabilities(own, shift), self._rng.random(len(rows), "f4")
+            drawn[t, rows] = sum(below < chance for below in accumulate(probs[:-1]))
+            residuals[t] = drawn[t] - expected
+        return drawn.T
+
+
+def _targets(
     trace: Trace,
     earlier: Sequence[Trace],
-    z: sp.csr_array,
-    terms: np.ndarray,
+    columns: Covariates,
     count: int,
-    later: np.ndarray | None,
-) -> Callable[[int, np.ndarray], Int[np.ndarray, " N"]]:
-    """Return the function that makes a draw, given its number and the earlier tags' residuals."""
+    rng: np.random.Generator,
+) -> tuple[Target, Target]:
+    """Fit the regression. Return it on the unlabelled rows, and on the held-out labels."""
     y, rows, size = trace.problem.y, trace.unlabelled, len(trace.problem.classes)
-    labels, fitted = _held_out(trace), trace.proba[rows]
-    if trace.held_out is None and not labels.probs.any() and len(labels.rows):
+    labels, fitted, z = _held_out(trace), trace.proba[rows], columns.z
+    if unmeasured := trace.held_out is None and not labels.probs.any() and len(labels.rows):
         # Nothing measures the fit beside the labels, so one of them has to answer alone.
-        if terms.any():
+        if columns.terms.any():
             fitted = np.zeros_like(fitted)
         else:
             labels = labels._replace(worth=0 * labels.worth, design="chosen")
     start = np.log((np.bincount(labels.classes, minlength=size) + 1) / (fitted.sum(axis=0) + 1))
     start = (start - start.mean()) * (labels.design == "per_class")
-    rng = np.random.default_rng([trace.seed, 22, len(earlier)])
-    some = sample_of(np.arange(len(rows)), _MATCHED)
     known = _with_residuals(z, labels.rows, [_held_out_residuals(each) for each in earlier])
-    regression = SoftmaxRegression(np.log(labels.probs.T + _FLOOR)[None], known)
-    terms = np.append(terms, np.full(len(earlier), terms[-1] + 1))
+    regression = SoftmaxRegression(_scores(labels.probs), known)
+    terms = np.append(columns.terms, np.full(len(earlier), np.abs(columns.terms).max() + 1))
     evidence = regression, labels.classes, _POWER * labels.worth, terms, start
     thetas = draw_coefficients(*evidence, count, trace.seed + len(earlier)).astype("f4")
-    scores = np.log(fitted.T + _FLOOR).astype("f4", order="C")[None]
+    expected, checked = trace.proba[:, 1].astype("f4"), slice(0 if unmeasured else None)
+    expected[labels.rows[checked]] = labels.probs[checked, 1]
+    held_out = SoftmaxRegression(
+        _scores(labels.probs[checked]), z[labels.rows[checked]].astype("f4")
+    )
+    labelled = Target(y, expected, labels.rows[checked], held_out, thetas.copy())
 
+    scores, some = _scores(fitted), sample_of(np.arange(len(rows)), _MATCHED)
     if len(rows) and not (labels.design == "random" and labels.tell_shares):
         typical = [(rng.random(len(y)) < e.proba[:, 1]) - e.proba[:, 1] for e in earlier]
         part = SoftmaxRegression(scores[:, :, some], _with_residuals(z, rows[some], typical))
         drawn = TabulatedBase(part.probabilities(thetas).swapaxes(1, 2))
         wanted = _fitted_shares(trace, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
-    if later is not None:
-        before = SoftmaxRegression(scores[:, :, some] if len(rows) else regression.scores)
-        y, rows, z = np.full(len(later), -1), np.arange(len(later)), read_given([], len(later))[0]
-        scores, some = (
-            np.log(later.T + _FLOOR).astype("f4", order="C")[None],
-            sample_of(rows, _MATCHED),
+    regression = SoftmaxRegression(scores, z[rows].astype("f4"))
+    return Target(y, trace.proba[:, 1].astype("f4"), rows, regression, thetas), labelled
+
+
+def _later(
+    trace: Trace, unlabelled: Target, labelled: Target, probs: np.ndarray, rng: np.random.Generator
+) -> Target:
+    """Return the regression on later rows, whose mix of classes may have changed."""
+    (count, size), thetas, scores = probs.shape, unlabelled.thetas.copy(), _scores(probs)
+
+    def probabilities(scores: np.ndarray) -> Float[np.ndarray, "draws K R"]:
+        some = sample_of(np.arange(scores.shape[2]), _MATCHED)
+        return SoftmaxRegression(scores[:, :, some]).probabilities(thetas[:, : 1 + size])
+
+    before = (unlabelled if len(unlabelled.rows) else labelled).regression.scores
+    if trace.observed.batches is None and before.size:
+        shares = np.log(probabilities(before).mean(axis=2) + 1e-6)
+        thetas[:, 1 : 1 + size] += draw_tilts(
+            probabilities(scores), shares, count, np.zeros(size), rng
         )
-        if trace.observed.batches is None:  # Their mix of classes may have changed.
-            own = thetas[:, : 1 + size]
-            shares = np.log(before.probabilities(own).mean(axis=2) + 1e-6)
-            probs = SoftmaxRegression(scores[:, :, some]).probabilities(own)
-            own[:, 1:] += draw_tilts(probs, shares, len(later), np.zeros(size), rng)
-    unlabelled = SoftmaxRegression(scores, z[rows].astype("f4"))
+    return Target(
+        np.full(count, -1), probs[:, 1], np.arange(count), SoftmaxRegression(scores), thetas
+    )
 
-    def draw(number: int, residuals: Float[np.ndarray, "tags N"]) -> Int[np.ndarray, " N"]:
-        own, of_tags = np.split(thetas[number], [1 + size * z.shape[1]])
-        shift = (of_tags.reshape(-1, size).T @ residuals)[:, rows] if earlier else None
-        probs = unlabelled.probabilities(own, shift)
-        completed, chance = y.copy(), rng.random(len(rows), np.float32)
-        completed[rows] = sum(below < chance for below in accumulate(probs[:-1]))
-        return completed
 
-    return draw
+def _scores(probs: Float[np.ndarray, "R K"]) -> Float[np.ndarray, "1 K R"]:
+    return np.log(probs.T + _FLOOR).astype("f4", order="C")[None]
 
 
 def impute_event(
@@ -151,45 +194,6 @@ def intervals(draws: Float[np.ndarray, "S R"], level: float, index: pd.Index) ->
     """Summarise draws. One more falls between these quantiles with the chance `level`."""
     lower, upper = equal_tails(draws, level, "weibull").T
     return pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper}, index)
-
-
-def estimate(results: Iterable[Any], level: float, population: bool) -> pd.DataFrame:
-    """Combine a statistic's results on the imputations."""
-    values, errors = [], []
-    for result in results:
-        if population and not hasattr(result, "bse"):
-            raise ValueError(
-                "population=True needs a statistic that returns a fitted statsmodels result, or "
-                "anything else with `params` and their standard errors `bse`."
-            )
-        values.append(_entries(getattr(result, "params", result)))
-        errors += [_entries(result.bse)] if population else []
-    draws = _stacked(values)
-    table = intervals(draws.to_numpy(), level, draws.columns)
-    if population:  # Rubin's rules
-        between = (1 + 1 / len(draws)) * draws.var().to_numpy()
-        total = between + (_stacked(errors).to_numpy() ** 2).mean(axis=0)
-        freedom = (len(draws) - 1) / np.maximum(between / (total + 1e-300), 1e-6) ** 2
-        reach = stdtrit(freedom, (1 + level) / 2) * np.sqrt(total)
-        table["lower"], table["upper"] = table["mean"] - reach, table["mean"] + reach
-    return table
-
-
-def _entries(value: Any) -> pd.Series:
-    if isinstance(value, pd.DataFrame):
-        return value.stack(future_stack=True)
-    return pd.Series(value if isinstance(value, pd.Series | dict) else np.ravel(value), dtype=float)
-
-
-def _stacked(values: list[pd.Series]) -> pd.DataFrame:
-    draws = pd.concat(values, axis=1).T.astype(float)
-    if (failed := ~np.isfinite(draws)).any(axis=None):
-        raise ValueError(
-            f"The statistic has no finite value for {draws.columns[failed.any()][:5].tolist()} in "
-            f"{failed.any(axis=1).sum()} of {len(draws)} imputations. A rare class may have no row "
-            f"in some: make the statistic allow for that, as by .reindex(classes, fill_value=0)."
-        )
-    return draws
 
 
 def _fitted_shares(trace: Trace, rows: np.ndarray, count: int) -> Float[np.ndarray, "count K"]:

@@ -60,7 +60,7 @@ def shares_of(fit: Fit, new_rows: NewRows, level: float, is_tag: bool) -> Shares
     noise = within * (1 / len(is_new) + _SAMPLES * seen[:size] ** 2 @ (1 / (sizes + 1)) + _DRIFT)
     # A fit that seems never to err may still do so on as many rows as its labels cannot show.
     unseen = np.diag(seen[:size]) - np.outer(seen[:size], seen[:size])
-    noise[:size, :size] += unseen * (4 / max(np.sum(fit.observed.informed), 20)) ** 2
+    noise[:size, :size] += unseen * (2 / max(np.sum(fit.observed.informed), 20)) ** 2
     spread = (noise + np.cov(seen[:size] @ means, rowvar=False))[:size, :size]
     whiten = np.linalg.inv(np.linalg.cholesky(spread + 1e-8 * np.eye(size)))
     rng, firmness = np.random.default_rng([trace.seed, 23]), np.sqrt(size * (size + 1))

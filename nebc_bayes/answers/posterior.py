@@ -76,25 +76,39 @@ class Posterior(Trace):
         return class_counts.count_intervals(self, check_level(level))
 
     def class_shares(
-        self, level: float = 0.9, *, by: ArrayLike | None = None, versus: Hashable | None = None
+        self,
+        level: float = 0.9,
+        *,
+        by: ArrayLike | None = None,
+        versus: Hashable | None = None,
+        weights: ArrayLike | None = None,
+        population: bool = False,
+        clusters: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Return the `mean`, `lower` and `upper` share of each class among all rows, labelled too.
 
         Args:
             by: each fitted row's group, such as its batch, to get the shares within each group.
                 They come from `DDDClassifier.imputations`, and small groups borrow from the rest.
+                Several columns give a group for each of their combinations.
             versus: one of the groups, to get the others' shares less its own, and the chance
                 `p_greater` that a class is more common in them.
+            weights: each row's survey weight.
+            population: add the sampling error, so that the intervals are about the population.
+            clusters: each row's cluster, if the survey drew whole clusters, such as schools.
         """
         if self.problem.counts is not None:
             raise ValueError(
                 "A row with counts has no one class, so the rows have no class shares. Use "
                 "composition(), and weight its rows by the totals that you care about."
             )
-        if by is None and versus is None:
+        if not population and all(each is None for each in (by, versus, weights, clusters)):
             return class_shares.class_shares(self, check_level(level))
-        groups = () if by is None else align_rows(by, self.index, "by")
-        return class_shares.shares_by_group(self, groups, versus, check_level(level))
+        named = {"by": by, "weights": weights, "clusters": clusters}
+        by, weights, clusters = (align_rows(v, self.index, name) for name, v in named.items())
+        return class_shares.shares_by_group(
+            self, check_level(level), by, versus, weights, population, clusters
+        )
 
     def expected_accuracy(self, level: float = 0.9) -> pd.Series:
         """Return the `mean`, `lower` and `upper` share of unlabelled rows predicted rightly."""

@@ -50,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--map", nargs=2, metavar=("X", "Y"), help="columns that place rows on the report's map")
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
     add("--sample", type=_count(1), metavar="N", help="fit the labelled rows and only N others")
-    add("--by", metavar="COLUMN", help="give the classes' shares within this column's groups")
+    _add_analyses(fit)
     _add_loop(fit)
     _add_columns(fit)
     _add_sources(fit)
@@ -73,6 +73,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_shared(predict)
     return parser
+
+
+def _add_analyses(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("shares and further analyses").add_argument
+    add("--by", nargs="+", metavar="COLUMN", help="give the shares within these columns' groups")
+    add("--weights", metavar="COLUMN", help="a survey's weights, for the shares; it is no feature")
+    add("--imputations", type=Path, metavar="FILE", help="completed tables, for mice and Stata")
+    add("--given", nargs="+", metavar="COLUMN", help="further columns that their analysis uses")
 
 
 def _add_loop(parser: argparse.ArgumentParser) -> None:

@@ -36,6 +36,8 @@ def fit(args: Namespace, warned: list[str]) -> None:
     for flag in "audit", "disputed":
         if getattr(args, flag) and not args.next:
             raise ValueError(f"--{flag} needs a file for its rows. Name one with --next.")
+    if args.given and not args.imputations:
+        raise ValueError("--given names the columns of --imputations. Give that a file too.")
     given = {name: vars(args).get(name, "auto") for name in PARAMETERS.split()}
     settings = {name: value for name, value in given.items() if value != "auto"}
     others = (
@@ -51,7 +53,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
     )
     refuse_conflicts(options_of(settings | {flag: vars(args)[flag] or None for flag in others}))
     inputs = [args.table, *(whose(path)[1] for path in args.answers)]
-    files = _outputs(args, inputs, ["out", "report", "save", "next"])
+    files = _outputs(args, inputs, ["out", "report", "save", "next", "imputations"])
     data = intake.for_fitting(args)
     asking.check_among(args, data)
     if args.map and (not args.report or data.numbers("map").dropna().iloc[:, 1:].empty):
@@ -241,6 +243,10 @@ def _write_fit(
             known = answers.assign(auto_accepted=model.accept(args.accept, args.level))
             job = replace(job, known=known, accept=_accepting(args, model))
         output.write_answers(draft("out"), job, data.source, args.scheduler)
+    if args.imputations:
+        from nebc_bayes.cli.analyses import write_imputations
+
+        write_imputations(draft("imputations"), model, data)
     if args.save:
         from nebc_bayes.storage.file import write_model
 
@@ -259,7 +265,7 @@ def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str,
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
     taken = dict.fromkeys(inputs, "an input")
     for flag, path in files.items():
-        if flag in ("out", "next") and path.suffix.lower() not in SUFFIXES:
+        if flag in ("out", "next", "imputations") and path.suffix.lower() not in SUFFIXES:
             raise ValueError(f"The name of --{flag} must end in {', '.join(SUFFIXES)}; got {path}.")
         if args.table.resolve() in path.resolve().parents:
             raise ValueError(f"--{flag} would become part of the table {args.table}. Move it.")

@@ -10,11 +10,13 @@ from nebc_bayes.answers.new_batch import SAMPLE
 from nebc_bayes.answers.source_quality import agreement, disputed
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.calibration.design_note import explaining_column
+from nebc_bayes.cli import analyses
 from nebc_bayes.cli.intake import Intake, source_columns, sources
 from nebc_bayes.cli.wording import as_flags
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.ddd_estimator import fits_of
 from nebc_bayes.io.reader import Source
+from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.encoding import encode
 from nebc_bayes.tables.rules import Rule
 
@@ -36,8 +38,7 @@ def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
             )
     if len(data.votes):
         lines += _sources(model, args.level)
-    if args.by:
-        lines += _by_group(model, data, args.level)
+    lines += _shares(model, data, args.level)
     if args.accept:
         lines += ["", model.accept_note(args.accept, args.level)]
     if data.labels.isna().any():
@@ -62,15 +63,19 @@ def later_shares(args: Namespace, model: Any, source: Source, rules: list[Rule])
     return [title, shares.to_string(float_format="{:.1%}".format)]
 
 
-def _by_group(model: DDDClassifier, data: Intake, level: float) -> list[str]:
-    by = data.texts("by").iloc[:, 0]
-    titles = {None: f"Shares by {by.name!r}, with {100 * level:g}% intervals:"}
-    if by.nunique() == 2:
-        titles[by.min()] = f"The difference from {by.min()!r}, and the chance that it is above 0:"
-    shares = getattr(model, "tag_shares", None) or model.posterior_.class_shares
-    tables = (shares(level, by=by, versus=versus) for versus in titles)
-    texts = (table.to_string(float_format="{:.1%}".format) for table in tables)
-    return [f"\n{title}\n{text}" for title, text in zip(titles.values(), texts, strict=True)]
+def _shares(model: DDDClassifier, data: Intake, level: float) -> list[str]:
+    what, questions = "Weighted shares" if "weights" in data.named else "Shares", dict[str, dict]()
+    if "weights" in data.named:
+        questions[f"{what} of all rows, with {100 * level:g}% intervals:"] = {}
+    if (by := analyses.groups(data)) is not None:
+        questions[f"{what} by {listed(by)}, with {100 * level:g}% intervals:"] = {"by": by}
+        if by.nunique().tolist() == [2]:
+            title = f"The difference from {(first := by.min().item())!r}, and the chance that it is above 0:"
+            questions[title] = {"by": by, "versus": first}
+    tables = {title: analyses.shares(model, data, level, **q) for title, q in questions.items()}
+    return [
+        f"\n{t}\n{table.to_string(float_format='{:.1%}'.format)}" for t, table in tables.items()
+    ]
 
 
 def _sources(model: DDDClassifier, level: float) -> list[str]:

@@ -17,6 +17,7 @@ from nebc_bayes.io.replies import Labelling, Replies, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
+from nebc_bayes.observations.reading import read_weights
 from nebc_bayes.observations.record import LeftOut
 from nebc_bayes.observations.tag_table import tag_names
 from nebc_bayes.tables.cells import listed, tidy
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 _ROLES: dict[str, str | None] = {
     "map": None,
     "by": None,
+    "given": None,
+    "weights": "weights",
     "strata": None,
     "id": "identifier",
     "batches": "batches of rows",
@@ -188,6 +191,8 @@ def for_fitting(args: Namespace) -> Intake:
         wide = _votes(args, table, encoded.rows)
         cells = wide.rename_axis(index="row", columns="source").stack().dropna()
         votes = pd.concat([cells.reset_index(name="label"), votes], ignore_index=True)
+    if args.weights:
+        read_weights(_numbers(table, named["weights"], encoded.rows).iloc[:, 0], len(encoded.rows))
     return Intake(
         *(table, encoded, columns.decimal, source, finder, shown, labelling, unused | left_out),
         *(labels.loc[encoded.rows], replies, rest, args.standardize, named),
@@ -217,10 +222,14 @@ def _columns_that_are_no_features(
     """Return the columns besides the label that have another role, each with that role."""
     if label in (
         *choices.used,
-        *(n for f in ("groups", "strata", "id", "batches") for n in named.get(f, ())),
+        *(
+            n
+            for f in ("groups", "strata", "id", "batches", "weights", "given")
+            for n in named.get(f, ())
+        ),
     ):
         raise ValueError(
-            f"The label {label!r} cannot also be a feature, groups, strata, batches or the --id."
+            f"The label {label!r} cannot also be a feature, or have another flag's role."
         )
     others, taken = source_columns(named), choices.used | {label}
     if reused := sorted(n for n in {*taken, *others} if earlier.get(n) == EARLIER_ANSWER):

@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nebc_bayes.answers.unlabeled_groups import notable_groups
+from nebc_bayes.cli import analyses
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
@@ -53,9 +54,9 @@ def write_report(
         return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
 
     if isinstance(model, MultiLabelDDD):
-        shares = [model.tag_shares(level)]
-        if "by" in data.named:
-            shares.append(model.tag_shares(level, by=data.texts("by").iloc[:, 0]))
+        shares = [analyses.shares(model, data, level)]
+        if (by := analyses.groups(data)) is not None:
+            shares.append(analyses.shares(model, data, level, by=by.agg(" · ".join, axis=1)))
         own = {"shares": [table.to_dict("index") for table in shares]}
     else:
         own = _of_classes(data, model, level, rows)
@@ -81,6 +82,7 @@ def write_report(
         summary=as_flags(model.summary(not tagged, level=level)).splitlines(),
         account=data.account(50),
         warned=warned,
+        named=data.named,
         **own,
     )
     path.write_text(printable(page), encoding="utf-8")
@@ -93,10 +95,13 @@ def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable
     groups, plane = notable_groups(model.record_), _own_plane(data, model)
     typical = rows(data.labels.index[groups["row"]])
     count_plot = source_plot = share_plot = None
-    if "by" in data.named and len(counts) <= _MAX_PLOTTED_CLASSES:
-        by = data.texts("by").iloc[:, 0]
-        largest = by.value_counts().index[: 3 * _MAX_PLOTTED_CLASSES // len(counts)]
-        shares = posterior.class_shares(level, by=by).loc[largest].swaplevel().sort_index()
+    if {"by", "weights"} & {*data.named} and len(counts) <= _MAX_PLOTTED_CLASSES:
+        shares = analyses.shares(model, data, level, by=(by := analyses.groups(data)))
+        if by is not None:
+            largest = by.value_counts().index[: 3 * _MAX_PLOTTED_CLASSES // len(counts)]
+            shares = shares[
+                pd.MultiIndex.from_frame(shares.index.to_frame().iloc[:, :-1]).isin(largest)
+            ]
         share_plot = _image(lambda ax: plot_shares(shares, level=level, ax=ax), 1 + len(shares) / 5)
     if (votes := model.rows_.observed.votes) is not None:
         height = 1 + 0.3 * min(len(votes.sources), 30)

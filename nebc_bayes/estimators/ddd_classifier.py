@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from nebc_bayes._alignment import index_of
+from nebc_bayes._alignment import index_of, is_sorted
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike
@@ -311,7 +311,10 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         lines = None if votes is None else vote_lines(votes, rows, self.unlabeled)
         return [with_votes(self.record_, new_rows, lines)]
 
-    def _named(self, completed: Int[np.ndarray, "N 1"]) -> np.ndarray:
+    def _named(self, completed: Int[np.ndarray, "N 1"]) -> np.ndarray | pd.Categorical:
+        is_plain = self.classes_.dtype.kind in "biuf" and is_sorted(self.classes_)
+        if self.rows_.observed.ordered and not is_plain:
+            return pd.Categorical.from_codes(completed[:, 0], pd.Index(self.classes_), ordered=True)
         return self.classes_[completed[:, 0]]
 
     def _of_each(self, answer: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:

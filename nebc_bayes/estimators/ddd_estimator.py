@@ -1,6 +1,6 @@
 """What is alike for classes and for tags: sampling a large table, and most questions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -20,7 +20,8 @@ from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import Matrix, MatrixLike, Seed
 from nebc_bayes.answers import acceptance, audit, explanations, later_rows, new_batch, suspects
 from nebc_bayes.answers.altered_rows import Columns
-from nebc_bayes.answers.imputation import estimate, impute
+from nebc_bayes.answers.estimates import estimate
+from nebc_bayes.answers.imputation import impute
 from nebc_bayes.answers.source_quality import source_quality
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import read_features
@@ -82,12 +83,14 @@ class DDDEstimator(GraphEstimator):
 
         Args:
             given: every column that the analysis relates to the labels, in X or not, with a row
-                for each fitted row. Numbers act linearly, so add any square or interaction too.
+                for each fitted row. Numbers and dates act with their squares and products.
                 Text, truth values and pandas categories are groups. Pass [] if there is none.
         """
         size = check_count(count, "count") * len(self.rows_.y) * len(fits_of(self))
         require_memory(16.0 * size, "These imputations", "Lower count.")
-        return np.array(list(self._completed(given, count)))
+        given = align_rows(given, self.rows_.observed.index, "given")
+        drawn = impute([fit.posterior for fit in fits_of(self)], given, count)
+        return np.array([np.asarray(self._named(each)) for each in drawn])
 
     @question
     def estimate(
@@ -101,16 +104,23 @@ class DDDEstimator(GraphEstimator):
     ) -> pd.DataFrame:
         """Return the `mean`, `lower` and `upper` value of a statistic, were every label known.
 
+        The held-out labels check the statistic and correct it, so it is called twice `count` times.
+        Where their design allows no check, the table's columns are headed "unchecked".
+
         Args:
             statistic: takes one of the `imputations`, and returns a number, an array, a Series or
                 a fitted statsmodels result. The answer has a row for each of its values.
-                Tags come to it as a DataFrame, with a column for each.
+                Tags come to it as a DataFrame, and ordered classes as a Categorical.
             given: the columns that the statistic uses, as in `imputations`.
-            population: add a statsmodels result's sampling error by Rubin's rules, so that the
-                intervals are about the population that this table was drawn from.
+            population: add the sampling error by Rubin's rules, so that the intervals are about the
+                population that this table was drawn from. The statistic then returns a statsmodels
+                result, or (value, standard error), or those and the degrees of freedom.
         """
         count = check_count(count, "count", minimum=round(2 / (1 - check_level(level))))
-        return estimate(map(statistic, self._completed(given, count)), level, population)
+        given = align_rows(given, self.rows_.observed.index, "given")
+        return estimate(
+            fits_of(self), lambda y: statistic(self._named(y)), given, count, level, population
+        )
 
     @question
     def accept(
@@ -258,10 +268,6 @@ class DDDEstimator(GraphEstimator):
                 "a sample of your own and rows_left_out."
             )
         return inputs.pop("X"), inputs.pop("y"), inputs | {"left_out": left_out}
-
-    def _completed(self, given: ArrayLike, count: int) -> Iterator[Any]:
-        given = align_rows(given, self.rows_.observed.index, "given")
-        return map(self._named, impute([fit.posterior for fit in fits_of(self)], given, count))
 
     def _named(self, completed: Int[np.ndarray, "N fits"]) -> Any:
         """Return one imputation as the user's statistic takes it."""

@@ -1,6 +1,6 @@
 """Several tags on a row."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -159,11 +159,9 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
         return table
 
     @question
-    def tag_shares(
-        self, level: float = 0.9, *, by: ArrayLike | None = None, versus: Hashable | None = None
-    ) -> pd.DataFrame:
-        """Return the share of all rows that has each tag, as `Posterior.class_shares` would."""
-        shares = [m.posterior_.class_shares(level, by=by, versus=versus) for m in self.estimators_]
+    def tag_shares(self, level: float = 0.9, **question: Any) -> pd.DataFrame:
+        """Return the share of all rows that has each tag. It takes what `class_shares` does."""
+        shares = [model.posterior_.class_shares(level, **question) for model in self.estimators_]
         table = pd.concat(shares, keys=self.tags_.tolist(), names=["tag"])
         return table.xs(1, level=-1)
 

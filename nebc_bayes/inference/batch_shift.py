@@ -47,7 +47,7 @@ def without_shifts(features: Features, observed: Observations) -> tuple[Features
     if observed.votes is not None:
         said = observed.votes.by_class(np.ones(len(observed.votes.sources) + 1))
         y = np.where((y < 0) & observed.votes.has_vote, said.argmax(axis=1), y)
-    size, reference = len(batches.names), np.bincount(batches.of_row[y >= 0]).argmax()
+    size, reference = len(batches.names), int(np.bincount(batches.of_row[y >= 0]).argmax())
     cells = pd.DataFrame({"batch": batches.of_row, "y": y}).sample(frac=1, random_state=0)
     each = np.clip(_ROWS // size, _FEWEST, _MOST)
     rows = np.sort(cells.groupby(["batch", "y"]).head(each).index)

@@ -184,6 +184,16 @@ def _chances(given: ArrayLike, y: Int[np.ndarray, " N"]) -> Float[np.ndarray, " 
     return chances
 
 
+def read_weights(given: ArrayLike, size: int) -> Float[np.ndarray, " N"]:
+    weights = pd.to_numeric(pd.Series(np.ravel(given)), errors="coerce").to_numpy(
+        float, na_value=np.nan
+    )
+    if len(weights) != size or not (np.isfinite(weights) & (weights >= 0)).all():
+        wanted = f" needs a number, 0 or more, for each of the {size:,} rows. Give 0 to a row that "
+        raise ValueError(Message(Setting("weights"), wanted, "should not count."))
+    return weights
+
+
 def read_batches(
     given: ArrayLike, size: int, index: pd.Index | None, fitted: pd.Index | None = None
 ) -> Batches:

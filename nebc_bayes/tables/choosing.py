@@ -85,6 +85,13 @@ def choose_rules(
         ways = Setting("numeric"), ", ", Setting("categorical"), " or ", Setting("text")
         raise ValueError(Message(finding, " Add measurements, or name columns with ", *ways, "."))
     warn_of_label_copies(table, used, labels)
+    for name in (r.column for r in used if r.kind == "number" and r.column not in choices.used):
+        if kinds.is_survey_weight(name, table.numbers(name)):
+            finding = (
+                f"Column {name!r} looks like a survey's weight, but is used as a feature, and "
+            )
+            remedy = Setting("weights", words="class_shares(weights=), and to ignore=")
+            warn(Message(finding, "the shares are unweighted. Give it to ", remedy, "."))
     if any(rule.is_direction for rule in used):
         used = [_with_short_tail(table, rule) for rule in used]
     return used, left_out

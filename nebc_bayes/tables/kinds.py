@@ -27,6 +27,10 @@ _PERSONAL_NAME = re.compile(
     r"^((full|first|last|customer|client|patient|passenger|user|contact|employee|student) ?)?name$"
     r"|(^| )(surname|author|address|street)$"
 )
+_WEIGHT_NAME = re.compile(r"weight|wght|wgt|(^| )wt|wt( |$)")
+_SURVEY_WEIGHT_NAME = re.compile(
+    r"(survey|sampl(e|ing)|design|raking|raked|post ?strat\w*) ?(weight|wgt|wt)|^(pweight|perwt|pwgtp|wtssall)$"
+)
 _PREFIXED_CODE = r"(?:[A-Za-z]{1,3}[-/#]?\d[\w./-]*|[A-Z][A-Z./][\w./ -]*\d)"  # C5363, PC 17599
 _CODE = r"(?:[A-Z\d][A-Z\d./#_ -]*|\d+[a-z])"
 _IMAGE = r".+\.(?i:jpe?g|png|gif|bmp|tiff?|webp|heic|avif|dcm)(?:\?.*)?"
@@ -77,6 +81,13 @@ def kind_of(table: Columns, name: str, wanted: bool) -> str:
     if _is_prose(text, title, repeats):
         return "text"
     return "identifier" if distinct >= _ALL_DIFFERENT * len(text) else "too many categories"
+
+
+def is_survey_weight(name: str, values: pd.Series) -> bool:
+    """Its name leaves no doubt, or says "weight" while its values are positive and average 1."""
+    title = re.sub(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+    is_scaled = abs(values.mean() - 1) < 0.05 and _WEIGHT_NAME.search(title)
+    return bool(values.min() >= 0 and (is_scaled or _SURVEY_WEIGHT_NAME.search(title)))
 
 
 def case_counts(column: Column) -> bool:

@@ -151,7 +151,8 @@ def test_later_rows_get_their_shares_and_their_accepted_list_despite_their_dates
         found = model.class_shares_of(X := encoder.transform(later), level=0.99).loc[1]
     assert found["lower"] < real.mean() < found["upper"]
     assert abs(found["mean"] - real.mean()) < 0.1
-    taken = model.accept(0.95, X=X)
+    later, real = months(1, 600, 0.25, "2026-01")
+    taken = model.accept(0.95, X=(X := encoder.transform(later)))
     assert taken.mean() > 0.2
     assert np.mean(model.results(X)["predicted"][taken] == real[taken]) > 0.93
     with pytest.warns(nb.DataWarning, match="changed most in 'b'"):
