@@ -14,6 +14,12 @@ from benchmarks.studies.scoring import scored
 from benchmarks.studies.tables import markdown, with_error
 
 LABELS, SAMPLE, TRIALS, STUDY_TRIALS = 150, 1_500, 16, 2
+CASES = {
+    "random, and named so": ("random", "random"),
+    "random, under `auto`": ("random", "auto"),
+    "within strata": ("strata", "auto"),
+    "a population, random and named so": ("population", "random"),
+}
 
 
 def weighted_alone(truth, weights):
@@ -22,7 +28,7 @@ def weighted_alone(truth, weights):
 
 
 def peer(truth, weights, women, narrowing):
-    """Jeffreys' intervals for the shares, and Wald's for the difference, at the effective number."""
+    """Jeffreys' intervals for the shares, and Wald's for the difference, at Kish's number."""
     shares, count = weighted_alone(truth, weights)
     overall = beta.ppf([[0.05], [0.95]], count * shares + 0.5, count * (1 - shares) + 0.5)
     sides = [weighted_alone(truth[side], weights[side]) for side in (~women, women)]
@@ -32,7 +38,7 @@ def peer(truth, weights, women, narrowing):
     return [each.mean(axis=0) + (each - each.mean(axis=0)) * narrowing for each in found]
 
 
-def survey_trial(X, table, design, rng):
+def survey_trial(X, table, design, stated, rng):
     truth, women = (
         pd.factorize(table["voter_category"], sort=True)[0],
         (table["gender"] == "Female").to_numpy(),
@@ -51,7 +57,7 @@ def survey_trial(X, table, design, rng):
     strata = pd.factorize(table["educ"])[0][rows] * (design == "strata")
     ranks = pd.Series(rng.random(len(rows))).groupby(strata).rank().to_numpy()
     known = ranks <= LABELS / (strata.max() + 1)
-    model = nb.DDDClassifier().fit(
+    model = nb.DDDClassifier(label_design=stated).fit(
         X, keep_labels(truth, known), strata=strata if strata.any() else None
     )
     asked = [{}, {"by": women}, {"by": women, "versus": False}]
@@ -75,16 +81,16 @@ def weighted(folder):
         nb.TableEncoder(ignore=["weight", "voter_category"]).fit_transform(table).to_numpy(),
         [],
     )
-    for design in "random", "strata", "population":
+    for title, (design, stated) in CASES.items():
         trials = enumerate(np.random.default_rng(len(design)).spawn(TRIALS))
         records = pd.DataFrame(
             {"table": n, **line}
             for n, rng in trials
-            for line in survey_trial(X, table, design, rng)
+            for line in survey_trial(X, table, design, stated, rng)
         )
         lines += [
             {
-                "Labels": design,
+                "Labels": title,
                 "Question": question,
                 "Coverage": with_error(part, "coverage"),
                 "Score": f"{part['score'].mean():.3f}",

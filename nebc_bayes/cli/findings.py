@@ -70,7 +70,8 @@ def _shares(model: DDDClassifier, data: Intake, level: float) -> list[str]:
     if (by := analyses.groups(data)) is not None:
         questions[f"{what} by {listed(by)}, with {100 * level:g}% intervals:"] = {"by": by}
         if by.nunique().tolist() == [2]:
-            title = f"The difference from {(first := by.min().item())!r}, and the chance that it is above 0:"
+            first = by.min().item()
+            title = f"The difference from {first!r}, and the chance that it is above 0:"
             questions[title] = {"by": by, "versus": first}
     tables = {title: analyses.shares(model, data, level, **q) for title, q in questions.items()}
     return [

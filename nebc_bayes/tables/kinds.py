@@ -29,7 +29,8 @@ _PERSONAL_NAME = re.compile(
 )
 _WEIGHT_NAME = re.compile(r"weight|wght|wgt|(^| )wt|wt( |$)")
 _SURVEY_WEIGHT_NAME = re.compile(
-    r"(survey|sampl(e|ing)|design|raking|raked|post ?strat\w*) ?(weight|wgt|wt)|^(pweight|perwt|pwgtp|wtssall)$"
+    r"(survey|sampl(e|ing)|design|raking|raked|post ?strat\w*) ?(weight|wgt|wt)"
+    r"|^(pweight|perwt|pwgtp|wtssall)$"
 )
 _PREFIXED_CODE = r"(?:[A-Za-z]{1,3}[-/#]?\d[\w./-]*|[A-Z][A-Z./][\w./ -]*\d)"  # C5363, PC 17599
 _CODE = r"(?:[A-Z\d][A-Z\d./#_ -]*|\d+[a-z])"

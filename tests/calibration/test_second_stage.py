@@ -1,5 +1,7 @@
 """The second stage against a posterior that is written out and integrated by brute force."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,21 @@ def test_columns_are_read_by_their_kind():
         }
     )
     z, terms = read_given(table, 4)
-    assert terms.tolist() == [0, 1, 2, 2, 3, 3, 3, 4, 4, 5]
+    assert terms.tolist() == [0, 1, 2, 2, 3, 3, 3, 4, 4, 5, *[-1] * (2 + 6)]  # squares, products
     assert_allclose(z.toarray()[:, 1], [-1, 0, 1, 0])
-    assert_allclose(z.toarray()[:, -1], np.array([-1, 0, 1, 0]) * 1.5**0.5)
+    assert_allclose(z.toarray()[:, 9], np.array([-1, 0, 1, 0]) * 1.5**0.5)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda days: days.dt.date,
+        lambda days: days.dt.to_period("D"),
+        lambda days: days.astype("date32[pyarrow]"),
+        lambda days: (days - days[0]).astype(object),
+        lambda days: days.dt.day.map(Decimal),
+    ],
+)
+def test_dates_and_decimals_are_numbers(form):
+    days = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-09", "2020-01-04"]))
+    assert_allclose(read_given(form(days), 4).z.toarray(), read_given([1, 2, 9, 4], 4).z.toarray())
