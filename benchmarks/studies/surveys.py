@@ -13,7 +13,7 @@ from benchmarks.studies import protocol
 from benchmarks.studies.scoring import scored
 from benchmarks.studies.tables import markdown, with_error
 
-LABELS, SAMPLE, TRIALS, STUDY_TRIALS = 150, 1_500, 16, 2
+LABELS, SAMPLE, TRIALS, STUDY_TRIALS = 150, 1_500, 16, 4
 CASES = {
     "random, and named so": ("random", "random"),
     "random, under `auto`": ("random", "auto"),

@@ -72,7 +72,8 @@ def shares_by_group(
     contrast = sp.kron(contrast, sp.eye_array(len(classes)), "csr")
     counted = counted / np.bincount(group, counted)[group]
     cluster = _read_clusters(clusters, rows)
-    draws, variances = [], []
+    draws = []
+    variances: list[np.ndarray] = []
     for y in completed:
         shares = np.bincount(len(classes) * group + y[:, 0], counted, contrast.shape[1])
         draws.append(contrast @ shares)

@@ -5,8 +5,9 @@ which are imputed from their held-out scores. With n labelled and U unlabelled r
 
     δ = (U / n) · [T(imputed on U, true on L) − T(imputed on U, imputed on L)]
 
-The mean of δ is the correction that T needs, and its spread is that correction's error. With z
-their ratio, each draw moves by κ = √max(0, 1 − 1/z²) of the mean, and by √κ of a deviation of δ.
+T + δ is right to first order whatever the imputations lack, but it is noisier than T. So a draw
+takes its own δ with the odds (sd T / s) · exp(z² / 2), where s is the sd of T + δ and z is the mean
+of δ over s. The first factor, at most 1, spares a statistic that the labels can hardly check.
 """
 
 from collections.abc import Callable, Sequence
@@ -79,16 +80,17 @@ def _check_weights(fits: Sequence[Fit], imputations: Imputations) -> Float[np.nd
 
 
 def _corrections(draws: pd.DataFrame, gaps: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
-    mean, spread = gaps.mean().fillna(0), gaps.std().fillna(0)
-    trust = np.sqrt((1 - spread**2 / (mean**2 + 1e-300)).clip(0))
-    if (large := mean.abs() > _LARGE * np.maximum(spread, draws.std()) + 1e-12).any():
+    mean = gaps.mean().fillna(0)
+    gaps, own = gaps.fillna(mean), draws.std().where(draws.nunique() > 1, 0)
+    error = (draws + gaps).std().fillna(0) + 1e-100
+    if (large := (mean.abs() > _LARGE * np.maximum(error, own)) & (own > 0)).any():
         warn(
             f"The labels corrected {draws.columns[large][:5].tolist()} by "
             f"{mean[large][:5].round(3).tolist()}, which is much: the imputations lack a relation "
             f"that the statistic uses. Adding its columns to given= would narrow the interval."
         )
-    deviations = rng.permutation((gaps - mean).fillna(0).to_numpy())
-    return (trust * mean).to_numpy() + np.sqrt(trust.to_numpy()) * deviations
+    odds = (own / error).clip(upper=1) * np.exp(((mean / error) ** 2 / 2).clip(upper=100))
+    return gaps.to_numpy() * (rng.random((len(gaps), 1)) < (odds / (1 + odds)).to_numpy())
 
 
 def by_rubins_rules(

@@ -68,6 +68,7 @@ class Imputations:
         pairs = [
             _targets(trace, traces[:t], columns, count, self._rng) for t, trace in enumerate(traces)
         ]
+        self._held_out_rng = np.random.default_rng([traces[0].seed, 24])
         self._unlabelled, self._labelled = map(list, zip(*pairs, strict=True))
         if later is not None:
             each = zip(traces, pairs, later, strict=True)
@@ -84,13 +85,14 @@ class Imputations:
     def draw(self, number: int, completed: np.ndarray | None = None) -> Int[np.ndarray, "N traces"]:
         """Draw the missing labels. Given those as `completed`, draw the held-out ones again."""
         targets = self._unlabelled if completed is None else self._labelled
+        rng = self._rng if completed is None else self._held_out_rng
         drawn = np.array([each.y for each in targets] if completed is None else completed.T)
         residuals = np.zeros(drawn.shape, "f4")
         for t, (_, expected, rows, regression, thetas) in enumerate(targets):
             size = regression.scores.shape[1]
             own, of_tags = np.split(thetas[number], [thetas.shape[1] - t * size])
             shift = (of_tags.reshape(-1, size).T @ residuals[:t])[:, rows] if t else None
-            probs, chance = regression.probabilities(own, shift), self._rng.random(len(rows), "f4")
+            probs, chance = regression.probabilities(own, shift), rng.random(len(rows), "f4")
             drawn[t, rows] = sum(below < chance for below in accumulate(probs[:-1]))
             residuals[t] = drawn[t] - expected
         return drawn.T

@@ -90,8 +90,8 @@ def choose_rules(
             finding = (
                 f"Column {name!r} looks like a survey's weight, but is used as a feature, and "
             )
-            remedy = Setting("weights", words="class_shares(weights=), and to ignore=")
-            warn(Message(finding, "the shares are unweighted. Give it to ", remedy, "."))
+            setting = Setting("weights", words="class_shares(weights=), and to ignore=")
+            warn(Message(finding, "the shares are unweighted. Give it to ", setting, "."))
     if any(rule.is_direction for rule in used):
         used = [_with_short_tail(table, rule) for rule in used]
     return used, left_out
