@@ -37,6 +37,7 @@ class Covariates(NamedTuple):
 
 def read_given(given: ArrayLike, size: int) -> Covariates:
     """Numbers become z-scores, and each level of a category gets a column. Missing is a level."""
+    given = given.to_frame() if isinstance(given, pd.Series) else given
     table = pd.DataFrame(given if is_list_like(given) else [given]).infer_objects()
     if len(table) != size and table.shape != (0, 0):
         raise ValueError(

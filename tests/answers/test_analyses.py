@@ -17,6 +17,7 @@ from scipy.special import expit
 from scipy.stats import binom, norm, t
 
 import nebc_bayes as nb
+from nebc_bayes.answers import estimates
 from nebc_bayes.answers.acceptance import after_an_audit
 from tests.replicates import covers, is_honest
 
@@ -73,11 +74,16 @@ def model():
     return fit(*study(0)[:2])
 
 
+def drop_the_check(monkeypatch):
+    """Leave `estimate` with the imputations alone. test_surveys.py tests the check."""
+    monkeypatch.setattr(estimates, "_check_weights", lambda *_: None)
+
+
 def contrast(values, side):
     return values[side].mean() - values[~side].mean()
 
 
-def test_a_difference_between_groups_is_unbiased_unless_the_groups_are_not_given():
+def test_a_difference_between_groups_is_unbiased_unless_the_groups_are_not_given(monkeypatch):
     def differences(broken):
         for model, _, truth, group in studies():
             if broken:
@@ -87,6 +93,7 @@ def test_a_difference_between_groups_is_unbiased_unless_the_groups_are_not_given
             yield found, contrast(truth, group == 1)
 
     assert is_honest(differences(broken=False))
+    drop_the_check(monkeypatch)
     assert not is_honest(differences(broken=True))
 
 
@@ -97,7 +104,7 @@ def test_a_difference_between_groups_is_narrower_than_the_labels_give(model):
     assert found.p_greater > 0.99
 
 
-def test_the_label_as_a_predictor_keeps_its_effect_if_the_outcome_is_given():
+def test_the_label_as_a_predictor_keeps_its_effect_if_the_outcome_is_given(monkeypatch):
     def effects(broken):
         for seed, (model, _, truth, _) in enumerate(studies()):
             outcome = 2 * truth + np.random.default_rng([seed, 1]).normal(size=len(truth))
@@ -106,6 +113,7 @@ def test_the_label_as_a_predictor_keeps_its_effect_if_the_outcome_is_given():
             yield found.iloc[0], contrast(outcome, truth == 1)
 
     assert is_honest(effects(broken=False))
+    drop_the_check(monkeypatch)
     assert not is_honest(effects(broken=True))
 
 
@@ -150,7 +158,8 @@ def test_a_fit_without_a_label_model_still_compares_groups(base):
     assert model.accept(0.7).any() == (base == "auto")  # A uniform base is sure of no row.
 
 
-def test_population_adds_the_sampling_error_by_rubins_rules(model):
+def test_population_adds_the_sampling_error_by_rubins_rules(model, monkeypatch):
+    drop_the_check(monkeypatch)
     design = pd.DataFrame({"const": 1.0, "group": study(0)[3]})
 
     def regression(labels):
@@ -160,7 +169,9 @@ def test_population_adds_the_sampling_error_by_rubins_rules(model):
     slopes, errors = np.array([[r.params["group"], r.bse["group"]] for r in results]).T
     between = (1 + 1 / 50) * slopes.var(ddof=1)
     total = np.mean(errors**2) + between
-    bounds = t.interval(0.9, 49 * (total / between) ** 2, slopes.mean(), np.sqrt(total))
+    observed = (SIZE - 1) / (SIZE + 1) * (SIZE - 2) * (1 - between / total)
+    freedom = 1 / ((between / total) ** 2 / 49 + 1 / observed)  # Barnard and Rubin (1999)
+    bounds = t.interval(0.9, freedom, slopes.mean(), np.sqrt(total))
     table = model.estimate(regression, design.group.to_numpy(), population=True, count=50)
     assert_allclose(table.loc["group"], [slopes.mean(), *bounds])
 
@@ -176,7 +187,8 @@ def test_with_every_label_known_only_the_sampling_error_is_left():
     assert model.class_shares_of(batch).loc[1, "mean"] == pytest.approx(0.1, abs=0.04)
 
 
-def test_a_statistic_may_return_a_table_and_given_is_aligned(model):
+def test_a_statistic_may_return_a_table_and_given_is_aligned(model, monkeypatch):
+    drop_the_check(monkeypatch)
     X, _, _, group = study(0)
     named = pd.Series(group, X.index)
     table = model.estimate(lambda labels: pd.crosstab(group, labels), named[::-1], count=20)

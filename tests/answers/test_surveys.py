@@ -56,6 +56,7 @@ def test_with_every_label_known_shares_are_those_of_weighted_least_squares(clust
         assert 0.995 < (found["upper"] - found["lower"]) / np.ptp(expected) < 1.06
 
 
+@pytest.mark.filterwarnings("ignore:About .* of the labels seem wrong")
 def test_weighted_shares_hold_where_the_weights_follow_the_class_and_unweighted_ones_do_not():
     def shares(weighted):
         for rng in map(np.random.default_rng, count()):
@@ -122,6 +123,12 @@ def test_the_check_catches_a_column_that_was_left_out(stratified, monkeypatch):
     assert is_honest(gaps(), 25)
     monkeypatch.setattr(estimates, "_check_weights", lambda *_: None)
     assert not is_honest(gaps(), 25)
+
+
+def test_the_check_leaves_a_statistic_of_the_known_labels_alone():
+    truth, known = RNG.integers(2, size=SIZE), np.arange(SIZE) % 2 == 0
+    found = weak_fit(RNG, truth, known).estimate(lambda y: np.mean((y == truth)[known]) / 3, [])
+    assert_allclose(found.iloc[0], 1 / 3)
 
 
 def test_a_large_correction_and_a_missing_check_are_both_said():

@@ -24,6 +24,7 @@ def draw(scores, given, classes, power=1.0):
 @pytest.mark.parametrize(("size", "seed"), [(2, 0), (2, 1), (3, 2)])
 def test_draws_have_the_moments_of_the_exact_posterior(size, seed, monkeypatch):
     monkeypatch.setattr(second_stage, "_EFFECT_FREEDOM", 1e9)  # which fixes τ
+    monkeypatch.setattr(second_stage, "_CURVE_FREEDOM", 1e9)
     rng = np.random.default_rng(seed)
     scores, column = log_softmax(rng.normal(size=(60, size)), axis=1), rng.normal(size=60)
     classes = np.argmax(scores + np.outer(column, np.arange(size)) + rng.gumbel(size=(60, size)), 1)
@@ -31,14 +32,14 @@ def test_draws_have_the_moments_of_the_exact_posterior(size, seed, monkeypatch):
 
     noise = rng.standard_normal((30_000, draws.shape[1]))
     thetas = draws.mean(axis=0) + 1.3 * noise @ np.linalg.cholesky(np.cov(draws.T)).T
-    logits = thetas[:, :1, None] * scores + z @ thetas[:, 1:].reshape(-1, 2, size)
-    sds = np.repeat([0.4, 1.4, 1.2], [1, size, size])
+    logits = thetas[:, :1, None] * scores + z @ thetas[:, 1:].reshape(-1, 3, size)
+    sds = np.repeat([0.4, 1.4, 1.2, 0.3], [1, size, size, size])
     density = 0.8 * log_softmax(logits, axis=2)[:, np.arange(60), classes].sum(axis=1)
     density -= (((thetas - np.eye(len(sds))[0]) / sds) ** 2).sum(axis=1) / 2
     weights = softmax(density + (noise**2).sum(axis=1) / 2)
     assert 1 / (weights @ weights) > 5_000
 
-    def identified(theta):  # w, and the last class against the first in β_0 and β_1
+    def identified(theta):  # w, and the last class against the first in each β
         return np.column_stack([theta[:, 0], theta[:, size::size] - theta[:, 1::size]])
 
     mean = weights @ identified(thetas)
