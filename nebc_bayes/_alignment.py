@@ -11,6 +11,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from nebc_bayes._messages import Message, Setting
 
@@ -20,7 +21,7 @@ _AS_GIVEN = slice(None)
 
 def as_pandas(values: Any) -> Any:
     """Return any library's table or column as pandas' own. A dict of columns is a table."""
-    if isinstance(values, dict):
+    if isinstance(values, dict) and not issparse(values):  # SciPy's DOK format is a dict too.
         return pd.DataFrame(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return values
@@ -32,7 +33,7 @@ def as_pandas(values: Any) -> Any:
 def index_of(*arguments: object) -> pd.Index | None:
     """Return the index of the first argument that has one."""
     for each in arguments:
-        if isinstance(each, dict) and index_of(*each.values()) is not None:
+        if isinstance(each, dict) and not issparse(each) and index_of(*each.values()) is not None:
             return as_pandas(each).index
         if isinstance(each, pd.Series | pd.DataFrame):
             return each.index

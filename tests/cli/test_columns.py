@@ -102,7 +102,7 @@ def test_a_wild_value_does_not_flatten_its_column(read):
             ["--numeric", "height", "--ignore", "height"],
             "is under ignore and numeric, which disagree",
         ),
-        (["--groups", "species"], "cannot also be a feature, the groups"),
+        (["--groups", "species"], "cannot also be a feature, or have another flag's role"),
         (["--ignore", "height"], "No column can be used"),
         (["--ignore", "hieght"], "Did you mean 'height'"),
     ],

@@ -108,7 +108,7 @@ def test_extras_that_do_not_fit_are_refused(options, extras, message):
 
 def test_new_rows_bring_what_the_fitted_ones_did():
     model = nb.DDDClassifier(base=Recorded(draws=GIVEN)).fit(X, Y, prior_proba=GIVEN)
-    with pytest.raises(ValueError, match="prior_proba.*Give them here too"):
+    with pytest.raises(ValueError, match="prior_proba.*Give that here too"):
         model.predict(NEW)
     with pytest.raises(ValueError, match="fitted without affinity"):
         model.predict(NEW, prior_proba=GIVEN[:6], affinity=rbf_kernel(NEW, X))
