@@ -63,7 +63,7 @@ def _principal_components(pixels):
     return PCA(50, svd_solver="covariance_eigh").fit_transform(pixels / 255)
 
 
-def _fashion_mnist():
+def fashion_pixels():
     folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
     if not folder.exists():
         raise SystemExit("Install Debian's dataset-fashion-mnist, or set FASHION_MNIST to a copy.")
@@ -73,8 +73,7 @@ def _fashion_mnist():
         parts = [gzip.decompress(file.read_bytes())[header:] for file in files]
         return np.frombuffer(b"".join(parts), np.uint8)
 
-    pixels = read("images-idx3", 16).reshape(-1, 784)
-    return _principal_components(pixels), read("labels-idx1", 8).astype(int)
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int)
 
 
 def keel_table(name):
@@ -114,7 +113,8 @@ def load(name):
         X, y = mnist_data()
         return _principal_components(X), y
     if name == "fashion":
-        return _fashion_mnist()
+        pixels, y = fashion_pixels()
+        return _principal_components(pixels), y
     if name in SSL_BOOK:
         data = _ssl_book_file(f"data{SSL_BOOK[name]}.mat")
         return data["X"].astype(float), _codes(data["y"])

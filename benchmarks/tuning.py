@@ -80,7 +80,7 @@ def cases_of(problem, constants):
                 sample_of(rest, 500),
             )
             hidden = np.array([expert.log_link(expert.outputs[rows]).T for expert in experts])
-            scored = held_out_scores(experts, task.y), SoftmaxRegression(hidden), problem.y[rows]
+            scored = held_out_scores(experts, task), SoftmaxRegression(hidden), problem.y[rows]
             yield Case(problem.source, problem.group, cell, situation(task, experts), *scored)
 
 

@@ -34,25 +34,6 @@ def read_cells(cells: Iterable[object], separator: str | None = None) -> np.ndar
     return np.fromiter(labels, object)
 
 
-def is_open(label: str, separator: str | None) -> bool:
-    """Return whether a label leaves some tag open, as `audio;game?` does."""
-    return bool(separator) and any(tag.endswith("?") for tag in label.split(separator))
-
-
-def unsettled(labels: dict[str, str], separator: str | None) -> dict[str, str]:
-    """Of one row's labels, drop each whose open tags another has decided, and agrees with."""
-
-    def settles(new: str, old: str) -> bool:
-        now, then = (set(label.split(separator)) - {NO_TAG} for label in (new, old))
-        allowed = "?" in then or all(tag in then or f"{tag}?" in then for tag in now)
-        return new != old and allowed and all(tag in now or tag.endswith("?") for tag in then)
-
-    settled = {
-        old for old in labels for new in labels if is_open(old, separator) and settles(new, old)
-    }
-    return {label: place for label, place in labels.items() if label not in settled} or labels
-
-
 def _label_in(cell: object) -> object:
     is_bin = isinstance(cell, str) and _BARE_ITEMS.fullmatch(cell)  # such as [0, 10]
     names = None if is_bin else _list_in(cell)

@@ -18,6 +18,11 @@ _LIKELY_MARKERS = {
     *("unknown", "unlabeled", "unlabelled", "unassigned"),
     *("no label", "not labeled", "not labelled", "no answer", "no response", "parse error"),
 }
+_NO_CHILD = {
+    *("no", "non", "not", "anti", "without", "neither", "and", "or"),
+    *("very", "strongly", "highly", "extremely", "somewhat", "slightly", "fairly", "mostly"),
+    *("upper", "lower", "more", "less", "above", "below"),
+}
 _SEPARATOR = re.compile(r"[#,;|/+&\[\]{}\"'\n]| and | or ")
 
 
@@ -57,7 +62,7 @@ def check_classes(
         )
     if not len(declared):
         as_text = counts.drop(list(meant), errors="ignore").rename(str).sort_index()
-        for message in _likely_mistakes(as_text):
+        for message in (*_likely_mistakes(as_text), *_likely_parents(as_text.index)):
             warn(message)
 
 
@@ -109,6 +114,20 @@ def _likely_mistakes(counts: pd.Series) -> Iterator[str]:
                 f"different classes. If they are one, spell them alike."
             )
         first_with = dict.fromkeys(forms, name) | first_with
+
+
+def _likely_parents(names: pd.Index) -> Iterator[str]:
+    """Find names that others extend, as "CD4 T cell" does "T cell", and do not deny or grade."""
+    words = {name: re.findall(r"[^\W_]+", name.casefold()) for name in names}
+    spaced = {name: f" {' '.join(each)} " for name, each in words.items()}
+    for name in names[pd.isna(_as_numbers(names)).to_numpy()]:
+        longer = (n for n in names if spaced[name] in spaced[n] and spaced[name] != spaced[n])
+        children = [n for n in longer if not _NO_CHILD & ({*words[n]} - {*words[name]})]
+        children = [n for n in children if not re.search(r"[;|,]", n)]
+        if words[name] and len(children) * len(words[name]) > 1:
+            finding = f"{name!r} is taken as a class beside {children[:4]}. If it is their parent, "
+            otherwise = ". If not, list all classes with ", Setting("classes"), "."
+            yield Message(finding, "say so with ", Setting("parents"), *otherwise)
 
 
 def _spellings(name: str) -> set[Hashable]:

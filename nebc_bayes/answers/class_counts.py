@@ -22,11 +22,12 @@ def class_counts(trace: Trace) -> Int[np.ndarray, "draws K"]:
 
 def count_intervals(trace: Trace, level: float) -> pd.DataFrame:
     rows, left_out = trace.unlabelled, trace.observed.rows_left_out
+    covers = trace.observed.covers
     if trace.totals_by_moments and rows.size:
         draws = np.rint(class_totals(trace) * (len(rows) + left_out)).astype(int)
     else:
-        draws = class_counts(trace)
+        draws = class_counts(trace) @ covers.T
     lower, upper = equal_tails(draws, level, "inverted_cdf").T
-    mean = trace.observed.weights[rows] @ trace.proba[rows]
+    mean = trace.observed.weights[rows] @ trace.proba[rows] @ covers.T
     columns = {"mean": mean, "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, pd.Index(trace.problem.classes, name="class"))
+    return pd.DataFrame(columns, pd.Index(trace.observed.names, name="class"))

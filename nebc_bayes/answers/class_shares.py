@@ -17,7 +17,7 @@ from nebc_bayes.answers.class_counts import count_intervals
 from nebc_bayes.answers.estimates import by_rubins_rules
 from nebc_bayes.answers.imputation import impute, intervals
 from nebc_bayes.inference.trace import Trace
-from nebc_bayes.observations.reading import read_weights
+from nebc_bayes.observations.reading import log_weights, read_weights
 
 NO_GROUP = "(missing)"  # its name, where one is written
 _VARIANCES = 20  # imputations over which the sampling variance is averaged
@@ -25,7 +25,8 @@ _VARIANCES = 20  # imputations over which the sampling variance is averaged
 
 def class_shares(trace: Trace, level: float) -> pd.DataFrame:
     y, size = trace.problem.y, len(trace.problem.classes)
-    counts = count_intervals(trace, level).add(np.bincount(y[y >= 0], minlength=size), axis=0)
+    given = trace.observed.covers @ np.bincount(y[y >= 0], minlength=size)
+    counts = count_intervals(trace, level).add(given, axis=0)
     return counts / (len(y) + trace.observed.rows_left_out)
 
 
@@ -39,7 +40,8 @@ def shares_by_group(
     clusters: ArrayLike | None,
 ) -> pd.DataFrame:
     """Return each group's shares, or their difference from those of the group `versus`."""
-    rows, classes = len(trace.problem.y), pd.Index(trace.problem.classes, name="class")
+    rows, size = trace.proba.shape
+    classes = pd.Index(trace.observed.names, name="class")
     if clusters is not None and not population:
         raise ValueError("clusters tell how the table was sampled, so they need population=True.")
     given, group, groups = _groups(np.zeros(rows) if by is None else by, rows)
@@ -57,25 +59,23 @@ def shares_by_group(
             raise ValueError(
                 Message(Setting("weights"), " are all 0 in a group. Merge or drop it.")
             )
-        given["weight"], counted = (
-            np.log(weights.clip(weights[weights > 0].min())),
-            counted * weights,
-        )
+        given["weight"] = log_weights(weights)
+        counted = counted * weights
     if (
         by is not None
         and batch is not None
-        and pd.Series(group).groupby(batch).nunique().max() == 1
+        and len(np.unique([batch, group], axis=1).T) == len({*batch})
     ):
         completed = iter(trace.label_draws[:, :, None])  # The fit itself tells batches apart.
     else:
         completed = impute([trace], given)
-    contrast = sp.kron(contrast, sp.eye_array(len(classes)), "csr")
+    contrast = sp.kron(contrast, 1.0 * trace.observed.covers, "csr")
     counted = counted / np.bincount(group, counted)[group]
     cluster = _read_clusters(clusters, rows)
     draws = []
     variances: list[np.ndarray] = []
     for y in completed:
-        shares = np.bincount(len(classes) * group + y[:, 0], counted, contrast.shape[1])
+        shares = np.bincount(size * group + y[:, 0], counted, contrast.shape[1])
         draws.append(contrast @ shares)
         if population and len(variances) < _VARIANCES:
             variances.append(_variances(y[:, 0], shares, group, counted, cluster, contrast))

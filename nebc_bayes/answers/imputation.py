@@ -55,6 +55,7 @@ class Target(NamedTuple):
     rows: Int[np.ndarray, " R"]
     regression: SoftmaxRegression
     thetas: Float[np.ndarray, "draws P"]
+    barred: Float[np.ndarray, "K R"] | None = None  # -inf outside the parent that a label names
 
 
 class Imputations:
@@ -88,12 +89,14 @@ class Imputations:
         rng = self._rng if completed is None else self._held_out_rng
         drawn = np.array([each.y for each in targets] if completed is None else completed.T)
         residuals = np.zeros(drawn.shape, "f4")
-        for t, (_, expected, rows, regression, thetas) in enumerate(targets):
+        for t, (_, expected, rows, regression, thetas, barred) in enumerate(targets):
             size = regression.scores.shape[1]
             own, of_tags = np.split(thetas[number], [thetas.shape[1] - t * size])
-            shift = (of_tags.reshape(-1, size).T @ residuals[:t])[:, rows] if t else None
-            probs, chance = regression.probabilities(own, shift), rng.random(len(rows), "f4")
-            drawn[t, rows] = sum(below < chance for below in accumulate(probs[:-1]))
+            shift = (of_tags.reshape(-1, size).T @ residuals[:t])[:, rows] if t else barred
+            *cuts, total = accumulate(regression.probabilities(own, shift))
+            # Rounding must not pick a barred class.
+            chance = (1 - rng.random(len(rows), "f4")) * total
+            drawn[t, rows] = sum(below < chance for below in cuts)
             residuals[t] = drawn[t] - expected
         return drawn.T
 
@@ -129,14 +132,20 @@ def _targets(
     labelled = Target(y, expected, labels.rows[checked], held_out, thetas.copy())
 
     scores, some = _scores(fitted), sample_of(np.arange(len(rows)), _MATCHED)
+    barred, observed = None, trace.observed
+    if observed.coarse.any():
+        barred = np.where(
+            observed.coarse[rows] & ~observed.covers[observed.named[rows]].T, -np.inf, 0
+        )
     if len(rows) and not (labels.design == "random" and labels.tell_shares):
         typical = [(rng.random(len(y)) < e.proba[:, 1]) - e.proba[:, 1] for e in earlier]
         part = SoftmaxRegression(scores[:, :, some], _with_residuals(z, rows[some], typical))
-        drawn = TabulatedBase(part.probabilities(thetas).swapaxes(1, 2))
+        shift = None if barred is None else barred[:, some]
+        drawn = TabulatedBase(part.probabilities(thetas, shift).swapaxes(1, 2))
         wanted = _fitted_shares(trace, rows[some], count)
         thetas[:, 1 : 1 + size] += matching_offsets(drawn, np.ones(len(some)), wanted, 1e-3)
     regression = SoftmaxRegression(scores, z[rows].astype("f4"))
-    return Target(y, trace.proba[:, 1].astype("f4"), rows, regression, thetas), labelled
+    return Target(y, trace.proba[:, 1].astype("f4"), rows, regression, thetas, barred), labelled
 
 
 def _later(

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 from nebc_bayes._messages import warn
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.draws import calibrated
+from nebc_bayes.bases.draws import of_fitted_rows
 from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.stack import FittedStack
@@ -127,4 +127,4 @@ def with_equal_votes(fit: Fit, new_rows: NewRows) -> tuple[NewRows, np.ndarray |
         if isinstance(extension, VoteLikelihood):
             score[:] = log_link(extension(heard)).T
     draws = base.draws._replace(scores=scores)
-    return new_rows, base_moments(calibrated(draws, fit.calibration, fit.observed.batch)).mean
+    return new_rows, base_moments(of_fitted_rows(draws, fit.calibration, fit.observed)).mean

@@ -73,5 +73,7 @@ def shares_of(fit: Fit, new_rows: NewRows, level: float, is_tag: bool) -> Shares
     misfit = noisy - np.einsum("sk,ski->si", shares, means)
     differs = np.abs(misfit.mean(axis=0)) > _STANDARD_ERRORS * misfit.std(axis=0) + _SLACK
     told = f"{seen[-2]:.0%} of its rows are novel, and the mean confidence is {seen[-3]:.0%}"
-    table = intervals(shares, level, pd.Index(fit.rows.classes, name="class"))
+    table = intervals(
+        shares @ fit.observed.covers.T, level, pd.Index(fit.observed.names, name="class")
+    )
     return Shares(table, told * bool(differs.any()))

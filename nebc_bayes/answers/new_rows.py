@@ -24,7 +24,7 @@ def with_votes(fit: Fit, new_rows: NewRows, lines: pd.DataFrame | None) -> NewRo
     size, votes = new_rows.X.shape[0], fit.observed.votes
     if lines is None or votes is None:
         return new_rows
-    said = encode_votes(lines, size, fit.observed.classes, votes.sources).said
+    said = encode_votes(lines, size, fit.rows.classes, fit.observed.hierarchy, votes.sources).said
     joined = new_rows.attachment._replace(duplicate=np.full(size, -1))
     return new_rows._replace(attachment=joined, votes=said)
 

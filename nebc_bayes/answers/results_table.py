@@ -17,6 +17,7 @@ from nebc_bayes.inference.atom_moments import beta_uncertainty
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
 from nebc_bayes.labelling.next_rows import rows_to_label
+from nebc_bayes.observations.record import Observations
 
 _NUM_QUERIES = 10
 _MEDIAN = "median", "median_lower", "median_upper"
@@ -25,9 +26,9 @@ _UNCERTAINTY = list(RowUncertainty._fields)
 
 
 def of_fitted_rows(fit: Fit, level: float, exact: bool | None) -> pd.DataFrame:
-    probs, classes = fit.proba, fit.rows.classes
+    probs, observed = fit.proba, fit.observed
     table = fit.rows.table(probs)
-    given = pd.Categorical.from_codes(fit.rows.y, pd.Index(classes), fit.observed.ordered)
+    given = pd.Categorical.from_codes(observed.named, pd.Index(observed.names), observed.ordered)
     table.insert(0, "given", given)
     _add_sets(table, fit, probs, level)
     predicted = fit.observed.decide(probs)
@@ -103,9 +104,19 @@ def _add_sets(table: pd.DataFrame, fit: Fit, probs: np.ndarray, level: float) ->
     members = np.array(classes.tolist(), object)[ranked[np.arange(len(classes)) < sizes[:, None]]]
     names, ends = tuple(members), np.cumsum(sizes).tolist()
     table["prediction_set"] = [names[start:end] for start, end in pairwise([0, *ends])]
+    if fit.observed.hierarchy is not None:
+        table["sure_label"] = _sure_labels(fit.observed, probs, level)
     if ordered:
         median, lowest = (probs.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1), ranked[:, 0]
         # Only at a level under a half can the range miss the median.
         bounds = np.minimum(lowest, median), np.maximum(lowest + sizes - 1, median)
         for name, codes in zip(_MEDIAN, (median, *bounds), strict=True):
             table[name] = pd.Categorical.from_codes(codes, pd.Index(classes), ordered=True)
+
+
+def _sure_labels(observed: Observations, probs: np.ndarray, level: float) -> pd.Categorical:
+    """Return the name with the fewest classes that has the chance `level`, if any has."""
+    chances = probs @ observed.covers.T
+    breadth = np.where(chances >= level, observed.covers.sum(axis=1) - chances / 2, np.inf)
+    codes = np.where(np.isinf(breadth.min(axis=1)), -1, breadth.argmin(axis=1))
+    return pd.Categorical.from_codes(codes, pd.Index(observed.names))

@@ -28,13 +28,13 @@ def _answer(posterior: Posterior, verbose: bool, level: float) -> list[str]:
     size = len(posterior.unlabelled) + posterior.observed.rows_left_out
     accuracy, interval = posterior.expected_accuracy(level), f"{100 * level:g}% interval"
     is_large = counts["mean"].rank(method="first", ascending=False) <= _MOST_CLASSES
-    listed = counts if verbose else counts[is_large]
+    listed, classes = counts if verbose else counts[is_large], posterior.classes.tolist()
     lines = [
         f"Expected accuracy on the unlabelled rows: {accuracy['mean']:.1%} "
         f"({interval} {accuracy['lower']:.1%} to {accuracy['upper']:.1%})",
         f"Classes of the {size:,} unlabelled rows, with {interval}s:",
         *(
-            f"  {name!r}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
+            f"  {name!r}{'' if name in classes else ' (a parent)'}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
             for name, (mean, lower, upper) in zip(listed.index.tolist(), listed.values, strict=True)
         ),
     ]

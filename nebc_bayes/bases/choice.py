@@ -12,9 +12,10 @@ from nebc_bayes.bases.given import given_base
 from nebc_bayes.bases.graph_gp import graph_program
 from nebc_bayes.bases.logistic import fit_logistic
 from nebc_bayes.bases.protocol import FittedBase
+from nebc_bayes.bases.self_training import SelfTraining
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.bases.user_base import Own
-from nebc_bayes.bases.voting import default_base
+from nebc_bayes.bases.voting import Voting
 from nebc_bayes.observations.record import Observations
 
 FitBase = Callable[..., FittedBase]  # as `Base.fit`
@@ -35,6 +36,12 @@ def kind_of(base: Any) -> str:
             "fit(data, y, *, num_classes, num_draws, seed); see nb.Base."
         )
     return "function" if callable(base) else "array"
+
+
+def default_base(stack: Stack, observed: Observations) -> Stack | Voting | SelfTraining:
+    if observed.votes is not None:
+        return Voting(stack)
+    return stack if observed.prior_proba is None else SelfTraining(stack)
 
 
 def choose_base(

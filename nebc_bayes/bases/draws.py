@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import in_float64
 from nebc_bayes.bases.pooled import PooledBase
+from nebc_bayes.observations.record import Observations
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -118,7 +119,7 @@ class OffsetBase(NamedTuple):
 
 
 class BatchedBase(NamedTuple):
-    """σ_jk exp(t_bk), renormalised, where b is the batch of row j."""
+    """σ_jk exp(t_bk), renormalised, where b is the batch of row j, or its coarse label."""
 
     base: "BaseDraws"
     odds: Float[np.ndarray, "draws K B"]  # exp(t)
@@ -126,7 +127,7 @@ class BatchedBase(NamedTuple):
 
     @property
     def num_draws(self) -> int:
-        return len(self.odds)
+        return max(len(self.odds), self.base.num_draws)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -135,14 +136,13 @@ class BatchedBase(NamedTuple):
     def draw(self, number: int | Array) -> Float[Array, "N K"]:
         import jax.numpy as jnp
 
-        odds = (
-            self.base.draw(number) * jnp.asarray(self.odds)[number % len(self.odds)].T[self.batch]
-        )
+        odds = jnp.asarray(self.odds)[number % len(self.odds)].T[self.batch]
+        odds *= jnp.maximum(self.base.draw(number), FLOOR)
         return odds / odds.sum(axis=1, keepdims=True)
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
         odds = self.odds[numbers % len(self.odds)].take(self.batch[rows], axis=2)
-        odds *= self.base.at(numbers, rows)
+        odds *= np.maximum(self.base.at(numbers, rows), FLOOR)
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
@@ -191,6 +191,17 @@ def calibrated(
     if by_batch is not None and batch is not None:
         base = BatchedBase(base, np.exp(by_batch.clip(-20, 20)).swapaxes(1, 2).copy(), batch)
     return base if errors is None else DilutedBase(base, errors)
+
+
+def of_fitted_rows(
+    base: BaseDraws, calibration: Calibration | None, observed: Observations
+) -> BaseDraws:
+    """Return σ, in which a row whose label names a parent has only that parent's classes."""
+    sigma, size = calibrated(base, calibration, observed.batch), len(observed.classes)
+    if not observed.coarse.any():
+        return sigma
+    allowed = np.vstack([np.ones(size), observed.covers[size:]]).T.astype(np.float32)
+    return BatchedBase(sigma, allowed[None], np.maximum(observed.named - size + 1, 0))
 
 
 def shifted(

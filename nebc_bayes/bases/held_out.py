@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import logit, softmax
 
 from nebc_bayes._numerics import blocks
@@ -114,9 +114,9 @@ def own_label_probability(
     return held_out_probs(walk, rows, y, held_out, alphas, groups)[:, np.arange(len(rows)), y[rows]]
 
 
-def likelihoods_of(classes: Int[np.ndarray, " n"], size: int) -> Float[np.ndarray, "K n"]:
+def likelihoods_of(allowed: Bool[np.ndarray, "n K"]) -> Float[np.ndarray, "K n"]:
     """Return each label's likelihood under each class. The floor allows that it may be wrong."""
-    return (np.arange(size)[:, None] == classes) + LEAST_PROBABILITY
+    return allowed.T + LEAST_PROBABILITY
 
 
 def log_score(probabilities: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
 from nebc_bayes.bases.experts.grades import grade_experts, panels_of_order
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
+from nebc_bayes.bases.experts.levels import by_level
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
 from nebc_bayes.bases.graph_features import class_gap
@@ -85,6 +86,8 @@ class Stack(NamedTuple):
 
     def experts_and_prior(self, task: Task) -> tuple[dict[str, Expert], Expert, Normal]:
         """Return the experts, with groups held out whole, and the prior of their weights."""
+        if task.has_coarse_labels:
+            return by_level(task, self.experts_and_prior)
         named, flat = self.fit_experts(task)
         experts = list(named.values())
         if task.data.groups is not None:
@@ -165,11 +168,11 @@ def _prior(task: Task, experts: Sequence[Expert]) -> Normal:
 
 
 def _weigh(task: Task, experts: Sequence[Expert], prior: Normal) -> Normal:
-    return fit_weights(prior, held_out_scores(experts, task.y, task.data.groups))
+    return fit_weights(prior, held_out_scores(experts, task))
 
 
 def _evidence(task: Task, experts: Sequence[Expert]) -> float:
-    return log_evidence(_prior(task, experts), held_out_scores(experts, task.y, task.data.groups))
+    return log_evidence(_prior(task, experts), held_out_scores(experts, task))
 
 
 def _given_zeros(prior: Normal, used: np.ndarray) -> Normal:

@@ -16,28 +16,22 @@ import numpy as np
 import pandas as pd
 import scipy.linalg as la
 from jaxtyping import Float, Int
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from nebc_bayes._numerics import one_blas_thread
-from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.confusions import Confusions, Consensus, consensus
 from nebc_bayes.bases.cross_fitting import cross_fitted
-from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
+from nebc_bayes.bases.experts.expert import Expert, LogLink, Task
 from nebc_bayes.bases.protocol import Data, NewRows
-from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
-from nebc_bayes.bases.stack import FittedStack, Stack, pool_experts
-from nebc_bayes.observations.record import Observations
+from nebc_bayes.bases.softmax import Normal
+from nebc_bayes.bases.stack import FittedStack, Stack
+from nebc_bayes.bases.taught import FLOOR, pool_with_sources, taught_expert, trust_in
 from nebc_bayes.observations.votes import Votes
 
-_MAX_TEACHERS = 10_000  # rows whose consensus teaches the regressions
 _MAX_OWN_WEIGHTS = 8  # sources; the others, and any that votes on few rows, share one weight
-_FLOOR = 0.05  # of the uniform probability
 _CONSENSUS_WORTH = 40.0  # trusted labels of each class, at most, if it deserves full trust
-_TRUST_LABELS = 5.0  # the strength of the prior that it does
 _SHARED_ERROR = 0.15  # the correlation of any two votes on a row: a hard row is hard for all
 _OWN_SD, _COMMON_SD = 0.35, 0.25  # of the prior on the weights
-_ASSUMED, _ASSUMED_OFFSET_SD = 2.5, 0.5  # with no trusted label: times that precision, and β's sd
 _APPROXIMATE = "The sources' confusions are estimated by EM, and their uncertainty is approximate."
 
 
@@ -51,74 +45,25 @@ class Voting(NamedTuple):
         task, votes = Task(data, y, num_classes, self.stack.constants), data.observed.votes
         assert votes is not None
         first = consensus(votes)
-        agreed = consensus(votes, self._taught(task, votes, first).outputs, first.beliefs)
-        taught = self._taught(task, votes, agreed)
+        agreed = consensus(votes, _taught(task, votes, first).outputs, first.beliefs)
+        taught = _taught(task, votes, agreed)
         beliefs = softmax(np.log(taught.outputs + 1e-9) + agreed.evidence, axis=1)
         agreed = agreed._replace(beliefs=beliefs)
         named = {"taught by votes": taught} | _source_experts(task, votes, agreed)
 
         voters = votes.by_source() @ (1 / (1 + agreed.allies.sum(axis=1)))
         weight = 1 / (1 + _SHARED_ERROR * max(voters[voters > 0].mean() - 1, 0))
-        trust, is_source = _trust(agreed, y), np.arange(len(named)) > 0
+        is_source = np.arange(len(named)) > 0
         covariance = _OWN_SD**2 * np.eye(len(named)) + _COMMON_SD**2 * np.outer(*[is_source] * 2)
-        prior = Normal(trust * np.where(is_source, weight, 1), la.inv(covariance))
-        if (y >= 0).any():  # What these experts know, a consensus that holds has taught already.
-            usual, _, (mean, precision) = self.stack.experts_and_prior(task)
-            precision = la.block_diag((1 + 3 * trust) * precision, prior.precision)
-            prior = Normal(np.append((1 - trust) * mean, prior.mean), precision)
-            named = usual | named
-        else:  # Nothing can test the sources' model, so the answers assume it.
-            prior = prior._replace(precision=_ASSUMED * prior.precision)
-        fitted = pool_experts(task, named, prior, num_draws, seed)
-        assert fitted.panel is not None
-        offset_sd = None if (y >= 0).any() else _ASSUMED_OFFSET_SD
-        panel = fitted.panel._replace(prior_is_fitted=False, offset_sd=offset_sd)
-        return replace(fitted, panel=panel, approximations=(*fitted.approximations, _APPROXIMATE))
-
-    def _taught(self, task: Task, votes: Votes, agreed: Consensus) -> Expert:
-        """Regress the beliefs, and pool the regressions so that they best predict the votes.
-
-        A row that teaches gets its held-out answer, or its own votes would count twice.
-        """
-        beliefs, evidence, _ = agreed
-        rows = np.flatnonzero(votes.has_vote | (np.ptp(evidence, axis=1) > 0.5))
-        rows, y, size = sample_of(rows, _MAX_TEACHERS), np.full(len(beliefs), -1), task.num_classes
-        y[rows] = beliefs[rows].argmax(axis=1)
-        taught = task._replace(y=y, values=beliefs - 1 / size)
-        experts = Stack(task.constants).fit_experts(taught)[0].values()
-        held_out = np.array([expert.log_link(expert.held_out(rows, rows)) for expert in experts])
-        regression = SoftmaxRegression.of_rows(held_out)
-        likelihoods = softmax(evidence[rows].T, axis=0)
-
-        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            value, slope, _ = regression.loss(theta, likelihoods + 1e-300)
-            return value + theta @ theta / 2, slope + theta
-
-        def deviations(rng: np.random.Generator, rank: int) -> np.ndarray:
-            weighted = zip(theta, experts, strict=False)
-            return np.asarray(sum(w * e.deviations(rng, rank) for w, e in weighted if e.deviations))
-
-        bounds = [(0, None)] * len(experts) + [(None, None)] * size
-        theta = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
-        scores = np.array([expert.log_link(expert.outputs) for expert in experts])
-        scores[:, rows] = held_out
-        outputs = SoftmaxRegression.of_rows(scores).probabilities(theta).T
-        log_link = LogLink(1e-6, _FLOOR / size)
-        extension = ConsensusRegression(tuple((e.extension, e.log_link) for e in experts), theta)
-        return Expert("taught", outputs, lambda _, j: outputs[j], log_link, extension, deviations)
+        prior = Normal(np.where(is_source, weight, 1), la.inv(covariance))
+        trust = trust_in(beliefs, y)
+        fitted = pool_with_sources(self.stack, task, named, prior, trust, num_draws, seed)
+        return replace(fitted, approximations=(*fitted.approximations, _APPROXIMATE))
 
 
-def default_base(stack: Stack, observed: Observations) -> Stack | Voting:
-    return stack if observed.votes is None else Voting(stack)
-
-
-class ConsensusRegression(NamedTuple):
-    experts: tuple[tuple[Extension, LogLink], ...]
-    theta: Float[np.ndarray, " E+K"]  # their weights, and the classes' offsets
-
-    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
-        scores = np.array([link(extension(new_rows)) for extension, link in self.experts])
-        return SoftmaxRegression.of_rows(scores).probabilities(self.theta).T
+def _taught(task: Task, votes: Votes, agreed: Consensus) -> Expert:
+    rows = np.flatnonzero(votes.has_vote | (np.ptp(agreed.evidence, axis=1) > 0.5))
+    return taught_expert(task, agreed.beliefs, rows, agreed.evidence)
 
 
 class VoteLikelihood(NamedTuple):
@@ -135,13 +80,6 @@ class VoteLikelihood(NamedTuple):
         return softmax(self.confusions.evidence(votes, self.members, nothing)[1], axis=1)
 
 
-def _trust(agreed: Consensus, y: Int[np.ndarray, " N"]) -> float:
-    """Return the share of the beliefs' claimed lead over chance that trusted labels bear out."""
-    rows, lead = np.flatnonzero(y >= 0), agreed.beliefs - agreed.beliefs.mean(axis=0)
-    borne_out = lead[rows, y[rows]].sum() / (lead.var(axis=0).sum() + 1e-9)
-    return float(np.clip((borne_out + _TRUST_LABELS) / (len(rows) + _TRUST_LABELS), 0.01, 1))
-
-
 def _source_experts(task: Task, votes: Votes, agreed: Consensus) -> dict[str, Expert]:
     busy, size = votes.by_source().sum(axis=0), task.num_classes
     own = np.argsort(-busy, kind="stable")[: min(np.sum(4 * busy > len(task.y)), _MAX_OWN_WEIGHTS)]
@@ -151,7 +89,7 @@ def _source_experts(task: Task, votes: Votes, agreed: Consensus) -> dict[str, Ex
     part[own] = np.arange(len(own))
 
     def judge(y: np.ndarray) -> tuple[Confusions, Float[np.ndarray, "N E K"]]:
-        most = _CONSENSUS_WORTH * size * _trust(agreed, y) ** 2
+        most = _CONSENSUS_WORTH * size * trust_in(agreed.beliefs, y) ** 2
         worth, soft = most / (most + busy), agreed.beliefs * (y < 0)[:, None]
         counts = worth[:, None, None] * votes.tally(soft) + votes.tally(y[:, None] == range(size))
         confusions = Confusions(counts, agreed.allies)
@@ -173,7 +111,7 @@ def _source_experts(task: Task, votes: Votes, agreed: Consensus) -> dict[str, Ex
             "votes",
             outputs[:, e],
             partial(held_out, e),
-            LogLink(1e-6, _FLOOR / size),
+            LogLink(1e-6, FLOOR / size),
             VoteLikelihood(confusions, (part == e).astype(int)),
             partial(deviations, e),
         )

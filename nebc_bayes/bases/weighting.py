@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 
 from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.experts import outside
-from nebc_bayes.bases.experts.expert import Expert
+from nebc_bayes.bases.experts.expert import Expert, Task
 from nebc_bayes.bases.fitted_constants import WeightPrior
 from nebc_bayes.bases.held_out import checkable_labels, likelihoods_of
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
@@ -54,13 +54,12 @@ def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) ->
     return Situation(kinds, unevenness, agreement, num_classes, (y >= 0).sum() / num_classes, gap)
 
 
-def held_out_scores(
-    experts: Sequence[Expert], y: np.ndarray, groups: np.ndarray | None = None
-) -> HeldOutScores:
-    size = experts[0].outputs.shape[1]
+def held_out_scores(experts: Sequence[Expert], task: Task) -> HeldOutScores:
+    y, groups, size = task.y, task.data.groups, task.num_classes
     rows = checkable_labels(y, groups, max(_MAX_SCORES // size, 1_000))
     scores = [expert.log_link(expert.held_out(rows, rows)).T for expert in experts]
-    return HeldOutScores(SoftmaxRegression(np.array(scores, float)), likelihoods_of(y[rows], size))
+    likelihoods = likelihoods_of(task.data.observed.covers[y[rows]])
+    return HeldOutScores(SoftmaxRegression(np.array(scores, float)), likelihoods)
 
 
 def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:

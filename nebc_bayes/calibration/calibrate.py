@@ -1,6 +1,7 @@
 """From a base's experts and a design to draws of the weights and the class offsets."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.draws import Calibration, calibrated
+from nebc_bayes.bases.draws import Calibration, of_fitted_rows
 from nebc_bayes.bases.held_out import LeaveOneOut
 from nebc_bayes.bases.protocol import FittedBase, HeldOut, Panel
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
@@ -24,7 +25,7 @@ from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import laplace
 from nebc_bayes.calibration.priors import WORTH_ACROSS, Priors
 from nebc_bayes.calibration.selection import Sample, label_weights, weigh_cases
-from nebc_bayes.calibration.shared_errors import draw_shared_errors
+from nebc_bayes.calibration.shared_errors import with_shared_errors
 from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule
@@ -61,27 +62,36 @@ def calibrate(
 ) -> Calibrated:
     """Return draws of the weights and offsets, and the held-out labels as those predict them."""
     panel, observed = base.as_panel(), population.observed
-    if observed.votes is None:
-        panel = panel._replace(seen=np.unique(observed.y[observed.y >= 0]))
-    used = np.asarray(observed.audit)[labels.rows] if design.by_audit else slice(None)
-    labels = HeldOutLabels._make([*(part[used] for part in labels[:4]), *labels[4:]])
+    if observed.votes is None and (observed.named >= 0).any():
+        named = np.unique(observed.named[observed.named >= 0])
+        panel = panel._replace(seen=np.flatnonzero(observed.covers[named].any(axis=0)))
+    if design.by_audit:
+        labels = labels.take(np.asarray(observed.audit)[labels.rows])
     count = max(schedule.num_draws, base.draws.num_draws)
-    found = draw_calibration(panel, labels, design, population, priors.PRIORS, count, schedule.seed)
+    picked = population._replace(observed=observed.as_picked())
+    found = draw_calibration(panel, labels, design, picked, priors.PRIORS, count, schedule.seed)
     held_out = calibrated_held_out(panel, found.calibration)
     drawn = Calibration(*(panel.gain * part for part in found.calibration[:2]))
     if (by_batch := found.calibration.by_batch) is not None:
         drawn = drawn._replace(by_batch=panel.gain * by_batch)
-    layer = calibrated(base.draws, drawn, observed.batch), walk.matrix, observed, loo
+    layer = of_fitted_rows(base.draws, drawn, observed), walk.matrix, observed, loo
     shift = np.zeros_like(drawn.offsets[:1])
     if observed.shares is not None:
         shift = known_offsets(*layer)
     elif by_class := 1.0 if design.quota else found.design.by_name["per_class"]:
         shift = by_class * copying_offset(*layer)
-    drawn = drawn._replace(offsets=drawn.offsets + shift)
     held_out = with_offset(held_out, shift.mean(axis=0, keepdims=True) / panel.gain)
-    drawn = drawn._replace(shared_errors=found.calibration.shared_errors)
-    probs = loo.probs(held_out)[used] if len(labels.rows) else labels.probs
-    return found._replace(calibration=drawn, labels=found.labels._replace(probs=probs.astype("f4")))
+    drawn = with_shared_errors(
+        drawn._replace(offsets=drawn.offsets + shift), base, observed, schedule.seed
+    )
+    labels = found.labels.take(~observed.coarse[labels.rows])
+    if len(labels.rows):
+        probs = loo.probs(held_out)[np.isin(loo.rows, labels.rows)]
+        labels = labels._replace(probs=probs.astype("f4"))
+    if observed.coarse.any():  # Whether a label is exact depends on its class.
+        design_of_exact = "chosen" if labels.design == "chosen" else "per_class"
+        labels = labels._replace(design=design_of_exact, tell_shares=False)
+    return found._replace(calibration=drawn, labels=labels)
 
 
 @one_blas_thread()
@@ -112,15 +122,15 @@ def draw_calibration(
         chances = design.by_name
     models = {
         "random": model,
-        "per_class": model._replace(per_class=True),
-        "chosen": model._replace(powers=model.powers * weights[kept], per_class=design.quota),
+        "per_class": replace(model, per_class=True),
+        "chosen": replace(model, powers=model.powers * weights[kept], per_class=design.quota),
     }
     if design.across_batches and (batches := observed.batches):
         # The case-control likelihood would take a class whose rows score a little lower in the
         # other batch for absent. So the labels teach their own law, and each batch then moves.
         doubt = np.mean(batches.errors[batches.of_row[others]] ** 2)
         worth = 1 / (1 + doubt * model.powers.sum() / WORTH_ACROSS)
-        models["per_class"] = model._replace(powers=model.powers * worth)
+        models["per_class"] = replace(model, powers=model.powers * worth)
     counts = np.diff(np.round(count * np.cumsum([0, *chances.values()]))).astype(int)
     drawn = {
         name: draw_parameters(models[name], number, rng)
@@ -137,15 +147,9 @@ def draw_calibration(
         tell_shares=observed.shares is None and len(drawn) == 1,
     )
     shuffled = rng.permutation(np.vstack(thetas)).astype("f4")
-    shares = np.exp(log_shares_of(model, shuffled[:_HELD_OUT_DRAWS])).mean(axis=0)
-    errors = draw_shared_errors(observed, shares, count, rng)
     acceptance = min(each.acceptance for each in drawn.values())
-    calibration = Calibration(
-        shuffled[:, :-size],
-        shuffled[:, -size:],
-        errors,
-        _by_batch(panel, model, design, population, shuffled, rng),
-    )
+    by_batch = _by_batch(panel, model, design, population, shuffled, rng)
+    calibration = Calibration(shuffled[:, :-size], shuffled[:, -size:], by_batch=by_batch)
     return Calibrated(calibration, design, labels, acceptance)
 
 
@@ -165,7 +169,8 @@ def _by_batch(
         rows = np.flatnonzero(population.rows & (batches.of_row == batch))
         scores = panel.scores(_representatives(panel, rows, size))
         parts[batch] = SoftmaxRegression.of_rows(scores), len(rows)
-    np.add.at(labels, (batches.of_row[y >= 0], y[y >= 0]), design.by_name["random"])
+    shared = model.covers / model.covers.sum(axis=1, keepdims=True)
+    np.add.at(labels, batches.of_row[y >= 0], design.by_name["random"] * shared[y[y >= 0]])
     reference = model.labelled if design.across_batches and len(model.classes) else None
     return draw_batch_offsets(parts, reference, thetas, labels, batches.errors, rng)
 
@@ -190,7 +195,7 @@ def _label_model(
             precision / scale**2, np.eye(size) / (panel.offset_sd or priors.offset_sd) ** 2
         ),
     )
-    alone = np.bincount(observed.y[observed.y >= 0], minlength=size) == 1
+    alone = np.bincount(observed.y[observed.y >= 0], minlength=len(observed.names)) == 1
     return LabelModel(
         SoftmaxRegression.of_rows(held_out),
         labels.classes[kept],
@@ -198,10 +203,12 @@ def _label_model(
         False,
         SoftmaxRegression.of_rows(scores),
         prior,
-        priors.share_scale,
+        # With neither a label nor a vote, pooling the shares would only flatten the scores.
+        priors.share_scale if observed.votes or (observed.y >= 0).any() else np.inf,
         priors.carry_over,
         panel.seen,
         priors.power * alone * (observed.audit is None),
+        observed.hierarchy and observed.hierarchy.members,
     )
 
 

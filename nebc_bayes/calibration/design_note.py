@@ -34,10 +34,12 @@ def _on_design(design: Design, observed: Observations, applied: bool) -> list[st
     known = observed.shares is not None
     if observed.counts is not None:
         return ["The rows with counts are taken to be like the rows without."]
-    if (observed.y < 0).all():
+    if (observed.named < 0).all():
+        source = "the probabilities that it started from" if observed.votes is None else "the votes"
+        errors = "their errors" if observed.votes is None else "errors that the sources share"
         assumed = (
-            "No label is trusted, so nothing checks the votes. The probabilities and intervals "
-            "allow for errors that the sources share, which makes them wide. A random audit, by "
+            f"No label is trusted, so nothing checks {source}. The probabilities and intervals "
+            f"allow for {errors}, which makes them wide. A random audit, by "
         )
         return [assumed, _AUDIT, ", would measure those errors."]
     if design.name is None and known:

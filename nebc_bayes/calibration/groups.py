@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse.csgraph import connected_components
 from scipy.special import pdtrc
 
-from nebc_bayes.bases.held_out import LabelCheck
+from nebc_bayes.bases.held_out import LabelCheck, checkable_labels
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.observations.record import Observations
 
@@ -46,6 +46,9 @@ class HeldOutLabels(NamedTuple):
     )
     tell_shares: bool = True  # False if the shares were given, or may have drifted since
 
+    def take(self, used: Bool[np.ndarray, " n"]) -> "HeldOutLabels":
+        return HeldOutLabels._make([*(part[used] for part in self[:4]), *self[4:]])
+
 
 def held_out_labels(check: LabelCheck, observed: Observations, groups: Groups) -> HeldOutLabels:
     size, classes, worth = len(observed.classes), observed.y[check.rows], np.ones(len(check.rows))
@@ -53,7 +56,13 @@ def held_out_labels(check: LabelCheck, observed: Observations, groups: Groups) -
     if groups.of_row is not None and len(probs):
         residuals = np.eye(size)[classes] - probs
         worth = worth_of_labels(groups.of_row[check.rows], residuals, int(np.sum(observed.y < 0)))
-    return HeldOutLabels(check.rows, classes, probs, worth)
+    if not observed.coarse.any():
+        return HeldOutLabels(check.rows, classes, probs, worth)
+    # Only the label model reads the coarse labels, which follow the others and have no `probs`.
+    coarse = checkable_labels(np.where(observed.coarse, groups.y, -1), groups.of_row)
+    rows, usual = np.append(check.rows, coarse), worth.mean() if len(worth) else 1
+    probs, worth = np.pad(probs, [(0, len(coarse)), (0, 0)]), np.r_[worth, [usual] * len(coarse)]
+    return HeldOutLabels(rows, observed.y[rows], probs, worth)
 
 
 def find_groups(observed: Observations, graph: Graph) -> Groups:

@@ -64,11 +64,13 @@ def recall_sds(model: LabelModel, normals: NormalMixture) -> Float[np.ndarray, "
     """Return the binomial error of each class's log recall, if the shares rest on that.
 
     A share is then about the predicted one over the recall. The model has one w for all classes,
-    and so takes their recalls to be alike, which a few labels of each cannot show.
+    and so takes their recalls to be alike, which a few labels of each cannot show. The shares
+    rest on it if the labels were picked per class, and among siblings as far as they are coarse.
     """
     probs = model.population.probabilities(normals.means[normals.chances.argmax()])
     recall = min((probs**2).sum(axis=0).mean(), 1)
-    return model.per_class * np.sqrt((1 / recall - 1) / model.counts)
+    exact = (model.scored + model.unscored)[: len(probs)] + 0.5
+    return np.sqrt((1 / recall - 1) * (1 / exact - (not model.per_class) / model.counts).clip(0))
 
 
 def posterior_draws(

@@ -53,18 +53,27 @@ def laplace(model: LabelModel) -> NormalMixture:
 
 def _expand(model: LabelModel, theta: np.ndarray) -> Expansion:
     population, rest = model.population, model.population.probabilities(theta)
-    labels = likelihoods_of(model.classes, len(rest))
-    _, gradient, information = model.labelled.loss(theta, labels, model.powers)
+    size, allowed = len(rest), model.covers[model.classes]
+    coarse, labels = model.classes >= size, likelihoods_of(allowed > 0)
+    _, gradient, information = model.labelled.loss(theta, labels, model.powers * ~coarse)
     shares = rest.mean(axis=1) + LEAST_PROBABILITY
     members = rest / (shares * rest.shape[1])[:, None]  # p(row | class)
     share_slopes = population.by_class(members) - members @ population.by_row(rest)
 
-    powers = model.class_powers
+    powers, of_parents = np.split(model.class_powers, [size])
     between = (share_slopes.T * powers) @ share_slopes
     if model.per_class:  # Only the differences among the rows of one class carry information.
         curvature = population.information(rest, powers[:, None] * members) - between
     else:
         curvature = information() - between
+    if model.members is not None:
+        # A coarse label says nothing within its parent. Its score's square is the information.
+        probs = model.labelled.probabilities(theta)
+        scores = model.labelled.by_row(probs * (labels / (probs * labels).sum(axis=0) - 1))[coarse]
+        parent_slopes = (model.members * shares) @ share_slopes / (model.members @ shares)[:, None]
+        gradient = gradient - model.powers[coarse] @ scores + of_parents @ parent_slopes
+        scores -= model.per_class * parent_slopes[model.classes[coarse] - size]
+        curvature += (scores.T * model.powers[coarse]) @ scores
     return Expansion(
         -gradient - powers @ share_slopes - model.prior.precision @ (theta - model.prior.mean),
         curvature + model.prior.precision,

@@ -30,6 +30,7 @@ def label_model(
     pooled: Int[Array, " P"] | slice = slice(None),
     unscored: float | Float[Array, " K"] = 0.0,
     recall_sds: Float[Array, " K"] | None = None,
+    members: Bool[Array, "parents K"] | None = None,
 ) -> None:
     """Weigh experts and shift classes: σ_ik ∝ exp(Σ_e w_e f_eik + β_k).
 
@@ -50,6 +51,7 @@ def label_model(
         pooled: the classes that τ covers. A fit leaves out those with no label.
         unscored: each class's sum of powers over further labels, which have no held-out score.
         recall_sds: of each class's further offset on the unlabelled rows, the site `recall`.
+        members: the classes under each parent. In `y` and `unscored`, parents come after classes.
     """
     size = scores.shape[2]
     w = numpyro.sample("weights", weight_prior)
@@ -57,7 +59,10 @@ def label_model(
     logits = jnp.einsum("e,enk->nk", w, scores) + beta
 
     log_shares = jnp.log(jax.nn.softmax(logits).mean(axis=0) + LEAST_PROBABILITY)
-    counts = jnp.zeros(size).at[y].add(power) + (unscored := jnp.broadcast_to(unscored, size))
+    covers = jnp.eye(size) if members is None else jnp.vstack([jnp.eye(size), members])
+    unscored = jnp.broadcast_to(unscored, len(covers))
+    scored = jnp.zeros(len(covers)).at[y].add(power)
+    counts = (scored + unscored) / covers.sum(axis=1) @ covers
     gaps = (log_shares - per_class * jnp.log(counts + 0.5))[pooled] / share_scale
     # Only the gaps' differences count, so they have one dimension less. τ is summed out.
     by_spread = dist.Normal(gaps.mean(), SHARE_SPREADS[:, None]).log_prob(gaps).sum(axis=1)
@@ -65,8 +70,8 @@ def label_model(
     numpyro.factor("pooling", jax.nn.logsumexp(by_spread, b=chances * SHARE_SPREADS))
 
     held_out = jax.nn.softmax(jnp.einsum("e,enk->nk", w, held_out_scores) + beta)
-    log_likelihood = jnp.log(held_out[jnp.arange(len(y)), y] + LEAST_PROBABILITY)
-    of_shares = jnp.where(per_class, unscored - counts, unscored) @ log_shares
+    log_likelihood = jnp.log((held_out * covers[y]).sum(axis=1) + LEAST_PROBABILITY)
+    of_shares = jnp.where(per_class, -scored, unscored) @ jnp.log(covers @ jnp.exp(log_shares))
     numpyro.factor("labels", jnp.sum(power * log_likelihood) + of_shares)
 
     carry_over = jnp.exp(carry_over_sd * numpyro.sample("carry_over", dist.Normal()))

@@ -10,6 +10,7 @@ from nebc_bayes.answers.class_shares import NO_GROUP
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.table import Layout
 from nebc_bayes.io.writer import write_table
+from nebc_bayes.observations.reading import log_weights
 from nebc_bayes.tables.cells import TEXT
 
 _IMPUTATIONS = 50
@@ -36,7 +37,7 @@ def write_imputations(path: Path, model: Any, data: Intake) -> None:
         if columns[name].is_numeric:
             cells[name] = given[name] = columns.numbers(name)[rows]
     for name in data.named.get("weights", ()):
-        given[name] = np.log(cells[name].clip(cells[name][cells[name] > 0].min()))
+        given[name] = log_weights(cells[name].to_numpy())
     drawn = model.imputations(given if named else [], _IMPUTATIONS)
     if tags := list(getattr(model, "tags_", ())):
         known = np.array([part.rows_.y for part in model.estimators_]).T

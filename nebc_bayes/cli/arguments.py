@@ -15,10 +15,11 @@ _EXAMPLES = """examples:
   nebc-bayes fit notes.csv --label topic --next ask1.csv
   nebc-bayes fit notes.csv --label topic --answers ask1.csv --next ask2.csv --out result.csv
   nebc-bayes predict model.nc new.csv --out new-result.csv"""
-_TABLE = "CSV, TSV, Excel, JSON, Stata, SPSS, Parquet, or a folder of Parquet files"
+_TABLE = "CSV, TSV, Excel, JSON, Stata, SPSS, Parquet, or a folder of pictures or Parquet files"
 # The flags that set the estimator's parameter of the same name.
 PARAMETERS = """sampler base alpha gamma anchors class_proportions n_neighbors num_samples
 num_chains num_warmup label_design"""
+INPUTS = "batches tags votes prior_proba groups strata label_probability exact map"
 _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
 
 
@@ -68,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="FILE", help=_OUT)
     _add_sources(predict)
     add("--embed", metavar="MODEL", help="where the sentence model is, if moved")
+    add("--image-model", metavar="MODEL", help="where the image model is, if moved")
     add(
         "--stream", action=argparse.BooleanOptionalAction, help="read in pieces (default: if large)"
     )
@@ -85,7 +87,8 @@ def _add_analyses(parser: argparse.ArgumentParser) -> None:
 
 def _add_loop(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("labelling in rounds, with or without labels so far")
-    group.add_argument("--next", type=Path, metavar="FILE", help="where to write the rows to label")
+    ask = "where to write the rows to label: a table, or a page that ends in .html"
+    group.add_argument("--next", type=Path, metavar="FILE", help=ask)
     add = group.add_mutually_exclusive_group().add_argument
     add("--batch", type=_count(1), default=20, metavar="N", help="how many (default: 20)")
     add("--audit", type=_count(1), metavar="N", help="ask for N random rows, not chosen ones")
@@ -130,8 +133,11 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         ("--numeric", "COLUMN", "use these as numbers, even if they look like identifiers"),
         ("--categorical", "COLUMN", "use these as categories, even if they hold numbers"),
         ("--text", "COLUMN", "use these as text, even if they look like names or codes"),
+        ("--images", "COLUMN", "these hold paths of pictures, which an image model embeds"),
     ):
         group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    book = "a table of all classes, with the column class, and perhaps description and parent"
+    group.add_argument("--codebook", type=Path, metavar="FILE", help=book)
     add = group.add_mutually_exclusive_group().add_argument
     add("--order", nargs="+", default=[], metavar="CLASS", help="all classes, from the lowest")
     add("--tags", metavar="SEPARATOR", help="a label holds several tags, or the word none")
@@ -139,6 +145,8 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--groups", metavar="COLUMN", help=rows)
     model = "read text with a sentence model, by name or folder (default: a small English one)"
     group.add_argument("--embed", nargs="?", const=True, metavar="MODEL", help=model)
+    model = "the image model, by name or folder (default: facebook/dinov2-small)"
+    group.add_argument("--image-model", metavar="MODEL", help=model)
     scales = "keep the columns' own scales, as suits pixels and embeddings"
     group.add_argument("--no-standardize", dest="standardize", action="store_false", help=scales)
 

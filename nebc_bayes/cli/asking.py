@@ -1,5 +1,6 @@
 """`--next`: which rows to ask about, and the file that asks."""
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nebc_bayes._label_cells import is_open
 from nebc_bayes._messages import warn
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.io.row_keys import ASKED, AUDIT, CHOSEN, KEY
@@ -16,6 +16,8 @@ from nebc_bayes.tables.cells import TEXT, listed, tidy
 
 if TYPE_CHECKING:
     from nebc_bayes.estimators.ddd_classifier import DDDClassifier
+
+PAGE = ".html"
 
 
 def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") -> pd.Index:
@@ -26,7 +28,9 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     from nebc_bayes.estimators.starter_rows import starter_rows
 
     rows = data.labels.index
-    labelled = np.array([bool(label) and not is_open(label, args.tags) for label in data.labels])
+    labelled = np.array(
+        [bool(label) and not data.labelling.is_open(label) for label in data.labels]
+    )
     if args.audit:
         wanted = np.any([_rows_with(data, each) for each in args.among] or True, axis=0)
         return rows[rows_to_audit(np.flatnonzero(~labelled & wanted), args.audit, args.seed)]
@@ -36,7 +40,8 @@ def rows_to_ask(args: Namespace, data: Intake, model: "DDDClassifier | None") ->
     skipped = rows.isin(asked) & ~labelled
     if (done := labelled | skipped).all():
         return rows[:0]
-    if model is None or (data.labels.nunique() < 2 and data.votes.empty):
+    has_source = len(data.votes) or args.prior_proba or data.zero_shot
+    if model is None or (data.labels.nunique() < 2 and not has_source):
         return rows[starter_rows(data.points(), args.batch, done, random_state=args.seed)]
     best = model.rows_to_label(int(min(args.batch + skipped.sum(), (~labelled).sum())))
     return rows[best[~done[best]][: args.batch]]
@@ -57,8 +62,13 @@ def _rows_with(data: Intake, condition: str) -> np.ndarray:
     ).to_numpy()
 
 
-def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> None:
-    """Write these rows with their label empty, and without what is hidden or would sway people."""
+def write_questions(
+    path: Path, args: Namespace, data: Intake, rows: pd.Index, model: object
+) -> str:
+    """Write these rows with their label empty, and without what is hidden or would sway people.
+
+    Return what to do with the file.
+    """
     asked, layout, label = data.table.take(rows), data.table.layout, data.finder.label
     if layout.hidden is None:
         warn("Hidden columns are seen only in .xlsx. If this workbook has any, --next shows them.")
@@ -66,7 +76,16 @@ def write_questions(path: Path, data: Intake, rows: pd.Index, audit: bool) -> No
         warn(f"The hidden column {listed(layout.hidden)} is left out of {path.name}.")
     shown = {*data.shown, label} - {r.column for r in data.rules if r.kind == "vector"}
     frame = asked.cells[[name for name in asked.cells if name in shown]].copy()
-    added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if audit else CHOSEN}
+    added = {label: None, KEY: data.finder.keys(asked), ASKED: AUDIT if args.audit else CHOSEN}
     for name, values in added.items():
         frame[name] = pd.Series(values, rows, TEXT)
-    write_table(path, layout, [with_numbers(path, frame, data.table, data.rules)], data.decimal)
+    if args.next.suffix.lower() == PAGE:
+        from nebc_bayes.cli.page import answers_of, write_page
+
+        write_page(path, args, data, frame, model)
+        task, answers = "Open it in a browser, save the answers there", answers_of(args.next)
+    else:
+        write_table(path, layout, [with_numbers(path, frame, data.table, data.rules)], data.decimal)
+        none = " (none, for a row with no tag)" if args.tags else ""
+        task, answers = f"Fill in {label!r} there{none}", args.next
+    return f"{task}, and run again with: --answers {shlex.join(map(str, [*args.answers, answers]))}"

@@ -1,6 +1,5 @@
 """`fit` and `predict`. Each takes the flags and the list in which the run's warnings gather."""
 
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator
@@ -15,11 +14,12 @@ import pandas as pd
 from nebc_bayes._files import check_writable, replacing
 from nebc_bayes._messages import warn
 from nebc_bayes.cli import asking, intake, output
-from nebc_bayes.cli.arguments import PARAMETERS
+from nebc_bayes.cli.arguments import INPUTS, PARAMETERS
 from nebc_bayes.cli.wording import say
 from nebc_bayes.inference.combinations import options_of, refuse_conflicts
 from nebc_bayes.io import overwriting, reader, xlsx
 from nebc_bayes.io.dask_frames import answering
+from nebc_bayes.io.folders import pictures_in
 from nebc_bayes.io.replies import whose
 from nebc_bayes.io.row_keys import TableRows
 from nebc_bayes.io.table import MAX_COLUMNS
@@ -40,19 +40,13 @@ def fit(args: Namespace, warned: list[str]) -> None:
         raise ValueError("--given names the columns of --imputations. Give that a file too.")
     given = {name: vars(args).get(name, "auto") for name in PARAMETERS.split()}
     settings = {name: value for name, value in given.items() if value != "auto"}
-    others = (
-        "batches",
-        "tags",
-        "votes",
-        "prior_proba",
-        "groups",
-        "strata",
-        "label_probability",
-        "exact",
-        "map",
-    )
-    refuse_conflicts(options_of(settings | {flag: vars(args)[flag] or None for flag in others}))
-    inputs = [args.table, *(whose(path)[1] for path in args.answers)]
+    others = {flag: vars(args)[flag] or None for flag in INPUTS.split()}
+    refuse_conflicts(options_of(settings | others))
+    inputs = [
+        args.table,
+        *(whose(path)[1] for path in args.answers),
+        *filter(None, [args.codebook]),
+    ]
     files = _outputs(args, inputs, ["out", "report", "save", "next", "imputations"])
     data = intake.for_fitting(args)
     asking.check_among(args, data)
@@ -60,7 +54,7 @@ def fit(args: Namespace, warned: list[str]) -> None:
         raise ValueError(
             f"--map needs --report and two columns of numbers; got {listed(args.map)}."
         )
-    classes = {*map(tidy, args.order + args.classes), *data.labels.dropna(), *data.votes["label"]}
+    classes = {*data.labelling.declared, *data.labels.dropna(), *data.votes["label"]}
     protect = partial(_protect, args, files, data.with_answers(), classes)
     protect()
     _say(args, *data.account(MAX_COLUMNS if args.dry_run else 20), *_remarks(args, data))
@@ -68,7 +62,8 @@ def fit(args: Namespace, warned: list[str]) -> None:
         return
 
     model = None
-    if len(classes) > 1 and (data.labels.notna().any() or len(data.votes)):
+    has_labels = len(classes) > 1 and (data.labels.notna().any() or len(data.votes))
+    if has_labels or args.prior_proba or data.zero_shot:
         from nebc_bayes.cli.findings import findings
 
         _show_stage(args, "Fitting…")
@@ -92,20 +87,15 @@ def fit(args: Namespace, warned: list[str]) -> None:
         if model is not None:
             _write_fit(args, data, model, warned, draft)
         if len(rows):
-            asking.write_questions(draft("next"), data, rows, audit=bool(args.audit))
+            advice = asking.write_questions(draft("next"), args, data, rows, model)
     # A table that is itself an output may have had its labels from answers that are now gone.
     has_replies = bool(len(data.replies.labels)) or EARLIER_ANSWER in data.left_out.values()
     for flag, path in files.items():
         overwriting.remember(path, flag == "out", has_replies)
     _say(args, "", *(f"Wrote {path}" for flag, path in files.items() if flag != "next"))
     if len(rows):
-        answers = " ".join(shlex.quote(str(path)) for path in (*args.answers, args.next))
-        none = " (none, for a row with no tag)" if args.tags else ""
-        _say(
-            args,
-            f"Wrote {args.next}, with {len(rows):,} {'random ' * bool(args.audit)}rows to label. "
-            f"Fill in {data.labels.name!r} there{none}, and run again with: --answers {answers}",
-        )
+        kind = "random rows" if args.audit else "rows"
+        _say(args, f"Wrote {args.next}, with {len(rows):,} {kind} to label. {advice}")
 
 
 def predict(args: Namespace, warned: list[str]) -> None:
@@ -173,6 +163,8 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
 
     if shares := settings.get("class_proportions"):
         settings["class_proportions"] = {tidy(name): share for name, share in shares}
+    if data.codebook.parents:
+        settings["parents"] = data.codebook.parents
     # The files of answers say how their rows were picked, which only the label model asks.
     told, audit = data.labels.count() and settings.get("sampler") != "joint", None
     if (args.strata or args.label_probability) and len(data.replies.labels):
@@ -188,16 +180,17 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
     model.set_params(
         # The model holds them, so that after `load` it takes the table's numbers as they are.
         length_scales=data.length_scales(),
-        classes=[tidy(name) for name in args.classes] or None,
+        classes=None if args.order else data.labelling.declared or None,
         progress=not args.quiet and sys.stderr.isatty(),
         random_state=args.seed,
         **settings,
     )
-    grades = pd.CategoricalDtype([tidy(name) for name in args.order], ordered=True)
+    grades = pd.CategoricalDtype(data.labelling.declared, ordered=True)
+    prior = data.numbers("prior_proba") if args.prior_proba else data.zero_shot
     return model.fit(
         data.features,
         data.labels.astype(grades) if args.order else data.labels,
-        **({"prior_proba": data.numbers("prior_proba")} if args.prior_proba else {}),
+        **({} if prior is None else {"prior_proba": prior}),
         **({"batches": data.texts("batches").iloc[:, 0]} if args.batches else {}),
         votes=data.votes if len(data.votes) else None,
         audit=audit,
@@ -265,9 +258,10 @@ def _outputs(args: Namespace, inputs: list[Path], flags: list[str]) -> dict[str,
         raise ValueError(f"Nothing would be written. Give {wanted} or --dry-run.")
     taken = dict.fromkeys(inputs, "an input")
     for flag, path in files.items():
-        if flag in ("out", "next", "imputations") and path.suffix.lower() not in SUFFIXES:
-            raise ValueError(f"The name of --{flag} must end in {', '.join(SUFFIXES)}; got {path}.")
-        if args.table.resolve() in path.resolve().parents:
+        endings = (*SUFFIXES, asking.PAGE) if flag == "next" else SUFFIXES
+        if flag in ("out", "next", "imputations") and path.suffix.lower() not in endings:
+            raise ValueError(f"The name of --{flag} must end in {', '.join(endings)}; got {path}.")
+        if args.table.resolve() in path.resolve().parents and not pictures_in(args.table):
             raise ValueError(f"--{flag} would become part of the table {args.table}. Move it.")
         check_writable(path)
         for other, owner in taken.items():

@@ -98,7 +98,7 @@ def _groups(model: DDDClassifier, data: Intake) -> list[str]:
     groups = notable_groups(model.record_)
     if groups.empty:
         return []
-    texts = [rule.column for rule in data.rules if rule.kind in ("words", "sentence")]
+    texts = [rule.column for rule in data.rules if rule.kind in ("words", "sentence", "picture")]
     names = [*texts, *(name for name, why in data.left_out.items() if why == "identifier")][:1]
     lines = ["", "A label on its typical row would place each group that no label is near:"]
     for size, position in zip(groups["size"], groups["row"][:_MAX_GROUPS], strict=False):

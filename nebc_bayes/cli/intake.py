@@ -12,6 +12,8 @@ from pandas.util import hash_pandas_object
 
 from nebc_bayes._labels import check_classes
 from nebc_bayes._types import Matrix
+from nebc_bayes.cli.codebook import Codebook, first_answer, read_codebook
+from nebc_bayes.io.folders import OF_PICTURES, PATH
 from nebc_bayes.io.reader import ReadOptions, Source, open_table
 from nebc_bayes.io.replies import Labelling, Replies, read_replies
 from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
@@ -20,11 +22,13 @@ from nebc_bayes.io.table import Layout, Table
 from nebc_bayes.observations.reading import read_weights
 from nebc_bayes.observations.record import LeftOut
 from nebc_bayes.observations.tag_table import tag_names
+from nebc_bayes.observations.zero_shot import ZeroShot
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers
 from nebc_bayes.tables.encoding import Encoded, encode, length_scales
-from nebc_bayes.tables.rules import NumberRule, Rule, SentenceRule, restore
+from nebc_bayes.tables.pictures import DEFAULT_IMAGE_MODEL
+from nebc_bayes.tables.rules import NumberRule, Rule, restore
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -64,6 +68,8 @@ class Intake:
     standardize: bool
     named: dict[str, list[str]]  # the columns of each flag in _ROLES that was given
     votes: pd.DataFrame  # from --votes and --labellers: a line for each, as `fit` takes them
+    codebook: Codebook
+    zero_shot: ZeroShot | None  # what its descriptions say of a row
 
     @property
     def rules(self) -> list[Rule]:
@@ -119,7 +125,7 @@ class Intake:
             given = self.labelling.read(self.votes["label"])
             answers = _label_counts(given, limit, separator).partition(": ")[2]
             lines.append(f"Votes of {listed(self.votes['source'].unique(), 4)}: {answers}")
-        return lines + account(self.rules, self.left_out, limit)
+        return lines + self.codebook.account() + account(self.rules, self.left_out, limit)
 
 
 def open_source(args: Namespace, expected: Sequence[str]) -> Source:
@@ -148,16 +154,20 @@ def _numbers(table: Table, names: list[str], rows: pd.Index) -> pd.DataFrame:
 
 def for_fitting(args: Namespace) -> Intake:
     source = open_source(args, [args.label])
-    source = source.with_column(args.label) if args.next or args.answers or args.votes else source
+    may_start = bool(args.next or args.votes or args.prior_proba or args.codebook)
+    source = source.with_column(args.label) if may_start or args.answers else source
     layout, markers = source.layout, [tidy(marker) for marker in args.unlabeled]
-    label, declared = layout.find(args.label), [tidy(name) for name in args.order or args.classes]
-    labellers = args.labellers or bool(args.labeller_column)
-    labelling = Labelling(markers, args.tags, declared, labellers, args.labeller_column)
+    label, book = layout.find(args.label), read_codebook(args.codebook)
+    declared = _declared(args, book)
+    whose = args.labellers or bool(args.labeller_column), args.labeller_column
+    labelling = Labelling(markers, args.tags, declared, *whose, book.parents)
     choices = Choices(*({*map(layout.find, getattr(args, flag))} for flag in Choices._fields))
+    if is_pictures := layout.description.startswith(OF_PICTURES):
+        choices = choices._replace(features={PATH}, images={PATH})
     given = {flag: np.ravel(names).tolist() for flag in _ROLES if (names := getattr(args, flag))}
     named = {flag: list(map(layout.find, names)) for flag, names in given.items()}
 
-    if not (args.sample or args.scheduler or args.table.is_dir()):
+    if not (args.sample or args.scheduler or (args.table.is_dir() and not is_pictures)):
         source = source.in_memory()
     known = pd.concat(labelling.read(piece.text(label)) for piece in source.pieces())
     earlier = earlier_answers(layout.titles, {*known, *declared})
@@ -181,11 +191,12 @@ def for_fitting(args: Namespace) -> Intake:
     if table is None:
         table, rest = source.sample(marks, args.sample or DEFAULT_SAMPLE, args.seed)
     labels = labels.reindex(table.rows).where(table.rows.isin(labels.index), None)
-    _check_labels(labels, declared, args, bool(args.next or args.votes or len(replies.votes)))
+    _check_labels(labels, declared, args, may_start or bool(len(replies.votes)))
 
     columns = table.columns(n for n in layout.titles if n != label and n not in left_out)
     embed = None if args.dry_run else args.embed
-    rules, unused = choose_rules(columns, choices, embed, labels.dropna())
+    image_model = None if args.dry_run else args.image_model or DEFAULT_IMAGE_MODEL
+    rules, unused = choose_rules(columns, choices, embed, labels.dropna(), image_model)
     encoded, votes = encode(columns, rules), replies.votes
     if args.votes:
         wide = _votes(args, table, encoded.rows)
@@ -196,8 +207,21 @@ def for_fitting(args: Namespace) -> Intake:
     return Intake(
         *(table, encoded, columns.decimal, source, finder, shown, labelling, unused | left_out),
         *(labels.loc[encoded.rows], replies, rest, args.standardize, named),
-        votes[votes["row"].isin(encoded.rows)],
+        *(votes[votes["row"].isin(encoded.rows)], book, first_answer(book, rules, args)),
     )
+
+
+def _declared(args: Namespace, book: Codebook) -> list[str]:
+    """Return all that a label may name, if the user has listed it."""
+    named = [tidy(name) for name in args.order or args.classes]
+    if named and args.codebook and {*named} != {*book.classes}:
+        raise ValueError(
+            f"--codebook has the classes {listed(book.classes)}, so --classes or --order cannot "
+            f"name others. Make the two agree."
+        )
+    if book.parents and args.tags:
+        raise ValueError("Tags have no parents. Take that column out of --codebook.")
+    return list(dict.fromkeys([*named, *book.descriptions]))
 
 
 def _identifier(source: Source, name: str) -> str:
@@ -220,14 +244,8 @@ def _columns_that_are_no_features(
     choices: Choices,
 ) -> dict[str, str]:
     """Return the columns besides the label that have another role, each with that role."""
-    if label in (
-        *choices.used,
-        *(
-            n
-            for f in ("groups", "strata", "id", "batches", "weights", "given")
-            for n in named.get(f, ())
-        ),
-    ):
+    beside = (flag for flag in named if flag not in ("map", "by", "votes", "prior_proba"))
+    if label in choices.used.union(*map(named.__getitem__, beside)):
         raise ValueError(
             f"The label {label!r} cannot also be a feature, or have another flag's role."
         )
@@ -255,7 +273,8 @@ def _check_labels(labels: pd.Series, declared: list[str], args: Namespace, explo
             f"--next FILE writes the rows to start with."
         )
     names = tag_names(labels, args.tags) if args.tags else labels
-    check_classes(names, declared, listed_in="order" if args.order else "classes")
+    listed_in = "codebook" if args.codebook else "order" if args.order else "classes"
+    check_classes(names, declared, listed_in=listed_in)
     if len({*declared, *classes}) < 2 and not exploring:
         raise ValueError(
             f"Column {labels.name!r} has only one class, {classes[0]!r}. Label a row of another "
@@ -265,12 +284,9 @@ def _check_labels(labels: pd.Series, declared: list[str], args: Namespace, explo
 
 def stored_rules(model: "BaseEstimator", stored: list[dict] | None, args: Namespace) -> list[Rule]:
     if stored is not None:
-        return [
-            replace(rule, model=args.embed)
-            if args.embed and isinstance(rule, SentenceRule)
-            else rule
-            for rule in map(restore, stored)
-        ]
+        moved = {"sentence": args.embed, "picture": args.image_model}
+        stored = [r | {"model": moved[r["kind"]]} if moved.get(r["kind"]) else r for r in stored]
+        return list(map(restore, stored))
     usable = hasattr(model, "results") and model.graph != "precomputed"
     if not usable or not hasattr(model, "feature_names_in_"):
         raise ValueError(

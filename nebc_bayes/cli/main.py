@@ -16,6 +16,7 @@ from nebc_bayes.cli.arguments import build_parser
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. Return 0, or 1 after an error, or 130 after Ctrl-C."""
     args = build_parser().parse_args(argv)
+    args.words = sys.argv[1:] if argv is None else list(argv)
 
     from nebc_bayes.cli.wording import explain
 

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli import analyses
 from nebc_bayes.cli.intake import Intake
+from nebc_bayes.cli.thumbnails import thumbnails
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.multi_label import MultiLabelDDD
@@ -28,6 +29,7 @@ _NUM_CONTEXT_COLUMNS = 3
 _MAX_PLOTTED_CLASSES = 30
 _LABELS_PER_BIN = 10
 _MAX_BINS = 5
+_THUMBNAIL, _THUMBNAILS_BYTES = 192, 300_000
 _SUSPECT = 0.1  # the chance of being wrong from which a label is listed
 
 
@@ -51,7 +53,11 @@ def write_report(
 
     def rows(numbers: pd.Index) -> list[dict[str, object]]:
         cells = data.table.take(numbers[:_NUM_ROWS]).texts(context)
-        return [{"number": n, "cells": cells.loc[n], **answers.loc[n]} for n in cells.index]
+        pictures = thumbnails(data, cells.index, _THUMBNAIL, _THUMBNAILS_BYTES)
+        return [
+            {"number": n, "cells": cells.loc[n], "pictures": pictures, **answers.loc[n]}
+            for n in cells.index
+        ]
 
     if isinstance(model, MultiLabelDDD):
         shares = [analyses.shares(model, data, level)]
@@ -91,7 +97,9 @@ def write_report(
 def _of_classes(data: Intake, model: DDDClassifier, level: float, rows: Callable) -> dict[str, Any]:
     posterior, unlabelled = model.posterior_, model.posterior_.unlabelled
     counts, y = posterior.class_count_intervals(level), model.rows_.y
-    counts["labelled"] = np.bincount(y[y >= 0], minlength=len(counts))
+    counts["labelled"] = posterior.observed.covers @ np.bincount(
+        y[y >= 0], minlength=len(model.classes_)
+    )
     groups, plane = notable_groups(model.record_), _own_plane(data, model)
     typical = rows(data.labels.index[groups["row"]])
     count_plot = source_plot = share_plot = None

@@ -10,6 +10,7 @@ from nebc_bayes._messages import Setting, warn, worded
 _SPELLINGS = {
     "random_state": "--seed",
     "standardize": "leave out --no-standardize",
+    "parents": "the column parent of --codebook",
     "results": "The output",
 }
 # Control characters, marks that turn the direction of writing, and what XML cannot hold.

@@ -1,7 +1,7 @@
 """The dependent Dirichlet classifier."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import read_observations
 from nebc_bayes.observations.record import Batches, LeftOut
 from nebc_bayes.observations.vote_tables import RowNames, vote_lines
+from nebc_bayes.observations.zero_shot import ZeroShot
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,6 +54,9 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         class_proportions: each class's known share of all rows, as a mapping or in class order.
         costs: what each error costs, with a row for each true class and a column for each predicted
             one. Predictions then have the least expected cost. No probability changes.
+        parents: each class's parent, and each parent's own, as a mapping. A label or a vote may
+            then name a parent, which says only that the row is of one of its classes. Shares and
+            counts are given for the parents too, and `results` adds the column `sure_label`.
         label_design: how the labels were picked, which the intervals depend on: "random",
             "per_class" (some of each), "chosen" (by `rows_to_label`, or by hand), or "auto" to
             allow for each by its chance. None assumes no design, and leaves the base as it is.
@@ -97,6 +101,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
     sampler: str = "auto"
     anchors: int | str | None = "auto"
     costs: ArrayLike | None = None
+    parents: Mapping[Hashable, Hashable] | None = None
     num_chains: int = 4
     num_warmup: int | None = None
     max_atoms: int | str | None = "auto"
@@ -120,15 +125,16 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         """Fit to all rows of X, labelled or not.
 
         Args:
-            y: the labels, which are taken as true. With `votes` there need be none. Or a table
-                of counts, with a column for each class; base="auto" is then "logistic".
+            y: the labels, which are taken as true. With `votes` or `prior_proba` there need be
+                none. Or a table of counts, with a column for each class; base="auto" is then
+                "logistic".
             votes: labels that may be wrong, from people, rules or language models. A table has a
                 column for each source, empty where it said nothing; or a line for each vote, in
                 the columns `row`, `source` and `label`. `row` is X's index, or else the position.
                 crowd-kit's names, `task` and `worker`, serve too.
             affinity: (N, N) a network of the rows. It is the graph, and X has its nodes' features.
-            prior_proba: (N, K) the probabilities of a model that did not see these labels. They
-                are one more expert of the default base.
+            prior_proba: (N, K) the probabilities of a model that did not see these labels. The
+                features improve them, and the labels weigh them. A DataFrame names the classes.
             batches: (N,) each row's batch, such as its site, protocol or month. Each batch's shift
                 is taken off X, and each has class shares of its own.
             audit: (N,) True at the labelled rows that were drawn at random, by `rows_to_audit`.
@@ -150,8 +156,14 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
             X, y, further = self._in_memory(inputs, is_labelled, sample, rows_left_out)
             features = self._read(X, y, affinity)
             further |= {"costs": self.costs, "shares": self.class_proportions, "takes_counts": True}
+            further["parents"] = self.parents
+            if zero_shot := prior_proba if isinstance(prior_proba, ZeroShot) else None:
+                further["prior_proba"] = pd.DataFrame(
+                    zero_shot(features.X), None, zero_shot.classes
+                )
             size, index = features.X.shape[0], index_of(X)
             observed = read_observations(y, size, index, self.unlabeled, self.classes, **further)
+            observed = replace(observed, zero_shot=zero_shot)
             self._require_room(size, len(observed.classes))
             plan = plan_fit(self, observed, features, options)
             with self.workspace.in_use():
@@ -227,6 +239,7 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         Fitted rows also get their `given` label, the chance `label_doubt` that it is wrong, and
         `query_rank`, which numbers the ten rows to label next. The last column is `novelty`: about
         the share of held-out labels that the other labels support better than they do this row.
+        With `parents`, `sure_label` is the narrowest class or parent that has the chance `level`.
         Ordered classes add the `median` class, in a range from `median_lower` to `median_upper`.
 
         With `exact=True` the bounds and entropies come from draws of the class probabilities. With

@@ -242,7 +242,8 @@ class DDDEstimator(GraphEstimator):
         ]
         for fit, (table, misfit) in zip(fits, found, strict=True):
             if misfit:
-                later_rows.warn_of_change(fit, table["mean"].to_numpy(), misfit, columns, new_rows)
+                shares = table["mean"].to_numpy()[: len(fit.rows.classes)]
+                later_rows.warn_of_change(fit, shares, misfit, columns, new_rows)
                 break
         return [table for table, _ in found]
 

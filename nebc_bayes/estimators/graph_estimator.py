@@ -124,6 +124,9 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
             affinity = sp.csr_array((np.shape(given := as_pandas(given))[0], len(rows.y)))
         features = self._features(given, affinity, index, rows.observed.index)
         batch, size = None, features.X.shape[0]
+        prior = read_prior_proba(beside.get("prior_proba"), rows.classes, size, index)
+        if prior is None and rows.observed.zero_shot is not None:
+            prior = rows.observed.zero_shot(features.X)
         if (batches := rows.observed.batches) is not None:
             if "batches" in brought:
                 batch = read_batches(beside["batches"], size, index, batches.names).of_row
@@ -137,7 +140,6 @@ class GraphEstimator(ClassifierMixin, BaseEstimator):
         if "affinity" in rows.inputs:  # A row with no link still has its features.
             attachment = attachment._replace(far=np.zeros_like(attachment.far))
         fitted = rows.observed.prior_proba
-        prior = read_prior_proba(beside.get("prior_proba"), rows.classes, size, index)
         if prior is None and fitted is not None and (attachment.duplicate >= 0).all():
             prior, brought = fitted[attachment.duplicate], [*brought, "prior_proba"]
         rows.require(brought)

@@ -11,7 +11,8 @@ from nebc_bayes._messages import Message, Setting
 # These are no arguments, or not under these names.
 WORDS = {
     "counts": "a table of counts",
-    "votes_alone": "votes with no trusted label",
+    "votes_alone": "a fit with no trusted label",
+    "coarse": "a label that names a parent",
     "dask": "a Dask DataFrame",
     "sparse": "a sparse X",
     "base=array": "an array as base",
@@ -35,14 +36,14 @@ class Conflict(NamedTuple):
 CONFLICTS = (
     Conflict(
         "tags",
-        "counts order batches prior_proba class_proportions costs base sampler anchors "
-        "anchors=None max_atoms num_chains num_warmup exact map",
+        "counts order batches prior_proba class_proportions costs parents base sampler "
+        "anchors anchors=None max_atoms num_chains num_warmup exact map",
         "each tag has two classes, a base that borrows from the other tags, and the ρ/λ sampler",
     ),
     Conflict(
         "counts",
         f"votes prior_proba batches audit groups {_CHANCES} class_proportions label_design "
-        "unlabeled",
+        "unlabeled parents",
         "it is about single labels",
     ),
     Conflict("counts", "vector_columns", "no expert reads counts", unless="base=own"),
@@ -56,6 +57,11 @@ CONFLICTS = (
         "votes_alone", f"audit groups {_CHANCES} label_design", "it is about the trusted labels"
     ),
     Conflict("votes", f"{_OTHER_BASES} base=own", "votes are experts of the default base"),
+    Conflict(
+        "coarse",
+        f"{_OTHER_BASES} base=own sampler=joint anchors",
+        "only the default base learns from it. `dependent_dirichlet` takes it as log_likelihood",
+    ),
     Conflict("prior_proba", _OTHER_BASES, "only the default base, or your own, weighs it"),
     Conflict("vector_columns", _OTHER_BASES, "only the default base, or your own, reads them"),
     Conflict(

@@ -15,11 +15,11 @@ from scipy.special import logsumexp
 
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import busy_columns, sample_of
-from nebc_bayes.bases.draws import calibrated
+from nebc_bayes.bases.choice import default_base
+from nebc_bayes.bases.draws import of_fitted_rows
 from nebc_bayes.bases.held_out import LabelCheck, LeaveOneOut, checkable_labels, choose_smoothing
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut
 from nebc_bayes.bases.tag_stack import tag_bases
-from nebc_bayes.bases.voting import default_base
 from nebc_bayes.calibration.calibrate import Population, calibrate
 from nebc_bayes.calibration.design import Design, beyond_the_audit, prior_design
 from nebc_bayes.calibration.design_note import explaining_column
@@ -30,6 +30,7 @@ from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.sparse_walk import walk_of
+from nebc_bayes.graph.truncation import TruncatedWalk
 from nebc_bayes.inference.anchors import Anchors, choose_anchors
 from nebc_bayes.inference.automatic import check_rho_lambda
 from nebc_bayes.inference.batch_shift import without_shifts
@@ -46,6 +47,7 @@ from nebc_bayes.inference.workspace import Workspace
 from nebc_bayes.observations.record import Observations
 
 _ON_BATCHES = "Each batch's shift is estimated by EM, and its error is allowed for approximately."
+_ON_COARSE = "A label that names a parent teaches the base, but the layer keeps it to its own row."
 
 
 def run(features: Features, observed: Observations, plan: Plan, workspace: Workspace) -> Fit:
@@ -54,7 +56,8 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
     features, observed = without_shifts(features, observed)
     rows = Rows.connect(features, observed, workspace)
     graph, schedule = rows.graph, plan.schedule
-    groups = find_groups(observed, graph) if plan.holds_out else Groups(observed.y, None)
+    picked = observed.as_picked()
+    groups = find_groups(picked, graph) if plan.holds_out else Groups(observed.y, None)
 
     # 2. The base σ, which can also say what it would be without any one label.
     described = features.X, features.given, features.points, observed.prior_proba
@@ -66,29 +69,31 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
     # 3. γ and α, or anchors, and with them B. Each label is then predicted from the others.
     loo, anchors, alphas = _smoothing(graph, observed, groups, base, held_out, plan)
     walk = anchors.walk if anchors else walk_of(graph, loo.gamma, plan.atoms_kept)
+    walk = _isolated(walk, observed.coarse) if observed.coarse.any() else walk
     check = with_rate(loo.check(held_out, without_graph), observed)
-    if observed.votes is not None:  # Votes teach the graph's expert too, so it is not set apart.
+    if without_graph is None and base.panel is not None:  # A source has taught the graph's expert.
         check = check._replace(graph_gain=None)
 
     # 4. The label model, which learns the experts' weights and the classes' offsets from those.
-    labels = held_out_labels(check, observed, groups)
-    design = prior_design(plan.label_design, observed, groups, labels)
+    labels = held_out_labels(check, picked, groups)
+    design = prior_design(plan.label_design, picked, groups, labels)
     # A base that did not see the labels stays the exact model, unless the user asks otherwise.
     wanted = base.saw_labels and base.takes_offsets if plan.calibrates is None else plan.calibrates
     calibration, notes = None, (*_on_search(graph), *[_ON_BATCHES] * bool(observed.batches))
+    notes += (_ON_COARSE,) * bool(observed.coarse.any())
     if wanted and (observed.y < 0).any():
         columns = partial(_columns_to_pick_by, data, groups)
-        population = Population((observed.y < 0) & ~rows.unreached, observed, columns)
+        population = Population((picked.y < 0) & ~rows.unreached, observed, columns)
         found = calibrate(base, design, labels, population, loo, walk, schedule)
         calibration, design, labels, acceptance = found
-        design = design._replace(apart_by=_explaining_feature(features, observed, design))
+        design = design._replace(apart_by=_explaining_feature(features, picked, design))
         notes = _on_label_model(acceptance), *notes
     # The held-out functions hold every expert's features, a third of a large fit's memory.
     base = replace(base, held_out=None, held_out_without_graph=None, panel=None)
     del held_out, without_graph
 
     # 5. The posterior of the Dirichlet layer.
-    sigma, joint = calibrated(base.draws, calibration, observed.batch), plan.sampler == "joint"
+    sigma, joint = of_fitted_rows(base.draws, calibration, observed), plan.sampler == "joint"
     sigma = anchors.base(sigma) if anchors and not joint else sigma
     trace = _posterior(Problem(*walk, sigma, observed, graph.ordering), loo.alpha, plan, alphas)
     if joint:
@@ -111,7 +116,7 @@ def run(features: Features, observed: Observations, plan: Plan, workspace: Works
         given=plan.given,
         gamma=1.0 if anchors else loo.gamma,
         anchors=anchors.rows if anchors else None,
-        atoms_kept=None if anchors else plan.atoms_kept,
+        atoms_kept=None if anchors or observed.coarse.any() else plan.atoms_kept,
     )
 
 
@@ -146,7 +151,7 @@ def _smoothing(
     Counts also give draws of α.
     """
     transition, given = transition_matrix(graph.affinity), (plan.gamma, plan.alpha)
-    y, alphas = groups.y if plan.holds_out else np.full_like(groups.y, -1), None
+    y, alphas = np.where(observed.coarse | (not plan.holds_out), -1, groups.y), None
     if observed.counts is None or plan.sampler == "joint":
         smoothing = choose_smoothing(transition, y, held_out, *given, groups.of_row)
     else:
@@ -156,12 +161,22 @@ def _smoothing(
     return *choose_anchors(graph, loo, held_out, plan, len(observed.classes)), alphas
 
 
+def _isolated(walk: TruncatedWalk, rows: np.ndarray) -> TruncatedWalk:
+    """Leave each of these rows alone with its own atom, so that its σ is its answer."""
+    others = sp.diags_array(1.0 - rows)
+    matrix = normalize_rows(
+        sp.csr_array(others @ walk.matrix @ others + sp.diags_array(1.0 * rows))
+    )
+    matrix.sum_duplicates()
+    return walk._replace(matrix=matrix)
+
+
 def _columns_to_pick_by(data: Data, groups: Groups, rows: np.ndarray) -> dict[str, Matrix]:
     """Return what a person may have looked at in picking these rows, or in passing them over."""
     blocks = {} if data.points is None else {"X": data.points[rows]}
     if data.observed.votes is not None:
         blocks["votes"] = data.observed.votes.said[rows]
-    if (unaudited := beyond_the_audit(data.observed)) is not None:
+    if (unaudited := beyond_the_audit(data.observed.as_picked())) is not None:
         blocks["audit"] = np.column_stack([unaudited[rows], rows]).astype(float)
     if not groups.num_labelled:  # Groups would explain why the labels lie together.
         blocks["neighbours"] = (normalize_rows(data.graph.affinity[rows]) @ (groups.y >= 0))[
@@ -192,6 +207,7 @@ def _posterior(problem: Problem, alpha: float, plan: Plan, alphas: np.ndarray | 
     if quick is not None:
         # The totals' closed form leaves out which anchor each label lies on, and rows' weights.
         plain = bool(problem.walk.diagonal().all()) and not problem.observed.has_all_votes
+        plain &= problem.observed.hierarchy is None  # A parent's total needs joint draws.
         return replace(quick, by_moments=True, totals_by_moments=plain, choice=choice)
     from nebc_bayes.inference import sampling  # It imports JAX.
 

@@ -53,7 +53,8 @@ def plan_fit(settings: Any, observed: Observations, features: Features, options:
         check_choice(design, "label_design", DESIGNS)
     found = {
         "counts": observed.counts is not None,
-        "votes_alone": (observed.y < 0).all(),
+        "votes_alone": (observed.named < 0).all(),
+        "coarse": observed.coarse.any(),
         "sparse": not isinstance(features.X, np.ndarray),
         "alpha=0": alpha == 0,
     }

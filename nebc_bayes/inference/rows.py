@@ -35,7 +35,7 @@ class Rows(NamedTuple):
         unreached = ~reaches(graph.affinity, observed.informed)
         brought = {
             "affinity": features.points is not None and graph.geometry is None,
-            "prior_proba": observed.prior_proba is not None,
+            "prior_proba": observed.prior_proba is not None and observed.zero_shot is None,
             "votes": observed.votes is not None,
             "batches": observed.batches is not None,
         }
@@ -85,9 +85,9 @@ class Rows(NamedTuple):
         return self.graph.attach(links)._replace(duplicate=node)
 
     def pooled(self, probs: Float[np.ndarray, "N K"]) -> Float[np.ndarray, "N K"]:
-        """Give equal unlabelled rows one answer, unless votes or batches tell them apart."""
-        points, unlabelled = self.graph.point_of_row, self.y < 0
-        if points.max() + 1 == len(points) or {"votes", "batches"} & {*self.inputs}:
+        """Give equal unlabelled rows one answer, unless what came beside X tells them apart."""
+        points, unlabelled = self.graph.point_of_row, self.observed.named < 0
+        if points.max() + 1 == len(points) or {*self.inputs} - {"affinity"}:
             return probs
         # Their edges differ, to keep the graph sparse.
         return np.where(unlabelled[:, None], self._per_point(probs, unlabelled)[points], probs)

@@ -27,6 +27,7 @@ _EDITABLE = 5 * 10**6  # bytes; a larger output's answers are not read back to b
 _OF_CLASSES = "prediction_set", "median", "median_lower", "median_upper"
 # Nobody works in a report or a model, so one is known by a mark near its start or its end.
 _REPORT, _MODEL = b": missing labels</title>", b"nebc-bayes sha256 "
+_PAGE = b'content="nebc-bayes: rows to label"'  # Its answers are in the browser, and not in it.
 
 
 class _Note(NamedTuple):
@@ -56,7 +57,8 @@ def work_in(path: Path, table: TableRows, classes: Collection[str]) -> str | Non
     notes = DiskCache("written", _MAX_BYTES).read([fingerprint(str(path.resolve()))]).values()
     note = next((_Note(*json.loads(each)) for each in notes), None)
     untouched = note is not None and note.content == _content(path)
-    if _REPORT in start or _MODEL in end or (note and untouched and not note.has_replies):
+    is_ours = _REPORT in start or _PAGE in start or _MODEL in end
+    if is_ours or (note and untouched and not note.has_replies):
         return None
     ours = next(iter(table.pieces())).layout.titles
     try:

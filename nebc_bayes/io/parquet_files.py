@@ -1,6 +1,5 @@
 """Reading a Parquet file, or a folder of them as Dask, Spark and pandas write it."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +11,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from nebc_bayes._messages import warn
+from nebc_bayes.io.folders import PARQUET, files_in
 from nebc_bayes.io.table import Grid, Layout, typed_frame
 from nebc_bayes.tables.cells import listed
-from nebc_bayes.tables.choosing import IMAGE_RECIPE
 
-PARQUET = (".parquet", ".pq")
-_IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")
 _WITH_HISTORY = {"a Delta": "_delta_log", "a Hudi": ".hoodie", "an Iceberg": "metadata/*.json"}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -103,25 +100,13 @@ def _files_in(folder: Path) -> list[Path]:
             raise ValueError(
                 f"{folder} is {kind} table, which keeps deleted rows. Export it first."
             )
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found, seen = [], set()
-    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            raise ValueError(f"{parent} links to rows that {folder} has already. Remove the link.")
-        seen.add(real)
-        subfolders[:] = [name for name in subfolders if name[0] not in "._" or "=" in name]
-        found += [Path(parent, name) for name in names if name[0] not in "._"]
+    found = files_in(folder)
     files = [file for file in found if file.suffix.lower() in PARQUET]
-    if not files and any(file.suffix.lower() in _IMAGES for file in found):
-        raise ValueError(f"{folder} holds images. {IMAGE_RECIPE}")
     if not files:
-        raise ValueError(f"{folder} holds no file whose name ends in .parquet.")
+        raise ValueError(f"{folder} holds no picture, and no file whose name ends in .parquet.")
     if others := sorted(str(file.relative_to(folder)) for file in {*found} - {*files}):
         warn(f"{listed(others)} in {folder} is not read, as its name does not end in .parquet.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
+    return files
 
 
 def _subfolder_keys(files: list[Path], taken: list[str]) -> pa.Table:

@@ -16,9 +16,10 @@ import pandas as pd
 from nebc_bayes._messages import warn
 from nebc_bayes.io import not_data
 from nebc_bayes.io.delimited import find_encoding, text_grid
+from nebc_bayes.io.folders import PARQUET, picture_grid, pictures_in
 from nebc_bayes.io.json_records import JSON, json_grid
 from nebc_bayes.io.other_formats import PACKAGES, package_grid, refuse_unless_text
-from nebc_bayes.io.parquet_files import PARQUET, parquet_grid
+from nebc_bayes.io.parquet_files import parquet_grid
 from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.io.sheets import WORKBOOKS, sheet_grids
 from nebc_bayes.io.table import HEAD, WIDTH, Grid, Layout, Table, check_limits
@@ -184,6 +185,7 @@ def open_table(path: Path, expected: Sequence[str], options: ReadOptions | None 
         unnamed_index=[name for name, n in positions.items() if n in layout.unnamed_index],
         alone=start <= 1 and len(found) == 1,
         decimal=options.decimal,
+        folder=path if path.is_dir() else path.parent,
     )
     header_row, width = start if options.header and not options.replies else 0, used[-1] + 1
     numeric = not_data.check_first_rows(_named(body.iloc[:HEAD], positions), header_row, keys)
@@ -201,6 +203,8 @@ def _grids(path: Path, expected: Sequence[str], options: ReadOptions) -> list[Gr
         return sheet_grids(path, options.sheet)
     if options.sheet is not None:
         raise ValueError(f"--sheet applies to a workbook, and {path} is not one. Leave it out.")
+    if pictures := pictures_in(path):
+        return [picture_grid(path, pictures)]
     if suffix in PARQUET or path.is_dir():
         return [parquet_grid(path)]
     if suffix in PACKAGES:

@@ -4,7 +4,7 @@ An answer goes to the row that its key names, and only if the cells that came wi
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from nebc_bayes._label_cells import is_open, read_cells, unsettled
+from nebc_bayes._label_cells import NO_TAG, read_cells
 from nebc_bayes._messages import warn
 from nebc_bayes.io.delimited import find_encoding
 from nebc_bayes.io.reader import ReadOptions, open_table
@@ -63,12 +63,33 @@ class Labelling(NamedTuple):
     declared: Collection[str] = ()  # classes
     labellers: bool = False  # whether the answers are people's votes
     labeller_column: str | None = None
+    parents: Mapping[str, str] = {}
 
     def read(self, text: pd.Series) -> pd.Series:
         """Return the labels that a column holds."""
         text = text[text != ""]
         labels = pd.Series(read_cells(text, self.separator), text.index, object, text.name).dropna()
         return labels[~labels.isin(self.markers)]
+
+    def is_open(self, label: str) -> bool:
+        """Return whether a label names only a parent, or leaves a tag open, as `audio;game?`."""
+        if self.separator is None:
+            return label in self.parents.values()
+        return any(tag.endswith("?") for tag in label.split(self.separator))
+
+    def unsettled(self, labels: dict[str, str]) -> dict[str, str]:
+        """Of one row's labels, drop each open one that another agrees with and narrows."""
+        opened = filter(self.is_open, labels)
+        settled = {old for old in opened for new in labels if self._settles(new, old)}
+        return {label: place for label, place in labels.items() if label not in settled} or labels
+
+    def _settles(self, new: str, old: str) -> bool:
+        if self.separator is None:
+            parent = self.parents.get(new)
+            return parent is not None and (parent == old or self._settles(parent, old))
+        now, then = (set(label.split(self.separator)) - {NO_TAG} for label in (new, old))
+        allowed = "?" in then or all(tag in then or f"{tag}?" in then for tag in now)
+        return new != old and allowed and all(tag in now or tag.endswith("?") for tag in then)
 
 
 def whose(answers: Path) -> tuple[str, Path]:
@@ -112,7 +133,7 @@ def read_replies(
             if row in known.index:
                 given[row].setdefault(known[row], f"row {row} of the table")
             given[row].setdefault(line.label, line.place)
-    places = {row: unsettled(views, labelling.separator) for row, views in given.items()}
+    places = {row: labelling.unsettled(views) for row, views in given.items()}
     conflicts = [
         " but ".join(f"{label!r} in {place}" for label, place in views.items())
         for views in places.values()
@@ -132,7 +153,7 @@ def read_replies(
         for way in (AUDIT, CHOSEN)
     )
     votes = pd.DataFrame(said, columns=["row", "source", "label"]).astype({"row": int})
-    decided = [row for row, label in known.items() if not is_open(label, labelling.separator)]
+    decided = [row for row, label in known.items() if not labelling.is_open(label)]
     skipped = pd.Index(rows, int).difference([*labels.index, *decided, *votes["row"]])
     if unaudited := len(audit.intersection(skipped)):
         warn(
@@ -146,6 +167,8 @@ def read_replies(
 
 def _read(path: Path, label: str, options: ReadOptions) -> Table:
     """The options describe the table. They apply here only if the file cannot do without them."""
+    if path.suffix.lower() == ".html":
+        raise ValueError(f"{path} holds no answers. Give the file that its button saves.")
     is_unicode = not path.is_file() or (find_encoding(path) or "").startswith("utf")
     own = ReadOptions(encoding=None if is_unicode else options.encoding, replies=True)
     try:

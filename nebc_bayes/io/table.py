@@ -55,6 +55,7 @@ class Layout(NamedTuple):
     unnamed_index: Collection = ()  # columns that only hold a DataFrame's index
     alone: bool = True  # whether the file has no title above the table, and no other sheet
     decimal: str | None = None  # the decimal mark, if the user gave it
+    folder: Path = Path()  # from which the paths in its cells start
 
     @property
     def delimiter(self) -> str | None:
@@ -132,7 +133,9 @@ class Table:
     def columns(self, names: Iterable[str]) -> Columns:
         """Return these columns, ready to be read as numbers and the like."""
         found = {name: self.column(self.layout.find(name)) for name in names}
-        return Columns(found, self.rows, self.layout.decimal, self.layout.delimiter)
+        return Columns(
+            found, self.rows, self.layout.decimal, self.layout.delimiter, self.layout.folder
+        )
 
     def take(self, rows: pd.Index) -> "Table":
         is_all = rows.equals(self.cells.index) and rows.equals(self.rows)

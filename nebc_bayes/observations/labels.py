@@ -46,11 +46,6 @@ def encode_labels(
             f"with {unlabeled!r} where its label is unknown."
         )
     labelled = ~(marked | missing)
-    if not labelled.any() and not may_be_empty:
-        raise ValueError(
-            f"No row is labelled: every label is missing or is the marker {unlabeled!r}. "
-            f"Label at least one row of each class."
-        )
     if (grades := grades_of(y, unlabeled)) is not None:
         if declared is not None and set(_objects(declared)) != set(grades):
             raise ValueError(f"classes must be y's ordered categories, {grades.tolist()}. Drop it.")
@@ -59,6 +54,8 @@ def encode_labels(
         classes = _sorted_classes(
             pd.unique(values[labelled] if declared is None else _objects(declared))
         )
+    if not labelled.any() and not (may_be_empty and len(classes)):
+        raise ValueError(no_label_message(unlabeled))
     if len(classes) < 2:
         raise ValueError(_one_class_message(classes.tolist()[0], unlabeled, bool(marked.any())))
     if isinstance(unlabeled, Real) and marked.any() and missing.any() and classes.dtype != object:
@@ -197,6 +194,13 @@ def _sorted_classes(names: np.ndarray) -> np.ndarray:
         ) from None
     numeric = kind in ("integer", "floating", "mixed-integer-float", "boolean")
     return np.array(ordered, dtype=None if numeric else object)
+
+
+def no_label_message(unlabeled: Hashable) -> str:
+    return (
+        f"No row is labelled with a class: every label is missing or is the marker {unlabeled!r}. "
+        f"Label at least one row of each class."
+    )
 
 
 def _one_class_message(only: Hashable, unlabeled: Hashable, marker_seen: bool) -> str:

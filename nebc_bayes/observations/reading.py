@@ -13,12 +13,22 @@ from nebc_bayes._alignment import align_probs, align_rows, as_pandas, check_sort
 from nebc_bayes._checks import check_base_probs, check_proportions
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import LabelsLike, Proportions
-from nebc_bayes.observations.labels import as_table, encode_labels, grades_of, is_table, read_counts
+from nebc_bayes.observations.hierarchy import hierarchy_of, read_parents
+from nebc_bayes.observations.labels import (
+    as_table,
+    encode_labels,
+    grades_of,
+    is_table,
+    no_label_message,
+    read_counts,
+    read_labels,
+)
 from nebc_bayes.observations.record import Batches, LeftOut, Observations
+from nebc_bayes.observations.vote_classes import class_numbers
 from nebc_bayes.observations.vote_tables import (
     RowNames,
+    classes_beside_votes,
     encode_votes,
-    labels_beside_votes,
     vote_lines,
 )
 
@@ -35,30 +45,73 @@ def read_observations(
     prior_proba: ArrayLike | None = None,
     costs: ArrayLike | None = None,
     shares: Proportions | None = None,
+    parents: Any = None,
     **selection: Any,
 ) -> Observations:
     """Read what is known of `size` rows. `index` is X's; if it has none, y's names the rows."""
     rows = RowNames(size, index, index_of(y))
     index, y = rows.named, as_table(y)
     lines = None if votes is None else vote_lines(votes, rows, unlabeled)
+    counts = hierarchy = None
     if takes_counts and is_table(y):
         names, codes, counts = read_counts(y, classes, size)
-    elif lines is None:
-        (names, codes), counts = encode_labels(y, unlabeled, classes, size), None
+    elif lines is None and prior_proba is None and parents is None:
+        names, codes = encode_labels(y, unlabeled, classes, size)
     else:
-        (names, codes), counts = labels_beside_votes(lines, y, unlabeled, classes, size), None
+        y = [None] * size if y is None or not np.asarray(y, object).size else y
+        parent_of, labels = read_parents(parents), read_labels(y, unlabeled)[0]
+        y, classes, exact = _without_parents([*parent_of.values()], y, classes, lines)
+        if classes is None and prior_proba is not None and grades_of(y, unlabeled) is None:
+            classes = _classes_of(prior_proba, *read_labels(y, unlabeled))
+        if exact is not None and classes is None and grades_of(y, unlabeled) is None:
+            classes = classes_beside_votes(exact, y, unlabeled, size)
+        names, codes = encode_labels(y, unlabeled, classes, size, may_be_empty=True)
+        hierarchy = hierarchy_of(parent_of, names, labels) if parent_of else None
     observed = Observations(
         names,
         codes,
         counts,
-        None if lines is None else encode_votes(lines, size, names),
+        None if lines is None else encode_votes(lines, size, names, hierarchy),
         read_prior_proba(prior_proba, names, size, index),
         index,
         ordered=grades_of(y, unlabeled) is not None,
         costs=None if costs is None else _costs(costs, names),
         shares=None if shares is None else read_shares(shares, names),
+        hierarchy=hierarchy,
     )
+    if (observed.named < 0).all() and lines is None and prior_proba is None:
+        raise ValueError(no_label_message(unlabeled))
     return with_selection(observed, **selection) if selection else observed
+
+
+def _without_parents(
+    parents: list[Hashable], y: Any, classes: LabelsLike | None, lines: pd.DataFrame | None
+) -> tuple[Any, LabelsLike | None, pd.DataFrame | None]:
+    """Return the labels, the declared classes and the votes, less those that name a parent."""
+    if not parents:
+        return y, classes, lines
+    if grades_of(y, None) is not None:
+        y = pd.Series(y)
+        y = y.cat.remove_categories(y.cat.categories.intersection(parents))
+    else:
+        y = pd.Series(read_labels(y, None)[0], dtype=object, name=getattr(y, "name", None))
+        y = y.mask(y.isin(parents))
+    if lines is not None:
+        lines = lines[class_numbers(lines["label"], pd.unique(np.array(parents, object))) < 0]
+    kept = None if classes is None else [c for c in np.array(classes, object) if c not in parents]
+    return y, kept, lines
+
+
+def _classes_of(given: Any, labels: np.ndarray, labelled: np.ndarray) -> list[Hashable] | None:
+    """Return the classes that the columns of `prior_proba` name, if the labels lack some."""
+    table, known = as_pandas(given), {*labels[labelled]}
+    if not isinstance(table, pd.DataFrame):
+        return None if known or np.ndim(table) != 2 else list(range(np.shape(table)[1]))
+    names = table.columns.tolist()
+    if all(str(name).startswith("p_") for name in names) and not known & {*names}:
+        names = [name.removeprefix("p_") for name in names]
+    is_whole = np.allclose(table.sum(axis=1, numeric_only=True), 1, atol=0.01)
+    return names if not known or (known < {*names} and is_whole) else None
 
 
 def with_selection(
@@ -71,7 +124,7 @@ def with_selection(
     batches: ArrayLike | None = None,
 ) -> Observations:
     """Add what is known of how the rows, and those with labels, were picked."""
-    y, index = observed.y, observed.index
+    y, index = observed.named, observed.index
     if left_out.rows and (y >= 0).all():
         raise ValueError("With rows left out, the sample needs unlabelled rows to stand for them.")
     observed = replace(
@@ -158,7 +211,7 @@ def _chances_in_strata(strata: ArrayLike, observed: Observations) -> Float[np.nd
         remedy = f"{np.shape(strata)}. Pass one column, or join several into one."
         raise ValueError(Message(Setting("strata"), wanted, remedy))
     codes, names = pd.factorize(pd.Series(strata, dtype=object), use_na_sentinel=False)
-    shares = np.bincount(codes, observed.y >= 0) / np.bincount(codes, observed.weights)
+    shares = np.bincount(codes, observed.named >= 0) / np.bincount(codes, observed.weights)
     if (bare := shares == 0).any() and shares.any():
         warn(
             f"{bare.sum():,} of the {len(names):,} strata have no label, such as "
@@ -192,6 +245,11 @@ def read_weights(given: ArrayLike, size: int) -> Float[np.ndarray, " N"]:
         wanted = f" needs a number, 0 or more, for each of the {size:,} rows. Give 0 to a row that "
         raise ValueError(Message(Setting("weights"), wanted, "should not count."))
     return weights
+
+
+def log_weights(weights: Float[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
+    """Return the column by which imputations allow for weights. 0 counts as the least above it."""
+    return np.log(weights.clip(weights[weights > 0].min()))
 
 
 def read_batches(

@@ -1,6 +1,6 @@
 """The one record of what was observed of the rows' classes, and of how those rows were picked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,9 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from nebc_bayes._types import Matrix
+from nebc_bayes.observations.hierarchy import Hierarchy
 from nebc_bayes.observations.votes import Votes
+from nebc_bayes.observations.zero_shot import ZeroShot
 
 
 class LeftOut(NamedTuple):
@@ -44,11 +46,39 @@ class Observations:
     has_all_votes: bool = False  # whether that sample kept every row that has a vote
     label_probability: Float[np.ndarray, " N"] | None = None  # each row's chance, if it is known
     batches: Batches | None = None
+    hierarchy: Hierarchy | None = None
+    zero_shot: ZeroShot | None = None  # if that gave `prior_proba`
+
+    @property
+    def names(self) -> np.ndarray:
+        """What a label may name: the classes, and then their parents."""
+        tree = self.hierarchy
+        return self.classes if tree is None else np.append(self.classes.astype("O"), tree.parents)
+
+    @property
+    def covers(self) -> Bool[np.ndarray, "names K"]:
+        """The classes that each of the names allows."""
+        own = np.eye(len(self.classes), dtype=bool)
+        return own if self.hierarchy is None else np.vstack([own, self.hierarchy.members])
+
+    @property
+    def named(self) -> Int[np.ndarray, " N"]:
+        """y, with the number of the parent on each row whose label names only that."""
+        return self.y if self.hierarchy is None else np.maximum(self.y, self.hierarchy.of_row)
+
+    @property
+    def coarse(self) -> Bool[np.ndarray, " N"]:
+        return self.named >= len(self.classes)
+
+    def as_picked(self) -> "Observations":
+        """Return the same with `named` as y, for the steps that ask who got a label."""
+        return self if self.hierarchy is None else replace(self, y=self.named)
 
     @property
     def informed(self) -> Bool[np.ndarray, " N"]:
-        """The rows that have a label or a vote."""
-        return self.y >= 0 if self.votes is None else (self.y >= 0) | self.votes.has_vote
+        """The rows that have a label or a vote. If none has, all have their `prior_proba`."""
+        rows = (self.named >= 0) | (self.votes is not None and self.votes.has_vote)
+        return rows | ~rows.any()
 
     @property
     def batch(self) -> Int[np.ndarray, " N"] | None:
@@ -57,7 +87,7 @@ class Observations:
     @property
     def sampled(self) -> Bool[np.ndarray, " N"]:
         """The rows that are a random sample of those left out, and stand for them."""
-        return ~self.informed if self.has_all_votes else self.y < 0
+        return ~self.informed if self.has_all_votes else self.named < 0
 
     @property
     def weights(self) -> Float[np.ndarray, " N"]:

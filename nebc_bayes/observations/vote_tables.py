@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from nebc_bayes._alignment import align_rows, as_pandas, is_numbered
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import require_memory
-from nebc_bayes._types import LabelsLike
-from nebc_bayes.observations.labels import encode_labels, grades_of, read_labels
+from nebc_bayes.observations.hierarchy import Hierarchy
+from nebc_bayes.observations.labels import read_labels
 from nebc_bayes.observations.vote_classes import class_numbers, classes_of_votes
 from nebc_bayes.observations.votes import Votes
 
@@ -34,22 +34,20 @@ class RowNames(NamedTuple):
         return self.of_y if self.of_x is None else self.of_x
 
 
-def labels_beside_votes(
-    lines: pd.DataFrame, y: Any, unlabeled: Hashable, declared: LabelsLike | None, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes, which votes may add to, and each row's trusted class or -1."""
-    y = [None] * size if y is None or not np.asarray(y, object).size else y
-    if declared is None and grades_of(y, unlabeled) is None:
-        labels, given = read_labels(y, unlabeled)
-        _refuse_probabilities(lines[~lines["label"].isin(labels[given])])
-        declared = classes_of_votes(lines, pd.Series(labels).where(given).reindex(range(size)))
-        if len(declared) < 2 and unlabeled is not None:
-            raise ValueError(
-                f"The labels and votes name only the class {declared[0]!r}, as {unlabeled!r} means "
-                f"none. If it is a class, pass unlabeled=None or another marker. Otherwise list "
-                f"all the classes with classes=."
-            )
-    return encode_labels(y, unlabeled, declared, size, may_be_empty=True)
+def classes_beside_votes(
+    lines: pd.DataFrame, y: Any, unlabeled: Hashable, size: int
+) -> list[Hashable]:
+    """Return the trusted labels' classes, and those that the votes add."""
+    labels, given = read_labels(y, unlabeled)
+    _refuse_probabilities(lines[~lines["label"].isin(labels[given])])
+    classes = classes_of_votes(lines, pd.Series(labels).where(given).reindex(range(size)))
+    if len(classes) < 2 and unlabeled is not None:
+        raise ValueError(
+            f"The labels and votes name only the class {classes[0]!r}, as {unlabeled!r} means "
+            f"none. If it is a class, pass unlabeled=None or another marker. Otherwise list "
+            f"all the classes with classes=."
+        )
+    return classes
 
 
 def vote_lines(votes: Any, rows: RowNames, unlabeled: Hashable) -> pd.DataFrame:
@@ -140,13 +138,22 @@ def _refuse_probabilities(lines: pd.DataFrame) -> None:
 
 
 def encode_votes(
-    table: pd.DataFrame, size: int, classes: np.ndarray, sources: pd.Index | None = None
+    table: pd.DataFrame,
+    size: int,
+    classes: np.ndarray,
+    hierarchy: Hierarchy | None = None,
+    sources: pd.Index | None = None,
 ) -> Votes:
     """Number the votes, and report those that name no class. New rows pass the fitted `sources`.
 
     A source has one vote on a row. It goes to its commonest answer there, and a tie shares it.
+    A vote for a parent is such a tie among its classes.
     """
-    codes = class_numbers(table["label"], classes)
+    covers, names = sp.eye_array(len(classes), format="csr"), classes
+    if hierarchy is not None:
+        covers = sp.vstack([covers, sp.csr_array(hierarchy.members)], "csr")
+        names = np.append(classes.astype(object), hierarchy.parents)
+    codes = class_numbers(table["label"], names)
     if (codes < 0).any():
         _refuse_probabilities(table[codes < 0])
         finding = f"{np.sum(codes < 0):,} votes name no class and were left out: "
@@ -154,7 +161,8 @@ def encode_votes(
         warn(
             Message(finding, listed, ". If one is a class, list all with ", Setting("classes"), ".")
         )
-    table, codes = table[codes >= 0], codes[codes >= 0]
+    line, chosen = covers[codes[codes >= 0]].nonzero()
+    table, codes = table[codes >= 0].iloc[line].reset_index(drop=True), chosen
     if sources is None:
         if table.empty:
             raise ValueError(f"No vote names one of the classes {classes[:8].tolist()}.")

@@ -25,6 +25,8 @@ RECORDS = {
     "diluted_draws": "bases.draws:DilutedBase",
     "batched_draws": "bases.draws:BatchedBase",
     "batches": "observations.record:Batches",
+    "hierarchy": "observations.hierarchy:Hierarchy",
+    "zero_shot": "observations.zero_shot:ZeroShot",
     "calibration": "bases.draws:Calibration",
     "pooled_draws": "bases.pooled:PooledBase",
     "coefficients": "bases.pooled:Coefficients",
@@ -49,7 +51,7 @@ RECORDS = {
     "probit": "bases.experts.grades:Probit",
     "votes": "observations.votes:Votes",
     "confusions": "bases.confusions:Confusions",
-    "taught_by_votes": "bases.voting:ConsensusRegression",
+    "taught_by_votes": "bases.taught:TaughtRegression",
     "heard_votes": "bases.voting:VoteLikelihood",
 }
 FUNCTIONS = {"logistic_base": "bases.programs:logistic_base"}

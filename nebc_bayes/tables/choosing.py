@@ -15,19 +15,16 @@ from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.embedding import DEFAULT_MODEL, SentenceModel
 from nebc_bayes.tables.leaks import filled_in_by_labelling, warn_of_label_copies
+from nebc_bayes.tables.pictures import ImageModel
 from nebc_bayes.tables.rules import NumberRule, Rule
 from nebc_bayes.tables.words import learn_vocabulary
 
-IMAGE_RECIPE = (
-    "Images are not read. Embed them first, with any image model, and give the vectors as a column "
-    "of lists: docs/tables.md has a recipe under Images."
-)
 _LABELLED_ALONE = "filled in on the labelled rows, and hardly on others"
 _REMEDIES: dict[str, tuple[str | Setting, ...]] = {  # for columns that a user may expect to count
     _LABELLED_ALONE: ("To use it all the same, name it under ", Setting("features"), "."),
     kinds.UNREAD_NUMBERS: ("Write one number in each cell, all in the same unit.",),
     kinds.MANY_CODES: ("Put it under ", Setting("categorical"), " or ", Setting("numeric"), "."),
-    kinds.IMAGES: (IMAGE_RECIPE,),
+    kinds.IMAGES: ("To use the pictures, name it under ", Setting("images"), "."),
 }
 _MIN_DIRECTIONS = 5  # a shorter list is a position, whose length matters
 _SKEW = 5  # how much farther the 95th percentile lies from the median than the 5th
@@ -41,10 +38,11 @@ class Choices(NamedTuple):
     numeric: Collection[str] = ()
     categorical: Collection[str] = ()
     text: Collection[str] = ()
+    images: Collection[str] = ()
 
     @property
     def used(self) -> set[str]:
-        return {*self.features, *self.numeric, *self.categorical, *self.text}
+        return {*self.features, *self.numeric, *self.categorical, *self.text, *self.images}
 
     def check(self) -> None:
         for first, second in combinations(self._fields, 2):
@@ -57,11 +55,12 @@ class Choices(NamedTuple):
 
 
 def choose_rules(
-    table: Columns, choices: Choices, embed: object, labels: pd.Series
+    table: Columns, choices: Choices, embed: object, labels: pd.Series, image_model: str | None
 ) -> tuple[list[Rule], dict[str, str]]:
     """Return the rules of the columns that are used, and why each other one is left out.
 
     `labels` holds the known labels, under their rows' index. `embed` is as in `TableEncoder`.
+    With no `image_model`, as in a dry run, no picture is opened.
     """
     choices.check()
     is_labelled = table.index.isin(labels.index) & (labels.nunique() > 1)
@@ -77,6 +76,10 @@ def choose_rules(
         finding = " has no effect, since no column is taken as text. Name one with "
         warn(Message(Setting("embed"), finding, Setting("text"), "."))
     chosen = {name: _rule(table, name, kind, model) for name, kind in found.items()}
+    for name in choices.images:
+        chosen[name] = rules.PictureRule(name, 1, "an image model", "")
+        if image_model is not None:
+            chosen[name] = rules.PictureRule.of(table, name, ImageModel(image_model))
     used = [rule for rule in chosen.values() if isinstance(rule, Rule)]
     left_out = {name: why for name, why in chosen.items() if isinstance(why, str)}
     if not used:
@@ -124,8 +127,8 @@ def _kind(table: Columns, name: str, choices: Choices, is_labelled: np.ndarray) 
         return "as asked"
     if name in choices.categorical:
         return "category"
-    if name in choices.text:
-        return "text"
+    if name in choices.text or name in choices.images:
+        return "text" if name in choices.text else "picture"
     if not wanted and is_labelled.any() and filled_in_by_labelling(table[name], is_labelled):
         return _LABELLED_ALONE
     kind = kinds.kind_of(table, name, wanted)

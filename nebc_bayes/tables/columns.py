@@ -1,9 +1,11 @@
 """A table's columns, and the ways to read them. Each is worked out when it is first needed."""
 
+import os
 import re
 from contextlib import suppress
 from functools import cached_property
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -144,6 +146,7 @@ class Columns(dict[str, Column]):
     Args:
         decimal: the decimal mark, if the user gave it.
         delimiter: what separated the cells in their file.
+        folder: that file's, from which the paths in the cells start.
     """
 
     def __init__(
@@ -152,8 +155,10 @@ class Columns(dict[str, Column]):
         index: pd.Index,
         decimal: str | None,
         delimiter: str | None,
+        folder: Path = Path(),
     ) -> None:
         super().__init__(columns)
+        self._folder = folder
         self.index, self._given, self._delimiter = index, decimal, delimiter
         self._checked: dict[tuple[str, str | None, str], pd.Series] = {}
 
@@ -161,6 +166,13 @@ class Columns(dict[str, Column]):
     def of(cls, frame: pd.DataFrame, decimal: str | None = None) -> "Columns":
         """Take a frame whose index and names are unique."""
         return cls({n: Column(cells) for n, cells in frame.items()}, frame.index, decimal, None)
+
+    def paths(self, name: str) -> pd.Series:
+        """Return the cells that are not empty as paths, from the table's folder or from this one."""
+        cells = self[name].cells[self[name].text != ""].astype(object).map(str).str.strip()
+        paths = [self._folder / os.path.expanduser(cell) for cell in cells]
+        found = (p if os.path.exists(p) else Path(c) for p, c in zip(paths, cells, strict=True))
+        return pd.Series(found, cells.index, object)
 
     @cached_property
     def _marks(self) -> set[str]:

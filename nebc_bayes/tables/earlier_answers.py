@@ -9,7 +9,7 @@ PREFIX = "nebc_"  # for an answer whose name the input already uses
 EARLIER_ANSWER = "earlier answers, which are replaced"
 LIKE_AN_ANSWER = "named like an earlier run's answers"
 _OURS_ALONE = ("entropy_evidence", "entropy_overlap", "label_doubt", "auto_accepted")
-_RARE = ("prediction_set", "query_rank", "unreached", "median_lower", "median_upper")
+_RARE = ("prediction_set", "query_rank", "unreached", "median_lower", "median_upper", "sure_label")
 _COMMON = ("predicted", "confidence", "far", "lower", "upper", "novelty", "median")
 ANSWERS = (*_OURS_ALONE, *_RARE, *_COMMON)  # all but the classes' probabilities
 

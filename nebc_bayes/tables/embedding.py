@@ -1,16 +1,16 @@
 """Sentence embeddings from an ONNX model, kept on disk so that no text is embedded twice."""
 
 import hashlib
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
-from sklearn.preprocessing import normalize
 
 from nebc_bayes._cache import DiskCache
 from nebc_bayes._messages import Message, Setting
@@ -18,11 +18,34 @@ from nebc_bayes._numerics import blocks
 from nebc_bayes._progress import progress_bar
 from nebc_bayes.tables.model_files import POOLINGS, ModelFiles, read_recipe
 
+T = TypeVar("T")
+
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 CACHE_BYTES = 1_500_000_000  # nearly a million texts under the default model
 _TEXTS_AT_ONCE = 1_000  # An interrupted run loses no more than these.
 _TOKENS_AT_ONCE = 4_096
 _PACKAGES = "huggingface_hub", "onnxruntime", "tokenizers"
+
+
+def cached_vectors(
+    kind: str,
+    keys: Mapping[T, str],
+    compute: Callable[[list[T]], Iterable[tuple[T, np.ndarray]]],
+    at_once: int,
+) -> dict[T, np.ndarray]:
+    """Return vectors of length 1 for the items that have a key. `compute` may leave some out."""
+    keys = {item: hashlib.sha256(key.encode()).hexdigest() for item, key in keys.items()}
+    cache = DiskCache(kind, CACHE_BYTES)
+    held = cache.read(keys.values())
+    missing = [item for item in keys if keys[item] not in held]
+    with progress_bar("Embedding", len(missing), f" {kind}") as bar:
+        for span in blocks(len(missing), at_once):
+            vectors = ((item, v / (np.linalg.norm(v) or 1)) for item, v in compute(missing[span]))
+            new = {keys[item]: vector.astype("<f4").tobytes() for item, vector in vectors}
+            cache.write(new)
+            held |= new
+            bar.update(len(missing[span]))
+    return {item: np.frombuffer(held[key], "<f4") for item, key in keys.items() if key in held}
 
 
 class SentenceModel:
@@ -60,34 +83,24 @@ class SentenceModel:
     def embed(self, texts: Sequence[str]) -> Float[np.ndarray, "n width"]:
         """Return one vector of length 1 for each text."""
         model = f"{self.fingerprint} {self._recipe[2:-1]} "
-        keys = {text: hashlib.sha256((model + text).encode()).hexdigest() for text in texts}
-        cache = DiskCache("sentences", CACHE_BYTES)
-        held = cache.read(keys.values())
         # Texts of like length fill the same batches.
-        missing = sorted((text for text in keys if keys[text] not in held), key=len)
-        with progress_bar("Embedding", len(missing), "texts") as bar:
-            for span in blocks(len(missing), _TEXTS_AT_ONCE):
-                new = {keys[text]: v.tobytes() for text, v in self._vectors(missing[span])}
-                cache.write(new)
-                held |= new
-                bar.update(len(new))
-        return np.array([np.frombuffer(held[keys[text]], "<f4") for text in texts], dtype=float)
+        keys = {text: model + text for text in sorted(texts, key=len)}
+        found = cached_vectors("sentences", keys, self._vectors, _TEXTS_AT_ONCE)
+        return np.array([found[text] for text in texts], dtype=float)
 
     def _vectors(self, texts: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         """Only texts of one length share a batch, so that no padding can reach a vector."""
-        from tokenizers import Truncation
-
         recipe, (tokenizer, _) = self._recipe, self._runtime
         full = [recipe.prompt + text for text in texts]
         full = [text.lower() for text in full] if recipe.lower_case else full
-        cut = tokenizer.encode_batch(full, padding=None, truncation=Truncation(recipe.max_tokens))
+        cut = tokenizer.encode_batch(full)
         ids = {text: list(tokens.ids) or [0] for text, tokens in zip(texts, cut, strict=True)}
         by_length = sorted(texts, key=lambda text: len(ids[text]))
         for length, group in groupby(by_length, key=lambda text: len(ids[text])):
             alike = list(group)
             for span in blocks(len(alike), max(_TOKENS_AT_ONCE // length, 1)):
                 vectors = self._run(np.array([ids[text] for text in alike[span]], np.int64))
-                yield from zip(alike[span], normalize(vectors).astype("<f4"), strict=True)
+                yield from zip(alike[span], vectors, strict=True)
 
     def _run(self, ids: Int[np.ndarray, "n tokens"]) -> Float[np.ndarray, "n width"]:
         recipe, (_, session) = self._recipe, self._runtime
@@ -121,7 +134,12 @@ class SentenceModel:
 
         onnxruntime.disable_telemetry_events()  # in case something else imported it first
         try:
-            tokenizer = Tokenizer.from_file(str(self._recipe.tokenizer)).compile()
+            cut = {"max_length": self._recipe.max_tokens, "strategy": "LongestFirst", "stride": 0}
+            settings = json.loads(self._recipe.tokenizer.read_bytes())
+            settings |= {"padding": None, "truncation": cut | {"direction": "Right"}}
+            tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+            # Series 1 compiles it first. transformers, which embeds pictures, asks for series 0.
+            tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
             providers = ["CPUExecutionProvider"]
             return tokenizer, onnxruntime.InferenceSession(self._recipe.weights, None, providers)
         except Exception as error:  # Both libraries raise their errors as plain Exceptions.

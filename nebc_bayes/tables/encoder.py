@@ -1,7 +1,7 @@
 """`TableEncoder`: the command line's column rules as a scikit-learn transformer."""
 
 import os
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,8 +20,10 @@ from nebc_bayes.observations.labels import one_label_each
 from nebc_bayes.tables.cells import as_text, did_you_mean, listed
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.columns import Columns
+from nebc_bayes.tables.descriptions import describe_classes
 from nebc_bayes.tables.earlier_answers import earlier_answers
 from nebc_bayes.tables.encoding import Encoded, encode, feature_names, vector_columns
+from nebc_bayes.tables.pictures import DEFAULT_IMAGE_MODEL
 from nebc_bayes.tables.rules import Rule
 
 Names = str | Collection[Hashable] | None
@@ -29,7 +31,7 @@ Names = str | Collection[Hashable] | None
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn a raw DataFrame into features: numbers, categories, gaps, dates, text and vectors.
+    """Turn a raw DataFrame into features: numbers, categories, gaps, dates, text and pictures.
 
     Identifiers and constant columns are left out, and `summary()` says what became of each column.
     The features come as a DataFrame with the same index, which is sparse if it holds TF-IDF. Its
@@ -43,6 +45,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         embed: True to give text to the default sentence model in place of TF-IDF, or an ONNX
             model's name on the Hugging Face Hub, or its folder. It needs the extra `embed`.
             A name may end in `@revision`.
+        images: columns of paths to pictures. They need the extra `images`. A file that is missing
+            or broken is named in a warning, and counts as an empty cell.
+        image_model: the model of transformers that embeds those, by its name or its folder.
         standardize: whether to put the columns on one scale.
         decimal: the decimal mark, "." or ",", of numbers held as text. By default the fitted table
             tells. If it is set after `fit`, it holds for new rows.
@@ -69,6 +74,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     categorical: Names = None
     text: Names = None
     embed: bool | str | None = False
+    images: Names = None
+    image_model: str = DEFAULT_IMAGE_MODEL
     standardize: bool = True
     decimal: str | None = None
     progress: bool | None = None
@@ -123,6 +130,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoded = encode(Columns.of(frame, self.decimal), self.rules_, keep_empty=True)
         return _features(encoded, X)
 
+    def zero_shot(self, X: pd.DataFrame, descriptions: Mapping[Hashable, str]) -> pd.DataFrame:
+        """Return each row's probabilities by how alike its text is to each class's description.
+
+        They need no label, and serve as `prior_proba`. The encoder must be fitted with `embed`.
+
+        Args:
+            descriptions: a few words for each class. An empty one stands for the class's name.
+        """
+        features = self.transform(X)
+        model = describe_classes(self.rules_, descriptions)
+        return pd.DataFrame(model(features.to_numpy(float)), features.index, model.classes)
+
     def summary(self) -> str:
         """Say which columns are used and how, and why the others are left out."""
         check_is_fitted(self)
@@ -142,8 +161,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         earlier = earlier_answers(names, set(labels))
         earlier = {name: why for name, why in earlier.items() if name not in choices.used}
         table = Columns.of(frame.drop(columns=list(earlier)), self.decimal)
-        rules, left_out = choose_rules(table, choices, self.embed, labels)
         with showing_progress(self.progress):
+            rules, left_out = choose_rules(
+                table, choices, self.embed, labels, str(self.image_model)
+            )
             encoded = encode(table, rules, keep_empty=True)
         encoded = encoded.standardized(labels) if self.standardize else encoded
         self._keep(encoded.rules, left_out | earlier, names)

@@ -71,6 +71,9 @@ def encode(table: Columns, rules: list[Rule], keep_empty: bool = False) -> Encod
             f"Row {listed(table.index[~kept].tolist())} has no value in any feature. It is kept "
             f"in the output, with no answer."
         )
+    for rule, block in zip(rules, blocks, strict=True):
+        kept &= keep_empty | np.logical_not(rule.unreadable(block, table))
+    if not kept.all():
         blocks = [block[kept] for block in blocks]
     gaps = {}
     for rule, rows in zip(rules, empty, strict=True):

@@ -30,12 +30,15 @@ _EXTERNAL = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 class ModelFiles:
     """A folder, or one commit of a model on the Hugging Face Hub, given as `name[@revision]`."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, revision: str | None, kind: str = "sentence model", setting: str = "embed"
+    ) -> None:
+        self._kind, self._setting = kind, Setting(setting)
         local = Path(name).expanduser()
         self._folder = local.resolve() if local.is_dir() else None
         if not self._folder and (local.is_absolute() or name.startswith(".")):
-            finding = f"The sentence model's folder {name} does not exist. Give its place to "
-            raise ValueError(Message(finding, Setting("embed"), "."))
+            finding = f"The {kind}'s folder {name} does not exist. Give its place to "
+            raise ValueError(Message(finding, self._setting, "."))
         self.name, _, asked = (str(self._folder), "", "") if self._folder else name.partition("@")
         self.revision = None if self._folder else asked or revision
         self._found: dict[str, Path] = {}
@@ -95,11 +98,11 @@ class ModelFiles:
                 absent.write({key: b""} if self._found else {})
                 return None
             finding = (
-                f"The sentence model {self.name!r} is no folder, and its {file} could not be "
+                f"The {self._kind} {self.name!r} is no folder, and its {file} could not be "
                 f"downloaded from the Hugging Face Hub ({type(error).__name__}). Check the name "
                 f"and the connection, or give a model's folder to "
             )
-            raise ValueError(Message(finding, Setting("embed"), ".")) from error
+            raise ValueError(Message(finding, self._setting, ".")) from error
 
 
 class Recipe(NamedTuple):

@@ -3,6 +3,8 @@
 A rule is fitted once and holds all that it needs for new rows, so a model stores its rules.
 """
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from typing import ClassVar, Self
@@ -19,6 +21,7 @@ from nebc_bayes.tables import dates, words
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.embedding import SentenceModel
+from nebc_bayes.tables.pictures import ImageModel
 
 MAX_CATEGORIES = 1_000
 
@@ -49,8 +52,15 @@ class Rule:
 
     def empty(self, table: Columns) -> np.ndarray:
         """Return which cells have no value. In a category or a text, NA is a value."""
-        column, is_text = table[self.column], self.kind in ("category", "words", "sentence")
+        column, is_text = (
+            table[self.column],
+            self.kind in ("category", "words", "sentence", "picture"),
+        )
         return (column.text == "" if is_text else column.missing).to_numpy(bool)
+
+    def unreadable(self, values: Matrix, table: Columns) -> np.ndarray | bool:
+        """Return which cells have a value that `read` could not use. Such rows get no answer."""
+        return False
 
     def stored(self) -> dict[str, object]:
         return {"kind": self.kind, **asdict(self)}
@@ -225,10 +235,22 @@ class VectorRule(DirectionRule):
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceRule(VectorRule):
+class ModelRule(VectorRule):
     model: str  # a name on the Hugging Face Hub, or a folder
     fingerprint: str  # of the model's files
     revision: str | None = None  # the commit on the Hub
+
+    def _require(self, fingerprint: str, kind: str, setting: str) -> None:
+        if fingerprint != self.fingerprint:
+            finding = (
+                f"The files of the {kind} model {self.model} differ from those that column "
+                f"{self.column!r} was fitted with. Fit again, or give their folder to "
+            )
+            raise ValueError(Message(finding, Setting(setting), "."))
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceRule(ModelRule):
     whole_folder: bool = True  # False if the fit heeded none of the model's settings but pooling
 
     kind = "sentence"
@@ -237,23 +259,68 @@ class SentenceRule(VectorRule):
     def treatment(self) -> str:
         return f"text, embedded by {self.model}"
 
-    def read(self, table: Columns) -> Matrix:
+    def embed(self, texts: list[str]) -> Float[np.ndarray, "n width"]:
         model = SentenceModel(self.model, self.revision, self.whole_folder)
-        if model.fingerprint != self.fingerprint:
-            finding = (
-                f"The files of the sentence model {self.model} differ from those that column "
-                f"{self.column!r} was fitted with. Fit again, or give their folder to "
-            )
-            raise ValueError(Message(finding, Setting("embed"), "."))
+        self._require(model.fingerprint, "sentence", "embed")
+        return model.embed(texts)[:, : self.width] if texts else np.zeros((0, self.width))
+
+    def read(self, table: Columns) -> Matrix:
         text, present = table[self.column].text, ~self.empty(table)
         values = np.zeros((len(text), self.width))
-        if present.any():
-            values[present] = model.embed(text[present].tolist())[:, : self.width]
+        values[present] = self.embed(text[present].tolist())
         return self._unit_rows(values)
+
+
+@dataclass(frozen=True, eq=False)
+class PictureRule(ModelRule):
+    """A dry run's has no fingerprint, and only looks whether the files are there."""
+
+    kind = "picture"
+
+    @classmethod
+    def of(cls, table: Columns, name: str, model: ImageModel) -> Self:
+        found = model.embed(table.paths(name).tolist())
+        if not (widths := [len(each) for each in found if not isinstance(each, str)]):
+            example = f" {table.paths(name).iloc[0]} is {found[0]}." if found else ""
+            raise ValueError(
+                f"No cell of column {name!r} leads to a picture.{example} A path starts from the "
+                f"table's folder, or from the present one. Addresses are not fetched."
+            )
+        about = model.name, model.fingerprint, model.revision
+        return cls(name, widths[0], *about, has_blank=len(widths) < len(table.index))
+
+    @property
+    def treatment(self) -> str:
+        return f"pictures, embedded by {self.model}"
+
+    def read(self, table: Columns) -> Matrix:
+        paths, values = table.paths(self.column), np.zeros((len(table.index), self.width))
+        found: list = [1 if os.path.isfile(path) else "missing" for path in paths]
+        if self.fingerprint:
+            model = ImageModel(self.model, self.revision)
+            self._require(model.fingerprint, "image", "image_model")
+            found = model.embed(paths.tolist())
+        problems = defaultdict(list)
+        for row, position, each in zip(
+            paths.index, table.index.get_indexer(paths.index), found, strict=True
+        ):
+            if isinstance(each, str):
+                problems[each].append(table[self.column].text[row])
+            else:
+                values[position] = each
+        for why, names in problems.items():
+            more = f" and {len(names) - 20:,} more" * (len(names) > 20)
+            warn(
+                f"The file {', '.join(map(repr, names[:20]))}{more} is {why}, so its picture is not used."
+            )
+        return self._unit_rows(values)
+
+    def unreadable(self, values: Matrix, table: Columns) -> np.ndarray:
+        return ~self.empty(table) & ~np.asarray(values)[:, : self.width].any(axis=1)
 
 
 def restore(stored: Mapping) -> Rule:
     """Return the rule that `Rule.stored` gave."""
-    rules = NumberRule, DateRule, CategoryRule, PositionRule, WordsRule, VectorRule, SentenceRule
-    rule = {each.kind: each for each in rules}[stored["kind"]]
+    plain = NumberRule, DateRule, CategoryRule, PositionRule, WordsRule, VectorRule
+    rule = {each.kind: each for each in (*plain, SentenceRule, PictureRule)}[stored["kind"]]
     return rule(**{each.name: stored[each.name] for each in fields(rule) if each.name in stored})

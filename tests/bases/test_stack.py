@@ -122,7 +122,7 @@ def test_the_weights_are_those_that_scipy_finds(seed, count, num_classes):
         return (w - prior.mean) @ prior.precision @ (w - prior.mean) / 2 - np.log(own + 1e-3).sum()
 
     expected = optimize.minimize(loss, prior.mean, bounds=[(0, None)] * count, tol=1e-12).x
-    labels = HeldOutScores(SoftmaxRegression(scores), likelihoods_of(y, num_classes))
+    labels = HeldOutScores(SoftmaxRegression(scores), likelihoods_of(np.eye(num_classes)[y]))
     np.testing.assert_allclose(fit_weights(prior, labels).mean, expected, atol=2e-3)
 
 

@@ -32,7 +32,7 @@ def fit(X, y=None, **arguments):
 def model(request):
     """These sources share no error, and the fit is told so. Its 99% bounds need many draws."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(calibrate, "draw_shared_errors", lambda *_: None)
+        patch.setattr(calibrate, "with_shared_errors", lambda drawn, *_: drawn)
         return nb.DDDClassifier().fit(X, first(TRUTH, request.param), votes=VOTES)
 
 
@@ -104,7 +104,7 @@ def test_errors_that_all_sources_share_are_allowed_for(monkeypatch, tmp_path):
         ]
 
     assert all(holds())
-    monkeypatch.setattr(calibrate, "draw_shared_errors", lambda *_: None)
+    monkeypatch.setattr(calibrate, "with_shared_errors", lambda drawn, *_: drawn)
     assert not all(holds())
 
 
@@ -178,7 +178,9 @@ def test_the_gap_to_the_exact_model_is_as_the_manual_states(monkeypatch):
     mcmc = MCMC(kernel, num_warmup=150, num_samples=500, progress_bar=False)
     mcmc.run(jax.random.key(0), B, sigma, reports)
     exact = np.eye(3)[mcmc.get_samples()["y"]].mean(axis=0)
-    monkeypatch.setattr(calibrate, "draw_shared_errors", lambda *_: None)  # It has none either.
+    monkeypatch.setattr(
+        calibrate, "with_shared_errors", lambda drawn, *_: drawn
+    )  # It has none either.
     ours = fit(points, votes=reports.T, prior_proba=sigma).label_distributions_
     assert np.abs(ours - exact).sum(axis=1).mean() / 2 < 0.1
     assert np.mean(ours.argmax(axis=1) == exact.argmax(axis=1)) > 0.93

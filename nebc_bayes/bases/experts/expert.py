@@ -19,14 +19,24 @@ class Extension(Protocol):
 
 
 class LogLink(NamedTuple):
-    """Turns outputs into scores: log probabilities, floored so that no expert can veto a class."""
+    """Turns outputs into scores: log probabilities, floored so that no expert can veto a class.
+
+    With `siblings`, a score is only the part that tells a class from those, or only the rest.
+    """
 
     knee: float  # the width of the bend that keeps an output above 0
     floor: float
+    siblings: Float[np.ndarray, "K K"] | None = None
+    within: bool = False
 
     def __call__(self, outputs: Float[np.ndarray, "n K"]) -> Float[np.ndarray, "n K"]:
         bend = self.knee * np.log1p(np.exp(-np.minimum(np.abs(outputs) / self.knee, 30)))
-        return np.log(np.maximum(outputs, 0) + bend + self.floor)
+        probs = np.maximum(outputs, 0) + bend + self.floor
+        if self.siblings is None:
+            return np.log(probs)
+        scores, sizes = np.log(probs), self.siblings.sum(axis=0)
+        between = np.log(probs @ self.siblings / sizes)
+        return scores - between if self.within else between
 
 
 class Expert(NamedTuple):
@@ -45,7 +55,7 @@ class Expert(NamedTuple):
 
 class Task(NamedTuple):
     data: Data
-    y: Int[np.ndarray, " N"]
+    y: Int[np.ndarray, " N"]  # A number from K on is a parent's.
     num_classes: int
     constants: Constants
     values: Float[np.ndarray, "N K"] | None = None  # targets in place of the centred labels
@@ -58,7 +68,13 @@ class Task(NamedTuple):
 
     @property
     def has_grades(self) -> bool:
-        return self.data.observed.ordered and self.num_classes > 2
+        return (
+            self.data.observed.ordered and self.num_classes > 2 and self.y.max() < self.num_classes
+        )
+
+    @property
+    def has_coarse_labels(self) -> bool:
+        return self.values is None and self.y.max() >= self.num_classes
 
     def targets(self, rows: np.ndarray) -> Float[np.ndarray, "rows K"]:
         given = self.values
