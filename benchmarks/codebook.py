@@ -57,7 +57,10 @@ def with_labels(encoder, table, truth, names, trial):
             descriptions and encoder.zero_shot(table, descriptions),
         )
         model = nb.DDDClassifier(classes=list(names)).fit(X, y, prior_proba=given)
-        yield f"{count} labels {title}", accuracy(model, truth, y.isna())
+        yield f"{count} labels {title}", (found := accuracy(model, truth, y.isna()))
+        if title == "with names":
+            _, lower, upper = 100 * model.posterior_.expected_accuracy()
+            yield f"{count} labels with names: the interval holds", 100 * (lower <= found <= upper)
 
 
 def absent_classes(encoder, table, truth, names):

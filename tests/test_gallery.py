@@ -36,3 +36,19 @@ def test_a_fits_shift_and_shares_are_those_of_the_exact_model():
     }
     for name, values in found.items():
         assert (abs(values - exact[name].mean(axis=0)) < 1.5 * exact[name].std(axis=0)).all()
+
+
+def test_a_fit_with_parents_has_the_exact_models_children_and_shares():
+    program = runpy.run_path(str(PROGRAMS[0].with_name("coarse_labels.py")))
+    points, B, _, names = data = program["simulate"](0)
+    exact = np.eye(3)[program["sample"](data, 0, 150)["y"]]
+    model = nb.DDDClassifier(parents=program["PARENTS"]).fit(points, names)
+    coarse = names == "T cell"
+    assert not exact[:, coarse, 0].any()
+    assert not model.label_distributions_[coarse, 0].any()
+    theirs, ours = exact.mean(axis=0)[coarse, 1], model.label_distributions_[coarse, 1]
+    assert np.corrcoef(theirs, ours)[0, 1] > 0.85
+    assert np.mean(((ours > 0.5) == (theirs > 0.5))[abs(theirs - 0.5) > 0.3]) > 0.9
+    shares, found = exact.mean(axis=1), model.posterior_.class_shares()[:3]
+    assert (abs(found["mean"] - shares.mean(axis=0)) < 2 * shares.std(axis=0)).all()
+    assert (found["upper"] - found["lower"] > 0.7 * 3.29 * shares.std(axis=0)).all()

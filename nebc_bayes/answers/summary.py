@@ -34,7 +34,8 @@ def _answer(posterior: Posterior, verbose: bool, level: float) -> list[str]:
         f"({interval} {accuracy['lower']:.1%} to {accuracy['upper']:.1%})",
         f"Classes of the {size:,} unlabelled rows, with {interval}s:",
         *(
-            f"  {name!r}{'' if name in classes else ' (a parent)'}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
+            f"  {name!r}: {mean:,.0f} ({lower:,.0f} to {upper:,.0f})"
+            + ", as the sum of its classes" * (name not in classes)
             for name, (mean, lower, upper) in zip(listed.index.tolist(), listed.values, strict=True)
         ),
     ]

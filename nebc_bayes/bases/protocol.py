@@ -61,7 +61,7 @@ class Panel(NamedTuple):
     prior: Normal  # of the experts' weights
     prior_is_fitted: bool = False
     gain: float = 1.0  # on the logits, to undo the softening by the experts' own deviations
-    offset_sd: float | None = None  # of the offsets' prior, if the scores already tell the shares
+    checked: float = 1.0  # Under 1, so few labels check a source that its own shares are assumed.
     seen: np.ndarray | slice = slice(None)  # the classes that a label or a vote names
 
 

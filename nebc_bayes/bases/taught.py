@@ -23,7 +23,8 @@ from nebc_bayes.observations.votes import Beliefs
 FLOOR = 0.05  # of the uniform probability
 _MAX_TEACHERS = 10_000  # rows
 _TRUST_LABELS = 5.0  # the strength of the prior that the beliefs deserve full trust
-_ASSUMED, _ASSUMED_OFFSET_SD = 2.5, 0.5  # with no trusted label: times the precision, and β's sd
+_ENOUGH_TO_CHECK = 10  # labels, or two for each class if those are more
+_ASSUMED = 2.5  # times the precision of the weights, with no label
 
 
 class TaughtRegression(NamedTuple):
@@ -91,14 +92,14 @@ def pool_with_sources(
     seed: int,
 ) -> FittedStack:
     """Weigh these experts beside the usual ones. Their `prior` is that under full trust."""
-    prior, is_checked = prior._replace(mean=trust * prior.mean), (task.y >= 0).any()
-    if is_checked:  # What the usual experts know, a source that holds has taught already.
+    # Until labels can test the sources' model, the answers assume it.
+    checked = min(np.sum(task.y >= 0) / max(_ENOUGH_TO_CHECK, 2 * task.num_classes), 1)
+    prior = Normal(trust * prior.mean, _ASSUMED ** (1 - checked) * prior.precision)
+    if checked:  # What the usual experts know, a source that holds has taught already.
         usual, _, (mean, precision) = stack.experts_and_prior(task)
-        precision = la.block_diag((1 + 3 * trust) * precision, prior.precision)
-        prior, named = Normal(np.append((1 - trust) * mean, prior.mean), precision), usual | named
-    else:  # Nothing can test the sources' model, so the answers assume it.
-        prior = prior._replace(precision=_ASSUMED * prior.precision)
+        mean = np.append(checked * (1 - trust) * mean, prior.mean)
+        precision = la.block_diag((1 + 3 * trust) / checked**2 * precision, prior.precision)
+        prior, named = Normal(mean, precision), usual | named
     fitted = pool_experts(task, named, prior, num_draws, seed)
     assert fitted.panel is not None
-    offset_sd = None if is_checked else _ASSUMED_OFFSET_SD
-    return replace(fitted, panel=fitted.panel._replace(prior_is_fitted=False, offset_sd=offset_sd))
+    return replace(fitted, panel=fitted.panel._replace(prior_is_fitted=False, checked=checked))

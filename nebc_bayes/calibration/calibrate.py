@@ -23,7 +23,7 @@ from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
 from nebc_bayes.calibration.known import copying_offset, known_offsets, with_offset
 from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import laplace
-from nebc_bayes.calibration.priors import WORTH_ACROSS, Priors
+from nebc_bayes.calibration.priors import ASSUMED_OFFSET_SD, WORTH_ACROSS, Priors
 from nebc_bayes.calibration.selection import Sample, label_weights, weigh_cases
 from nebc_bayes.calibration.shared_errors import with_shared_errors
 from nebc_bayes.graph.truncation import TruncatedWalk
@@ -189,12 +189,9 @@ def _label_model(
     held_out = panel.held_out(rows, rows) if len(rows) else np.zeros((experts, 0, size))
     mean, precision = panel.prior
     scale = priors.weight_scale if panel.prior_is_fitted else 1
-    prior = Normal(
-        np.append(scale * mean, np.zeros(size)),
-        la.block_diag(
-            precision / scale**2, np.eye(size) / (panel.offset_sd or priors.offset_sd) ** 2
-        ),
-    )
+    offset_sd = priors.offset_sd**panel.checked * ASSUMED_OFFSET_SD ** (1 - panel.checked)
+    precision = la.block_diag(precision / scale**2, np.eye(size) / offset_sd**2)
+    prior = Normal(np.append(scale * mean, np.zeros(size)), precision)
     alone = np.bincount(observed.y[observed.y >= 0], minlength=len(observed.names)) == 1
     return LabelModel(
         SoftmaxRegression.of_rows(held_out),

@@ -61,7 +61,9 @@ def prior_design(
     y = observed.y
     audit = np.zeros(len(y), bool) if observed.audit is None else observed.audit
     partial = beyond_the_audit(observed) is not None
-    if observed.label_probability is not None:
+    if (y >= 0).all() and observed.coarse.any():
+        design = named("random", "every row has one")
+    elif observed.label_probability is not None:
         design = named("chosen")
     elif stated not in (None, "chosen") and not audit.any() and _in_other_batches(observed):
         design = named("per_class")._replace(across_batches=True)

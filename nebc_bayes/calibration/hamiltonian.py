@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import logsumexp, softmax
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes.bases.pooled import normal_quantiles
@@ -45,7 +46,12 @@ def draw_parameters(model: LabelModel, count: int, rng: np.random.Generator) -> 
     thetas *= powers[:, None]
     thetas[:, -log_shares.shape[1] :] += (1 - powers[:, None]) * log_shares
     noise = np.array([normal_quantiles(count, rng) for _ in log_shares.T]).T
-    thetas[:, -log_shares.shape[1] :] += recall_sds(model, normals) * noise
+    noise *= recall_sds(model, normals)
+    for under in () if model.per_class or model.members is None else sorted(model.members, key=sum):
+        # The labels tell a parent's share, which its classes therefore keep.
+        within = softmax(log_shares[:, under], axis=1)
+        noise[:, under] -= logsumexp(noise[:, under], 1, within, keepdims=True)
+    thetas[:, -log_shares.shape[1] :] += noise
     return Draws(thetas, acceptance)
 
 

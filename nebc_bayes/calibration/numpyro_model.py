@@ -77,7 +77,11 @@ def label_model(
     carry_over = jnp.exp(carry_over_sd * numpyro.sample("carry_over", dist.Normal()))
     carried = log_shares + carry_over * (logits - log_shares)
     if recall_sds is not None:
-        carried += recall_sds * numpyro.sample("recall", dist.Normal().expand([size]).to_event())
+        noise = recall_sds * numpyro.sample("recall", dist.Normal().expand([size]).to_event())
+        for under in () if members is None else members[jnp.argsort(members.sum(axis=1))]:
+            moved = jax.nn.logsumexp(noise, b=jax.nn.softmax(log_shares, where=under))
+            noise -= jnp.where(per_class, 0, under * moved)
+        carried += noise
     numpyro.deterministic("shares", jax.nn.softmax(carried).mean(axis=0))
 
 

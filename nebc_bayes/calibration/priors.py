@@ -36,6 +36,7 @@ CHANCES_WITH_A_QUOTA = np.array([0, 0.95, 0, 0.05])
 QUOTA_CHANCE, RUN_CHANCE = 0.4, 0.2
 TILT_SDS = 0.5, 1.5  # of ψ, by which classes get labels at unequal rates
 SLOPE_SDS = 0.2, 1.0  # of u, by which z-scores move the log odds of a label
+ASSUMED_OFFSET_SD = 0.5  # where no label checks a source
 WORTH_APART = 2.0  # in labels: what all of them together say of rows that lie apart
 BATCH_SDS = 0.1, 0.7, 2.5  # of a batch's own offsets, each as likely as the others
 WORTH_ACROSS = 30.0  # in labels: what another batch says of one whose shift errs by 1 in logits

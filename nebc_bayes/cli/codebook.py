@@ -1,5 +1,6 @@
 """`--codebook`: a table of the classes, with their descriptions and their parents."""
 
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from nebc_bayes._messages import warn
-from nebc_bayes.io.reader import ReadOptions, open_table
+from nebc_bayes.io.reader import open_table
 from nebc_bayes.observations.hierarchy import read_parents
 from nebc_bayes.observations.zero_shot import ZeroShot
-from nebc_bayes.tables.cells import listed, name_key
+from nebc_bayes.tables.cells import as_text, listed, name_key
 from nebc_bayes.tables.descriptions import describe_classes
 from nebc_bayes.tables.rules import Rule
 
@@ -34,7 +35,9 @@ def read_codebook(path: Path | None) -> Codebook:
     if path is None:
         return Codebook()
     try:
-        table = open_table(path, _COLUMNS, ReadOptions()).whole()
+        source = open_table(path, _COLUMNS)
+        with warnings.catch_warnings(action="ignore"):  # A class alone in its row is no note.
+            table = source.whole()
         found = {
             n: table.layout.find(n) for n in _COLUMNS if n == "class" or table.layout.matches(n)
         }
@@ -42,7 +45,7 @@ def read_codebook(path: Path | None) -> Codebook:
         raise ValueError(f"The codebook {path} cannot be read. {error}") from error
     if others := [name for name in table.layout.titles if name not in found.values()]:
         warn(f"The codebook's column {listed(others)} is not used. Those are {listed(_COLUMNS)}.")
-    cells = pd.DataFrame({name: table.text(column) for name, column in found.items()})
+    cells = pd.DataFrame({name: as_text(table.cells[column]) for name, column in found.items()})
     cells = cells[(cells != "").any(axis=1)].reindex(columns=list(_COLUMNS), fill_value="")
     if len(rows := cells.index[(cells["class"] == "") | cells["class"].duplicated()]):
         raise ValueError(

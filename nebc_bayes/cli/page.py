@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import jinja2
 import pandas as pd
 
 from nebc_bayes._label_cells import NO_TAG
+from nebc_bayes.cli.codebook import Codebook
 from nebc_bayes.cli.intake import Intake
 from nebc_bayes.cli.thumbnails import thumbnails
 from nebc_bayes.io.row_keys import ASKED, KEY
@@ -43,7 +44,7 @@ def write_page(
         "shown": [list(frame).index(n) for n in sorted(shown, key=lambda n: n not in leading)],
         "leading": len(leading & {*shown}),
         "rows": texts.to_numpy().tolist(),
-        "classes": list(_in_order(_names(args, data, model), data.codebook.parents, data)),
+        "classes": list(_in_order(_names(args, data, model), data.codebook)),
         "separator": args.tags,
         "noTag": NO_TAG,
         "listed": bool(data.labelling.declared),
@@ -78,12 +79,12 @@ def _names(args: argparse.Namespace, data: Intake, model: Any) -> list[str]:
 
 
 def _in_order(
-    names: list[str], parents: Mapping[str, str], data: Intake, parent: str | None = None
+    names: list[str], book: Codebook, parent: str | None = None
 ) -> Iterator[dict[str, Any]]:
     """Yield each parent before its children."""
-    for name in (name for name in names if parents.get(name) == parent):
-        below = list(_in_order(names, parents, data, name))
-        about = data.codebook.descriptions.get(name, "")
+    for name in (name for name in names if book.parents.get(name) == parent):
+        below = list(_in_order(names, book, name))
+        about = book.descriptions.get(name, "")
         yield {"name": name, "about": about, "depth": 0, "isParent": bool(below)}
         yield from (child | {"depth": child["depth"] + 1} for child in below)
 

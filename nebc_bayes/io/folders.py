@@ -12,20 +12,7 @@ from nebc_bayes._numerics import blocks
 from nebc_bayes.io.table import Grid, Layout, typed_frame
 
 PARQUET = (".parquet", ".pq")
-PICTURES = [
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".gif",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".avif",
-    ".heic",
-    ".ppm",
-    ".pgm",
-]
+_PICTURE = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp|avif|heic|p[gp]m)", re.IGNORECASE)
 OF_PICTURES = "a folder of pictures"
 PATH, FOLDER = "path", "folder"  # its columns
 
@@ -56,7 +43,7 @@ def pictures_in(path: Path) -> list[Path]:
 
 
 def _is_picture(file: Path) -> bool:
-    return file.suffix.lower() in PICTURES
+    return bool(_PICTURE.fullmatch(file.suffix))
 
 
 def picture_grid(folder: Path, pictures: list[Path]) -> Grid:

@@ -31,7 +31,8 @@ def sheet_grids(path: Path, sheet: str | None) -> list[Grid]:
         if not chosen:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
         sources = dict(_sheet_sources(path, chosen))
-        sheets = map(book.get_sheet_by_name, chosen)
+        merged = path.suffix.lower() != ".ods"  # The library cannot read them there.
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=merged) for name in chosen)
         return [
             _grid(s.name, s.to_python(False), s.merged_cell_ranges or [], sources.get(s.name))
             for s in sheets

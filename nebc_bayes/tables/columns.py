@@ -168,7 +168,7 @@ class Columns(dict[str, Column]):
         return cls({n: Column(cells) for n, cells in frame.items()}, frame.index, decimal, None)
 
     def paths(self, name: str) -> pd.Series:
-        """Return the cells that are not empty as paths, from the table's folder or from this one."""
+        """Return the filled cells as paths, from the table's folder or else the present one."""
         cells = self[name].cells[self[name].text != ""].astype(object).map(str).str.strip()
         paths = [self._folder / os.path.expanduser(cell) for cell in cells]
         found = (p if os.path.exists(p) else Path(c) for p, c in zip(paths, cells, strict=True))

@@ -111,7 +111,7 @@ class ImageModel:
 
     @cached_property
     def _runtime(self) -> tuple[Any, Any, bool]:
-        """The processor, the network, and whether its pooler is untrained. Only a new picture asks."""
+        """The processor, the network, and whether its pooler is untrained."""
         from transformers import AutoImageProcessor, AutoModel
 
         options = {"revision": self.revision, "trust_remote_code": False}

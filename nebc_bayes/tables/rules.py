@@ -24,6 +24,7 @@ from nebc_bayes.tables.embedding import SentenceModel
 from nebc_bayes.tables.pictures import ImageModel
 
 MAX_CATEGORIES = 1_000
+_MOST_NAMED = 20  # files in one warning
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,18 +302,14 @@ class PictureRule(ModelRule):
             self._require(model.fingerprint, "image", "image_model")
             found = model.embed(paths.tolist())
         problems = defaultdict(list)
-        for row, position, each in zip(
-            paths.index, table.index.get_indexer(paths.index), found, strict=True
-        ):
+        for row, each in zip(paths.index, found, strict=True):
             if isinstance(each, str):
-                problems[each].append(table[self.column].text[row])
+                problems[each].append(repr(table[self.column].text[row]))
             else:
-                values[position] = each
+                values[table.index.get_loc(row)] = each
         for why, names in problems.items():
-            more = f" and {len(names) - 20:,} more" * (len(names) > 20)
-            warn(
-                f"The file {', '.join(map(repr, names[:20]))}{more} is {why}, so its picture is not used."
-            )
+            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            warn(f"The picture {', '.join(names[:_MOST_NAMED])}{more} is {why}, and is not used.")
         return self._unit_rows(values)
 
     def unreadable(self, values: Matrix, table: Columns) -> np.ndarray:

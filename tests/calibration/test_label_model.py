@@ -1,6 +1,7 @@
 """The fast draws of the label model against its NumPyro definition, and against closed forms."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -56,9 +57,9 @@ def data_of(fast):
     return held_out, fast.classes, scores, fast.powers, fast.unscored, spread, recalls
 
 
-def program(held_out, y, scores, power, unscored, spread, recalls, per_class):
+def program(held_out, y, scores, power, unscored, spread, recalls, per_class, members=None):
     weight_prior = dist.Normal(np.full(2, 0.8), 0.4).to_event()
-    options = {"power": power, "per_class": per_class, "carry_over_sd": spread}
+    options = {"power": power, "per_class": per_class, "carry_over_sd": spread, "members": members}
     nb.label_model(
         held_out, y, scores, weight_prior, unscored=unscored, recall_sds=recalls, **options
     )
@@ -74,6 +75,33 @@ def test_the_two_forms_state_one_density(design):
         for t in thetas
     ]
     assert_allclose(np.diff(logsumexp(fast.log_density(thetas), 1)), np.diff(stated), atol=1e-3)
+
+
+def with_a_parent(model):
+    """The first two classes get a parent, which most of their labels name."""
+    size = model.population.scores.shape[1]
+    classes = np.where((model.classes < 2) & (np.arange(LABELS) > 8), size, model.classes)
+    members, unscored = np.arange(size)[None] < 2, np.append(model.unscored, 0)
+    return replace(model, classes=classes, members=members, unscored=unscored)
+
+
+@pytest.mark.parametrize("design", DESIGNS[:2])
+def test_with_coarse_labels_the_density_its_slopes_and_its_mode_agree(design):
+    fast, thetas = with_a_parent(problem(design, 4)), np.random.default_rng(1).normal(size=(4, 6))
+    given, rest = (*data_of(fast), fast.per_class), {"carry_over": 0.0, "recall": np.zeros(4)}
+    stated = [
+        log_density(
+            program, given, {"members": fast.members}, {"weights": t[:2], "offsets": t[2:], **rest}
+        )[0]
+        for t in thetas
+    ]
+    assert_allclose(np.diff(logsumexp(fast.log_density(thetas), 1)), np.diff(stated), atol=1e-3)
+    expected = optimize.approx_fprime(thetas[0], lambda t: fast.log_density(t[None])[0, 2])
+    assert_allclose(fast.slopes(thetas[:1], SHARE_SPREADS[[2]])[0], expected, atol=1e-3)
+    chances, means, precisions = laplace(fast)
+    best = chances.argmax()
+    mode = optimize.minimize(lambda t: -fast.log_density(t[None])[0, best], means[best]).x
+    assert (mode - means[best]) @ precisions[best] @ (mode - means[best]) < 0.1
 
 
 def beyond_nuts(fast, exact):

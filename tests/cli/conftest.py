@@ -1,11 +1,13 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from nebc_bayes import _cache
 from nebc_bayes.cli import caching, intake
 from nebc_bayes.cli.arguments import build_parser
 from nebc_bayes.cli.main import main
+from nebc_bayes.tables.pictures import ImageModel
 
 
 @pytest.fixture(autouse=True)
@@ -41,3 +43,17 @@ def run(capsys):
         return SimpleNamespace(code=code, **capsys.readouterr()._asdict())
 
     return run
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Put four by four pixels in the place of the image model. Return the sizes of its batches."""
+    batches = []
+
+    def start(self, name, revision=None):
+        self.name, self.revision, self.fingerprint = name, revision or "0a1b", "pixels"
+
+    monkeypatch.setattr(ImageModel, "__init__", start)
+    monkeypatch.setattr(ImageModel, "_prepared", lambda _, p: np.ravel(p.resize((4, 4))) + 1.0)
+    monkeypatch.setattr(ImageModel, "_run", lambda _, all: batches.append(len(all)) or all)
+    return batches

@@ -51,6 +51,7 @@ def own_program(features, num_classes):
 PARAMETERS = {
     "class_proportions": [0.3, 0.3, 0.4],
     "costs": [[0, 1, 1], [1, 0, 1], [1e9, 1e9, 0]],
+    "parents": {1: 5, 2: 5},  # which some labels then name
     "label_design": "per_class",
     "label_design=None": None,
     "alpha": 0.2,
@@ -90,7 +91,7 @@ OPTIONS = [*PARAMETERS, *ARGUMENTS, *FORMS]
 # These cannot be written together: they are two values of one argument, or two forms of it.
 RIVALS = [
     *({"votes", "votes_alone"}, {"counts", "votes_alone"}, {"dask", "sparse"}),
-    *({"tags", "counts"}, {"tags", "order"}),
+    *({"tags", "counts"}, {"tags", "order"}, {"parents", "votes_alone"}),
 ]
 # The first of each pair asks for what the second does anyway.
 IMPLIED = {
@@ -114,6 +115,7 @@ def labels(options):
             np.eye(3, dtype=int)[SAID].sum(axis=0) * known[:, None], columns=columns
         )
     y = pd.Series(np.where(known, TRUTH, 7 if "unlabeled" in options else -1))
+    y = y.mask(y.isin([1, 2]) & (ROWS > 18) & ("parents" in options), 5)
     return pd.Series(pd.Categorical(y, np.union1d(y, [0, 1, 2]), True)) if "order" in options else y
 
 
@@ -207,6 +209,7 @@ def listed_conflicts(options):
     """Return each two of these options that the table of conflicts refuses."""
     named = {*options, *(o.partition("=")[0] for o in options if PARAMETERS.get(o, 1) is not None)}
     named |= {"votes"} if "votes_alone" in named else set()
+    named |= {"coarse"} if "parents" in named and "counts" not in named else set()
     named |= set() if "sampler" in named else {"sampler=auto"}
     return [
         (option, other)

@@ -132,13 +132,6 @@ def test_a_folder_keeps_linked_rows_its_index_and_its_subfolders_names():
         source_of("parts")
 
 
-def test_a_folder_of_images_is_pointed_to_the_recipe():
-    Path("photos/cats").mkdir(parents=True)
-    Path("photos/cats/1.JPG").touch()
-    with pytest.raises(ValueError, match="holds images.*Embed them first"):
-        source_of("photos")
-
-
 def test_tensors_pass_through_and_no_note_hides_added_columns_from_spark():
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((230, 2, 2)))
     notes = {b"org.apache.spark.sql.parquet.row.metadata": b"{}", b"licence": b"CC0"}

@@ -93,7 +93,7 @@ def test_each_column_is_told_for_what_it_is(name, values, treatment):
         ([f"{n}.5 kg" if n % 2 else f"{n}00 g" for n in N], "in several units"),
         ([f"{100 + n}/{60 + n % 7}" for n in N], "several to a cell"),
         ([f"52.{n}, 13.{n}" for n in N], "several to a cell"),
-        ([f"my photos/tree {n}.JPG" for n in N], "image files.*Embed them first"),
+        ([f"my photos/tree {n}.JPG" for n in N], "image files.*name it under images"),
         ([f"{n % 30:05}" for n in N], "codes with too many.*categorical"),
     ],
 )
