@@ -115,7 +115,7 @@ def labels(options):
             np.eye(3, dtype=int)[SAID].sum(axis=0) * known[:, None], columns=columns
         )
     y = pd.Series(np.where(known, TRUTH, 7 if "unlabeled" in options else -1))
-    y = y.mask(y.isin([1, 2]) & (ROWS > 18) & ("parents" in options), 5)
+    y = y.mask(y.isin([1, 2]) & (ROWS > 22) & ("parents" in options), 5)
     return pd.Series(pd.Categorical(y, np.union1d(y, [0, 1, 2]), True)) if "order" in options else y
 
 
