@@ -63,8 +63,8 @@ def with_rate(check: LabelCheck, observed: Observations) -> LabelCheck:
 
 def check_against_audit(observed: Observations) -> None:
     """Warn if the labels put more rows in some class than a random audit leaves room for."""
-    y, audit, classes = observed.y, observed.audit, observed.classes
-    if audit is None:
+    y, audit, classes = observed.named, observed.audit, observed.classes
+    if audit is None or observed.coarse.any():  # A coarse label may stand for any such row.
         return
     given, audited = (np.bincount(y[rows], minlength=len(classes)) for rows in (y >= 0, audit))
     total = len(y) + observed.rows_left_out
