@@ -35,6 +35,8 @@ def read_cells(cells: Iterable[object], separator: str | None = None) -> np.ndar
 
 
 def _label_in(cell: object) -> object:
+    if cell is None:  # as most are
+        return None
     is_bin = isinstance(cell, str) and _BARE_ITEMS.fullmatch(cell)  # such as [0, 10]
     names = None if is_bin else _list_in(cell)
     if names is None:

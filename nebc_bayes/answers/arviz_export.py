@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _SAMPLE = ("chain", "draw")
+_HELD_OUT = (
+    "Each label is scored by experts that did not see it, so p_loo is 0. Their few weights did see "
+    "it, which is an approximation. A class's only label is left out. "
+)
 _NOISE = "Each score carries noise that breaks ties and leaves the leave-one-out score unchanged."
 
 
@@ -91,17 +95,11 @@ def to_datatree(
         stats = {"lp" if k == "log_joint" else k: (_SAMPLE, v) for k, v in posterior.stats.items()}
         groups["sample_stats"] = group(**stats)
     if log_likelihood:
-        if posterior.sampler == "rho_lambda":
-            raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
-        require_unfitted_base(posterior.problem.base, posterior.base_saw_labels, posterior.sampler)
-        atoms = posterior.atoms(chains * draws)
-        if by_row:
-            values = row_log_likelihood(problem, atoms)
-        else:
-            values = without_ties(pointwise_log_likelihood(*problem.by_label(), atoms), atoms.seed)
-        values = values.reshape(chains, draws, -1)
-        groups["log_likelihood"] = group(y=((*_SAMPLE, "labelled_row"), values))
-        groups["log_likelihood"].attrs["note"] = _NOISE
+        scored, values, note = _log_likelihood(posterior, by_row)
+        coords["labelled_row"] = rows if scored is None else scored
+        scores = (*_SAMPLE, "labelled_row"), values.reshape(chains, draws, -1)
+        groups["log_likelihood"] = group(y=scores).assign_attrs(note=note)
+        coords["labelled_row"] = rows
     if predictive:
         sources = {"posterior_predictive": posterior.atoms(chains * draws)}
         if not posterior.base_saw_labels and posterior.problem.base.num_draws == 1:
@@ -110,6 +108,25 @@ def to_datatree(
             labels = (replicate_counts if by_row else replicate_labels)(problem, atoms)
             groups[name] = group(y=((*_SAMPLE, *each), labels.reshape(chains, draws, *given.shape)))
     return xr.DataTree.from_dict(groups)
+
+
+def _log_likelihood(trace: Trace, by_row: bool) -> tuple[np.ndarray | None, np.ndarray, str]:
+    """Return the rows that are scored, or None for all; each draw's scores; and a note on them."""
+    count, problem = trace.schedule.num_draws, trace.problem
+    if (labels := trace.held_out) is not None and len(labels.rows):
+        own = np.log(labels.probs[np.arange(len(labels.rows)), labels.classes].astype(float) + 1e-9)
+        return labels.rows, without_ties(np.tile(own, (count, 1)), trace.seed), _HELD_OUT + _NOISE
+    require_unfitted_base(problem.base, trace.base_saw_labels, trace.sampler)
+    if trace.sampler == "rho_lambda":
+        raise ValueError('The log-likelihood needs an exact sampler. Use sampler="collapsed".')
+    atoms = trace.atoms(count)
+    if by_row:
+        return None, row_log_likelihood(problem, atoms), _NOISE
+    return (
+        None,
+        without_ties(pointwise_log_likelihood(*problem.by_label(), atoms), atoms.seed),
+        _NOISE,
+    )
 
 
 def for_arviz(tree: xr.DataTree) -> Any:

@@ -216,7 +216,8 @@ class Posterior(Trace):
             probabilities: add draws of g, which take N × K numbers each.
             log_likelihood: add log p(y_i | the rest) for each label, for `az.loo` and `az.compare`.
                 The scores carry a little noise, as ArviZ cannot fit a tail to ties. It leaves the
-                leave-one-out score as it is, and makes `p_loo` a little high.
+                leave-one-out score as it is, and makes `p_loo` a little high. A base that was
+                fitted to the labels gives their held-out scores, where `p_loo` means nothing.
             predictive: add replicates of the given labels, from the posterior and, if the base is
                 fixed, from the prior.
             by_row: make a row's counts one observation, so that `az.loo` leaves out whole rows.

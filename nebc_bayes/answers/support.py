@@ -72,23 +72,22 @@ def label_support(
     steps = rule.patience * len(sizes) / max(len(labelled), 1)
     steps = int(np.clip(steps, rule.min_steps, rule.max_steps))
 
-    def deficit(rows: np.ndarray) -> Float[np.ndarray, " M"]:
-        nodes, place = np.unique(node_of_row[rows], return_inverse=True)
-        labels = np.zeros((len(nodes), beliefs.shape[1]), np.float32)
-        np.add.at(labels, (place, column[y[rows]]), 1)
-        labels /= labels.sum(axis=1, keepdims=True)
-        hits = np.zeros(beliefs.shape, np.float32)
-        for _ in range(steps):
-            hits = transition @ hits
-            hits[nodes] = labels
-        values = -np.log((hits * beliefs).sum(axis=1) + rule.floor).astype(np.float32)
-        for _ in range(rule.smoothing_steps):
-            values += 0.8 * (transition @ values - values)  # lazy, or a bipartite graph oscillates
-        return values.astype(float)
-
-    folds = progress_bar("Measuring novelty", None, " folds", _folds(y))
-    held_out = [deficit(np.setdiff1d(labelled, fold))[node_of_row[fold]] for fold in folds]
-    return Support(weights, node_of_row, deficit(labelled), np.concatenate([[], *held_out]))
+    # The walks of all folds, and one with every label, take their steps together.
+    folds = _folds(y)
+    labels = np.zeros((len(sizes), len(folds) + 1, beliefs.shape[1]), np.float32)
+    for walk, fold in enumerate([*folds, []]):
+        rows = np.setdiff1d(labelled, fold)
+        np.add.at(labels, (node_of_row[rows], walk, column[y[rows]]), 1)
+    held = labels.any(axis=2)
+    labels, hits = labels[held] / labels[held].sum(axis=1, keepdims=True), np.zeros_like(labels)
+    for _ in progress_bar("Measuring novelty", None, " steps", range(steps)):
+        hits = (transition @ hits.reshape(len(sizes), -1)).reshape(hits.shape)
+        hits[held] = labels
+    values = -np.log((hits * beliefs[:, None]).sum(axis=2) + rule.floor).astype(np.float32)
+    for _ in range(rule.smoothing_steps):
+        values += 0.8 * (transition @ values - values)  # lazy, or a bipartite graph oscillates
+    held_out = [values[node_of_row[fold], walk] for walk, fold in enumerate(folds)]
+    return Support(weights, node_of_row, values[:, -1].astype(float), np.hstack([[], *held_out]))
 
 
 @reusable

@@ -17,8 +17,9 @@ class BaseMoments(NamedTuple):
     variance: Float[np.ndarray, "N K"]
 
 
-def base_moments(base: BaseDraws) -> BaseMoments:
-    (size, num_classes), numbers = base.shape, np.arange(base.num_draws)
+def base_moments(base: BaseDraws, count: int | None = None) -> BaseMoments:
+    """Average over all draws, or over the first `count`."""
+    (size, num_classes), numbers = base.shape, np.arange(count or base.num_draws)
     moments = BaseMoments(*np.empty((2, size, num_classes)))
 
     def fill(rows: slice) -> None:

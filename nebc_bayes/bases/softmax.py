@@ -31,10 +31,9 @@ class SoftmaxRegression(NamedTuple):
         self, thetas: Float[np.ndarray, "*S P"], shift: np.ndarray | None = None
     ) -> Float[np.ndarray, "*S K n"]:
         """Return σ, in the precision of `thetas`. Any `shift` is added to the logits."""
-        experts, size, _ = self.scores.shape
-        logits = np.tensordot(
-            thetas[..., :experts], self.scores.astype(thetas.dtype, copy=False), 1
-        )
+        experts, size, rows = self.scores.shape
+        flat = self.scores.reshape(experts, size * rows).astype(thetas.dtype, copy=False)
+        logits = (thetas[..., :experts] @ flat).reshape(*thetas.shape[:-1], size, rows)
         if shift is not None:
             logits += shift
         if self.covariates is not None:
@@ -46,7 +45,7 @@ class SoftmaxRegression(NamedTuple):
             logits += thetas[..., experts:, None]
         logits -= logits.max(axis=-2, keepdims=True)
         odds = np.exp(logits, out=logits)
-        odds /= odds.sum(axis=-2, keepdims=True)
+        odds *= 1 / odds.sum(axis=-2, keepdims=True)
         return odds
 
     def loss(

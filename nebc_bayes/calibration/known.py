@@ -9,6 +9,7 @@ from jaxtyping import Float
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes.bases.draws import BaseDraws, TabulatedBase, shifted
 from nebc_bayes.bases.held_out import LeaveOneOut
+from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import FittedBase, HeldOut
 from nebc_bayes.calibration.matching import matching_offsets
 from nebc_bayes.ddd.urn import base_share
@@ -69,8 +70,7 @@ def _offsets_for(
 
 
 def _mean_of(base: BaseDraws) -> TabulatedBase:
-    total = sum(base.at(np.array([number])) for number in range(_FEW_DRAWS))
-    return TabulatedBase(np.swapaxes(total, 1, 2) / _FEW_DRAWS)
+    return TabulatedBase(base_moments(base, _FEW_DRAWS).mean[None])
 
 
 def under_known_shares(

@@ -65,7 +65,8 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         num_chains: chains, which are spread over JAX's devices.
         num_warmup: sweeps discarded first. None suits the sampler.
         max_atoms: entries kept in each row of B, each a row where a walk can end (an atom).
-            "auto" keeps all up to 500 rows and 32 above, or 4 with anchors; None always keeps all.
+            "auto" keeps all up to 500 rows and 32 above; 16 above 50,000 rows, and 4 with anchors.
+            None always keeps all.
         progress: whether to show a bar. By default a long run does, on a terminal or in a notebook.
         random_state: the seed.
         graph: "knn" for nearest neighbours with local scales, "dense" for the Gaussian kernel (1),

@@ -1,8 +1,5 @@
 """Telling rows apart by their content alone."""
 
-from collections.abc import Iterator
-from hashlib import blake2b
-
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -14,19 +11,19 @@ from nebc_bayes._types import Matrix
 
 def distinct_rows(X: Matrix) -> tuple[Int[np.ndarray, " M"], Int[np.ndarray, " N"]]:
     """Return the first row of each distinct point, and each row's point, in order of appearance."""
-    # A digest of 128 bits stands for each row, which spares a copy of X.
-    digests = [blake2b(row, digest_size=16).digest() for row in _as_bytes(X)]
-    point_of_row = pd.factorize(np.array(digests, dtype=object))[0]
+    point_of_row = pd.factorize(_digests(X))[0]
     return np.unique(point_of_row, return_index=True)[1], point_of_row
 
 
-def _as_bytes(X: Matrix) -> Iterator[bytes]:
-    if isinstance(X, np.ndarray):
-        for rows in blocks(len(X), 2**17 // X.shape[1]):
-            yield from map(np.ndarray.tobytes, X[rows] + 0.0)  # adding 0.0 turns -0.0 into 0.0
-    else:
-        for span in map(slice, X.indptr[:-1], X.indptr[1:]):
-            yield X.indices[span].tobytes() + X.data[span].tobytes()
+def _digests(X: Matrix) -> np.ndarray:
+    """Let a few bytes stand for each row, which spares a copy of X."""
+    if not isinstance(X, np.ndarray):
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        return np.array([X.indices[s].tobytes() + X.data[s].tobytes() for s in spans], object)
+    # Among ten million rows, two that differ share 64 bits with a chance of 3 in a million.
+    factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
+    parts = (X[rows] + 0.0 for rows in blocks(len(X), 2**15 // X.shape[1]))  # This makes -0.0 0.0.
+    return np.hstack([pd.util.hash_array(p.ravel()).reshape(p.shape) @ factors for p in parts])
 
 
 def order_by_content(points: Matrix) -> Int[np.ndarray, " M"]:

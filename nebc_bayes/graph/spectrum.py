@@ -27,7 +27,7 @@ _COARSEST = 10_000  # nodes; a graph this small starts at random, and is filtere
 _MAX_PRODUCTS, _MAX_DEGREE = 90, 30
 # A coarser graph's vectors are wrong mostly in their steps from group to group. A short filter with
 # a low cutoff removes those, and regressions on the result are as accurate as after a long one.
-_SMOOTHING_CUTOFF, _SMOOTHING_DEGREE = 0.93, 12
+_SMOOTHING_CUTOFF, _SMOOTHING_DEGREE = 0.93, 8
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 _RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
@@ -71,14 +71,16 @@ def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spec
         local = ordering.apply(similar).astype(np.float32)
         root_degree = (degree * inverse_root)[ordering.old]
         with one_blas_thread(), progress_bar("The graph's spectrum", None, " products") as bar:
-            values, vectors, residual = _top_modes(local, root_degree, count, bar.update)
+            values, vectors, residual = _top_modes(
+                local, root_degree, count, _MAX_PRODUCTS, bar.update
+            )
         values, vectors = values[:count], vectors[ordering.new, :count]
     vectors *= inverse_root[:, None].astype(vectors.dtype)
     return Spectrum(np.maximum(1 - values, 0), vectors, residual)
 
 
 def _top_modes(
-    matrix: sp.csr_array, root_degree: np.ndarray, count: int, tick: Callable[[], object]
+    matrix: sp.csr_array, root_degree: np.ndarray, count: int, most: int, tick: Callable[[], object]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the largest eigenvalues and some spare ones, their vectors, and the residual."""
     size, width = matrix.shape[0], count + _SPARE
@@ -88,7 +90,7 @@ def _top_modes(
         weights = root_degree / np.where(coarse_root > 0, coarse_root, 1)[groups]
         spread = membership(groups, weights.astype(np.float32))  # its columns are orthonormal
         coarse = spread.T.tocsr() @ (matrix @ spread)
-        values, basis, _ = _top_modes(coarse, coarse_root, count, tick)
+        values, basis, _ = _top_modes(coarse, coarse_root, count, _MAX_PRODUCTS // 2, tick)
         basis, cutoff = spread @ basis, min(values[-1], _SMOOTHING_CUTOFF)
     else:
         basis, cutoff = np.random.default_rng(0).random((size, width), np.float32) - 0.5, 0.5
@@ -102,7 +104,7 @@ def _top_modes(
         products, cutoff = products + degree + 1, values[-1]
         residual = float(np.sqrt(np.mean(residuals[:count] ** 2)))
         tolerance = min(_TOLERANCE, _RELATIVE_TOLERANCE * (1 - values[count - 1]))
-        if coarse_start or residual < tolerance or products >= _MAX_PRODUCTS:
+        if coarse_start or residual < tolerance or products >= most:
             return values, basis, residual
 
 

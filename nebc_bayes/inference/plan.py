@@ -19,7 +19,7 @@ from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule
 
 _WHOLE_WALK_LIMIT = 500  # rows; above it B is truncated unless max_atoms says otherwise
-_ATOMS_KEPT = 32
+_ATOMS_KEPT, _MANY_ROWS = 32, 50_000  # Above so many rows, half as many atoms are kept.
 _ANCHORS_KEPT = 4  # of a row's anchors; a long walk forgets its start, and the far ends only blur
 
 
@@ -77,7 +77,7 @@ def plan_fit(settings: Any, observed: Observations, features: Features, options:
     if atoms == WHOLE:
         what = f"Sampling with a dense B of {size:,} rows"
         require_memory(100.0 * size**2, what, 'Use max_atoms="auto", which truncates B.')
-    usual_atoms = WHOLE if size <= _WHOLE_WALK_LIMIT else _ATOMS_KEPT
+    usual_atoms = WHOLE if size <= _WHOLE_WALK_LIMIT else _ATOMS_KEPT // (1 + (size > _MANY_ROWS))
     return Plan(
         schedule=_schedule(settings, size, correlated=joint or (counts and alpha is not None)),
         fit_base=choose_base(base, joint, features.X, features.given, observed),

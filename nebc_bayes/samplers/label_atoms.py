@@ -5,6 +5,7 @@ side by side in NumPy, so nothing is compiled, and labels that can reach no comm
 at once.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from nebc_bayes._numerics import blocks
 from nebc_bayes.ddd.urn import BASE_FLOOR
 
 _WARMUP, _DRAWS_PER_CHAIN, _MIN_CHAINS = 12, 32, 8
-_MAX_EXCHANGES = 16
+_MAX_EXCHANGES, _GRIP = 16, 10.0  # a sweep has one exchange for so much grip
 _IN_CACHE = 2**16  # numbers
 
 
@@ -55,7 +56,7 @@ def sample_label_atoms(
     # Labels hold one another on an atom the more firmly, the less the base expects them.
     can_meet = np.bincount(choices.cells[choices.weights > 0])[choices.cells] > 1
     grip = (choices.weights * can_meet).sum(axis=1) / (choices.weights * choices.prior).sum(axis=1)
-    exchanges = min(1 + len(classes) // 4, _MAX_EXCHANGES) if grip.any() else 0
+    exchanges = min(1 + len(classes) // 4, _MAX_EXCHANGES, math.ceil(grip.sum() / _GRIP))
     for sweep in range(-_WARMUP, _DRAWS_PER_CHAIN):
         for labels in groups:
             _count(state, choices, labels, -1)
