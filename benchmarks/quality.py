@@ -17,7 +17,7 @@ from benchmarks.machine import machine
 from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
 from benchmarks.tuning import constants_without
-from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.draws import base_moments
 from nebc_bayes.bases.stack import Stack
 from nebc_bayes.calibration import priors
 

@@ -1,5 +1,6 @@
 from . import plots as plots
 from . import propagation as propagation
+from ._messages import DataWarning as DataWarning
 from ._version import __version__ as __version__
 from .annotation import annotate as annotate
 from .answers.alpha_path import sweep_alpha as sweep_alpha
@@ -21,7 +22,6 @@ from .estimators.point_classifiers import ParametricNeBC as ParametricNeBC
 from .estimators.sample_posterior import sample_joint_posterior as sample_joint_posterior
 from .estimators.sample_posterior import sample_posterior as sample_posterior
 from .estimators.starter_rows import starter_rows as starter_rows
-from .exceptions import DataWarning as DataWarning
 from .graph.dense_walk import walk_matrix as walk_matrix
 from .graph.truncation import truncated_walk as truncated_walk
 from .graph.walk import walk_operator as walk_operator

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from nebc_bayes.exceptions import DataWarning
-
 _PACKAGE = str(Path(__file__).parent / "_")[:-1]  # with the final separator
+
+
+class DataWarning(UserWarning):
+    """The fit went through, but something in the input makes part of it unreliable."""
 
 
 class Setting(NamedTuple):

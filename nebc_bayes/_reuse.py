@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ParamSpec, Protocol, TypeVar
+from typing import ParamSpec, Protocol, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -75,3 +75,38 @@ def fingerprint(*values: object) -> str:
 
     add(values)
     return digest.hexdigest()
+
+
+class Workspace:
+    """The last fit's graph, and the results of its `reusable` steps, such as the spectrum."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """Free the memory. The next fit starts afresh."""
+        self._kept: dict[str, object] = {}
+        self._used: set[str] = set()
+
+    def start_from(self, key: str, compute: Callable[[], R]) -> R:
+        """Fetch what all other work rests on. If that is new, nothing that was kept is of use."""
+        if key not in self._kept:
+            self.clear()
+        return self.fetch(key, compute)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep the graph and what the block computes or asks for again, and drop the rest."""
+        with reusing(self):
+            yield
+        self._kept = {key: value for key, value in self._kept.items() if key in self._used}
+        self._used = set()
+
+    def fetch(self, key: str, compute: Callable[[], R]) -> R:
+        self._used.add(key)
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return cast(R, self._kept[key])
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Workspace, ()  # a pickled model carries no cache

@@ -84,10 +84,8 @@ def annotate(
     if copy and adata.isbacked:
         adata = adata.to_memory()
     use_rep, neighbors_key = _choose_inputs(adata, use_rep, neighbors_key)
-    features, neighbors_key = (
-        _features(adata, use_rep, neighbors_key),
-        None if batch_key else neighbors_key,
-    )
+    features = _features(adata, use_rep, neighbors_key)
+    neighbors_key = None if batch_key else neighbors_key
     affinity = _affinity(adata, neighbors_key)
     model = DDDClassifier() if model is None else model
     if unlabeled != -1:

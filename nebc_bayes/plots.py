@@ -167,10 +167,8 @@ def plot_shares(shares: pd.DataFrame, *, level: float = 0.9, ax: Axes | None = N
             np.argsort(pd.factorize(parts["class"])[0], kind="stable"),
             np.roll(range(parts.shape[1]), 1),
         ]
-    names, shares = (
-        parts.where(parts.notna(), NO_GROUP).map(str).agg(" · ".join, axis=1),
-        shares.iloc[parts.index],
-    )
+    names = parts.where(parts.notna(), NO_GROUP).map(str).agg(" · ".join, axis=1)
+    shares = shares.iloc[parts.index]
     ax = _intervals(_axes(ax, (6, 1.5 + 0.3 * len(shares))), shares.set_axis(names), "mean", level)
     ax.set(xlabel="difference of the shares" if "p_greater" in shares else "share of the rows")
     ax.legend(**_BESIDE)

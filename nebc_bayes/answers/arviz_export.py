@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nebc_bayes._numerics import require_memory
-from nebc_bayes.answers.class_counts import class_counts
 from nebc_bayes.answers.predictive import prior_atoms, replicate_counts, replicate_labels
+from nebc_bayes.answers.totals import class_counts
 from nebc_bayes.ddd.observed import listed
 from nebc_bayes.inference.likelihood import (
     pointwise_log_likelihood,

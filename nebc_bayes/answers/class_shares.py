@@ -13,9 +13,9 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from nebc_bayes._messages import Message, Setting
-from nebc_bayes.answers.class_counts import count_intervals
 from nebc_bayes.answers.estimates import by_rubins_rules
 from nebc_bayes.answers.imputation import impute, intervals
+from nebc_bayes.answers.totals import count_intervals
 from nebc_bayes.inference.trace import Trace
 from nebc_bayes.observations.reading import log_weights, read_weights
 

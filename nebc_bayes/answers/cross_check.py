@@ -14,7 +14,7 @@ from nebc_bayes.bases.draws import TabulatedBase
 from nebc_bayes.inference.problem import SAMPLERS, WalkLike, read_problem, read_schedule
 from nebc_bayes.inference.sampling import sample_problem
 from nebc_bayes.ppl.relaxed_chain import SMALLEST_CONCENTRATION
-from nebc_bayes.samplers.batch_means import BatchMeans
+from nebc_bayes.samplers.driver import BatchMeans
 
 _FALSE_ALARM_RATE = 1e-3  # for a whole comparison, over all its rows and classes
 _BATCHES_PER_CHAIN = 20

@@ -18,9 +18,8 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.bases.draws import TabulatedBase, base_moments
 from nebc_bayes.bases.held_out import held_out_probs
-from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.softmax import SoftmaxRegression
 from nebc_bayes.calibration.batch_shares import draw_tilts
 from nebc_bayes.calibration.design import quota_chance
@@ -62,10 +61,8 @@ class Imputations:
     def __init__(
         self, traces: Sequence[Trace], given: ArrayLike, count: int, later: Sequence | None = None
     ) -> None:
-        columns, self._rng = (
-            read_given(given, len(traces[0].proba)),
-            np.random.default_rng([traces[0].seed, 22]),
-        )
+        columns = read_given(given, len(traces[0].proba))
+        self._rng = np.random.default_rng([traces[0].seed, 22])
         pairs = [
             _targets(trace, traces[:t], columns, count, self._rng) for t, trace in enumerate(traces)
         ]
@@ -94,9 +91,8 @@ class Imputations:
             own, of_tags = np.split(thetas[number], [thetas.shape[1] - t * size])
             shift = (of_tags.reshape(-1, size).T @ residuals[:t])[:, rows] if t else barred
             *cuts, total = accumulate(regression.probabilities(own, shift))
-            # Rounding must not pick a barred class.
-            chance = (1 - rng.random(len(rows), "f4")) * total
-            drawn[t, rows] = sum(below < chance for below in cuts)
+            chance = rng.random(len(rows), "f4") * total  # Rounding must not pick a barred class.
+            drawn[t, rows] = sum(below <= chance for below in cuts)
             residuals[t] = drawn[t] - expected
         return drawn.T
 

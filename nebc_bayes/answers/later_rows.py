@@ -10,8 +10,7 @@ from sklearn.preprocessing import scale
 from nebc_bayes._messages import warn
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.draws import of_fitted_rows
-from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.draws import base_moments, of_fitted_rows
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.stack import FittedStack
 from nebc_bayes.bases.voting import VoteLikelihood

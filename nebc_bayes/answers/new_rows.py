@@ -10,8 +10,7 @@ import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Float
 
-from nebc_bayes.bases.draws import BaseDraws, calibrated
-from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.draws import BaseDraws, base_moments, calibrated
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.graph.build import Attachment
 from nebc_bayes.inference.atom_moments import AtomMoments, empty_atoms

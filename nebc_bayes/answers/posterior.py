@@ -14,11 +14,10 @@ from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._messages import Message
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.answers import (
-    accuracy,
     arviz_export,
-    class_counts,
     class_shares,
     prediction_sets,
+    totals,
 )
 from nebc_bayes.answers.predictive import compare_labels, prior_atoms, replicate_counts
 from nebc_bayes.inference.probability_draws import equal_tails, in_row_blocks
@@ -69,11 +68,11 @@ class Posterior(Trace):
 
     def class_counts(self) -> Int[np.ndarray, "draws K"]:
         """Return, for each draw of all chains, how many unlabelled rows are in each class."""
-        return class_counts.class_counts(self)
+        return totals.class_counts(self)
 
     def class_count_intervals(self, level: float = 0.9) -> pd.DataFrame:
         """Return the `mean`, `lower` and `upper` number of unlabelled rows in each class."""
-        return class_counts.count_intervals(self, check_level(level))
+        return totals.count_intervals(self, check_level(level))
 
     def class_shares(
         self,
@@ -112,7 +111,7 @@ class Posterior(Trace):
 
     def expected_accuracy(self, level: float = 0.9) -> pd.Series:
         """Return the `mean`, `lower` and `upper` share of unlabelled rows predicted rightly."""
-        return accuracy.expected_accuracy(self, check_level(level))
+        return totals.expected_accuracy(self, check_level(level))
 
     def prediction_sets(
         self,

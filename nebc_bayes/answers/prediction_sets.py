@@ -55,9 +55,8 @@ def calibrated_sets(
             )
         least = _conformal(labels.probs[np.arange(len(weights)), labels.classes], weights, level)
     sets = ((probs >= least) & (probs > 0)) | (probs == probs.max(axis=1, keepdims=True))
-    if (
-        trace.observed.ordered
-    ):  # A class enters if there is one of the set at or beyond it on each side.
+    if trace.observed.ordered:
+        # A class enters if there is one of the set at or beyond it on each side.
         return (sets.cumsum(axis=1) > 0) & (sets[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
     return sets
 

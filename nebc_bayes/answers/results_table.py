@@ -10,9 +10,9 @@ from nebc_bayes._progress import progress_bar
 from nebc_bayes.answers import novelty
 from nebc_bayes.answers.new_rows import new_moments, new_proba, own_atom_and_steps, some
 from nebc_bayes.answers.prediction_sets import prediction_sets
-from nebc_bayes.answers.suspects import probability_wrong
 from nebc_bayes.answers.unlabeled_groups import unlabeled_groups
 from nebc_bayes.bases.protocol import NewRows
+from nebc_bayes.calibration import wrong_labels
 from nebc_bayes.inference.atom_moments import beta_uncertainty
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.probability_draws import RowUncertainty, in_row_blocks, row_uncertainty
@@ -120,3 +120,18 @@ def _sure_labels(observed: Observations, probs: np.ndarray, level: float) -> pd.
     breadth = np.where(chances >= level, observed.covers.sum(axis=1) - chances / 2, np.inf)
     codes = np.where(np.isinf(breadth.min(axis=1)), -1, breadth.argmin(axis=1))
     return pd.Categorical.from_codes(codes, pd.Index(observed.names))
+
+
+def probability_wrong(fit: Fit) -> pd.Series:
+    """Return the chance that a label is wrong, if wrong ones name any other class at random."""
+    check, rows = fit.label_check, fit.rows
+    return pd.Series(wrong_labels.probability_wrong(check, rows.y, len(rows.classes)), check.rows)
+
+
+def suspect_labels(fit: Fit) -> pd.DataFrame:
+    rows, names = fit.label_check.rows, fit.rows.names
+    given = fit.rows.classes[fit.rows.y[rows]]
+    return pd.DataFrame(
+        {"given": given, "label_doubt": probability_wrong(fit).to_numpy()},
+        rows if names is None else names[rows],
+    )

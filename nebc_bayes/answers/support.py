@@ -75,7 +75,7 @@ def label_support(
     # The walks of all folds, and one with every label, take their steps together.
     folds = _folds(y)
     labels = np.zeros((len(sizes), len(folds) + 1, beliefs.shape[1]), np.float32)
-    for walk, fold in enumerate([*folds, []]):
+    for walk, fold in enumerate([*folds, labelled[:0]]):
         rows = np.setdiff1d(labelled, fold)
         np.add.at(labels, (node_of_row[rows], walk, column[y[rows]]), 1)
     held = labels.any(axis=2)

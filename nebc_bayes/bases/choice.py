@@ -8,13 +8,11 @@ from nebc_bayes._alignment import align_probs, index_of
 from nebc_bayes._checks import check_choice
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.bases.classifier import Classifier
-from nebc_bayes.bases.given import given_base
-from nebc_bayes.bases.graph_gp import graph_program
 from nebc_bayes.bases.logistic import fit_logistic
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.bases.self_training import SelfTraining
 from nebc_bayes.bases.stack import Stack
-from nebc_bayes.bases.user_base import Own
+from nebc_bayes.bases.user_base import Own, given_base
 from nebc_bayes.bases.voting import Voting
 from nebc_bayes.observations.record import Observations
 
@@ -50,6 +48,8 @@ def choose_base(
     """A base that needs neither the labels nor the graph is made, and so checked, at once."""
     match kind := kind_of(base):
         case "auto" | "graph_gp" if joint:  # Weighing other experts would use the labels twice.
+            from nebc_bayes.bases.programs import graph_program  # It imports NumPyro.
+
             return graph_program
         case "auto" | "graph_gp":
             stack = base if isinstance(base, Stack) else Stack(graph_alone=kind == "graph_gp")

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, clone
 
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.draws import TabulatedBase
+from nebc_bayes.bases.held_out import cross_fitted
 from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
 from nebc_bayes.ddd.observed import listed
 

@@ -17,7 +17,7 @@ from jaxtyping import Float, Int
 from scipy.special import chdtri, softmax
 
 from nebc_bayes._numerics import blocks
-from nebc_bayes.observations.votes import Beliefs, Counts, Votes
+from nebc_bayes.observations.record import Beliefs, Counts, Votes
 
 # The strengths of the priors, in votes.
 _POOLED = 4.0  # that the pooled confusions are halfway from chance to always right

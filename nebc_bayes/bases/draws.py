@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from nebc_bayes._numerics import in_float64
+from nebc_bayes._numerics import blocks, in_float64, one_blas_thread, thread_map
 from nebc_bayes.bases.pooled import PooledBase
 from nebc_bayes.observations.record import Observations
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 RowChoice = slice | np.ndarray
 ALL = slice(None)
 FLOOR = 1e-30  # lets an offset raise a class that the base rules out everywhere
+_ROWS = 1024  # at a time
+_IN_CACHE = 2**18  # numbers
 
 
 class BaseDraws(Protocol):
@@ -86,10 +88,14 @@ class Calibration(NamedTuple):
 
 
 class OffsetBase(NamedTuple):
-    """σ_jk^w exp(β_k), renormalised: another base, taken as the only expert."""
+    """Another base as the only expert: (1 − ε) σ' + ε ρ, with σ'_jk ∝ σ_jk^w exp(β_k + t_bk).
+
+    b is the batch of row j. Without weights, w is 1.
+    """
 
     base: "BaseDraws"
     calibration: Calibration
+    batch: Int[np.ndarray, " N"] | None = None
 
     @property
     def num_draws(self) -> int:
@@ -103,79 +109,34 @@ class OffsetBase(NamedTuple):
         import jax
         import jax.numpy as jnp
 
-        probs = self.base.draw(number)
-        power, offset = (jnp.asarray(x, probs.dtype)[number % len(x)] for x in self.calibration[:2])
-        logits = jnp.maximum(power, 0) * jnp.log(jnp.maximum(probs, FLOOR)) + offset[None]
-        return jax.lax.optimization_barrier(jax.nn.softmax(logits, axis=1))
+        probs = self._moved(self.base.draw(number).T[None], jnp.atleast_1d(number), ALL, jnp)
+        return jax.lax.optimization_barrier(probs[0].T)
 
     def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        power, offsets = (part[numbers % len(part)] for part in self.calibration[:2])
-        probs = np.maximum(self.base.at(numbers, rows), FLOOR)
-        # A negative power would make the classes that the base rules out certain.
-        return shifted(probs ** power.clip(0)[:, :, None].astype(probs.dtype), offsets)
+        return self._moved(self.base.at(numbers, rows), numbers, rows, np)
 
     def on_rows(self, rows: RowChoice) -> BaseDraws:
-        return OffsetBase(self.base.on_rows(rows), self.calibration)
+        batch = None if self.batch is None else self.batch[rows]
+        return OffsetBase(self.base.on_rows(rows), self.calibration, batch)
 
+    def _moved(self, probs: Any, numbers: Any, rows: RowChoice, xp: Any) -> Any:
+        """Apply these draws of the calibration to (S, K, R) probabilities, in NumPy or in JAX."""
 
-class BatchedBase(NamedTuple):
-    """σ_jk exp(t_bk), renormalised, where b is the batch of row j, or its coarse label."""
+        def drawn(part: np.ndarray | None) -> Any:
+            return part if part is None else xp.asarray(part, probs.dtype)[numbers % len(part)]
 
-    base: "BaseDraws"
-    odds: Float[np.ndarray, "draws K B"]  # exp(t)
-    batch: Int[np.ndarray, " N"]
-
-    @property
-    def num_draws(self) -> int:
-        return max(len(self.odds), self.base.num_draws)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.base.shape
-
-    def draw(self, number: int | Array) -> Float[Array, "N K"]:
-        import jax.numpy as jnp
-
-        odds = jnp.asarray(self.odds)[number % len(self.odds)].T[self.batch]
-        odds *= jnp.maximum(self.base.draw(number), FLOOR)
-        return odds / odds.sum(axis=1, keepdims=True)
-
-    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        odds = self.odds[numbers % len(self.odds)].take(self.batch[rows], axis=2)
-        odds *= np.maximum(self.base.at(numbers, rows), FLOOR)
+        power, offsets, errors, by_batch = map(drawn, self.calibration)
+        odds, logits = xp.maximum(probs, FLOOR), offsets[:, :, None]
+        if power.size:  # A negative power would make the classes that the base rules out certain.
+            odds = xp.maximum(odds ** power.clip(0)[:, :, None], FLOOR)
+        if self.batch is not None:
+            logits = logits + by_batch.swapaxes(1, 2)
+        factors = xp.exp(logits - logits.max(axis=1, keepdims=True))
+        odds *= factors if self.batch is None else factors.take(self.batch[rows], axis=2)
         odds /= odds.sum(axis=1, keepdims=True)
-        return odds
-
-    def on_rows(self, rows: RowChoice) -> BaseDraws:
-        return BatchedBase(self.base.on_rows(rows), self.odds, self.batch[rows])
-
-
-class DilutedBase(NamedTuple):
-    """(1 − ε) σ + ε ρ: a base that says nothing on a drawn share ε of the rows."""
-
-    base: "BaseDraws"
-    errors: Float[np.ndarray, "draws K"]  # ε ρ
-
-    @property
-    def num_draws(self) -> int:
-        return max(len(self.errors), self.base.num_draws)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.base.shape
-
-    def draw(self, number: int | Array) -> Float[Array, "N K"]:
-        import jax.numpy as jnp
-
-        errors = jnp.asarray(self.errors)[number % len(self.errors)]
-        return (1 - errors.sum()) * self.base.draw(number) + errors[None]
-
-    def at(self, numbers: np.ndarray, rows: RowChoice = ALL) -> Float[np.ndarray, "S K R"]:
-        errors = self.errors[numbers % len(self.errors), :, None]
-        return (1 - errors.sum(axis=1, keepdims=True)) * self.base.at(numbers, rows) + errors
-
-    def on_rows(self, rows: RowChoice) -> BaseDraws:
-        return self._replace(base=self.base.on_rows(rows))
+        if errors is None:
+            return odds
+        return (1 - errors.sum(axis=1))[:, None, None] * odds + errors[:, :, None]
 
 
 def calibrated(
@@ -184,13 +145,12 @@ def calibrated(
     if calibration is None:
         return base
     weights, offsets, errors, by_batch = calibration
-    if isinstance(base, PooledBase):
-        base = base._replace(coefs=base.coefs._replace(weights=weights, offsets=offsets))
-    else:
-        base = OffsetBase(base, Calibration(weights, offsets))
-    if by_batch is not None and batch is not None:
-        base = BatchedBase(base, np.exp(by_batch.clip(-20, 20)).swapaxes(1, 2).copy(), batch)
-    return base if errors is None else DilutedBase(base, errors)
+    batch = None if by_batch is None else batch
+    if not isinstance(base, PooledBase):
+        return OffsetBase(base, calibration, batch)
+    base = base._replace(coefs=base.coefs._replace(weights=weights, offsets=offsets))
+    rest = calibration._replace(weights=weights[:1, :0], offsets=0 * offsets)
+    return base if errors is None and batch is None else OffsetBase(base, rest, batch)
 
 
 def of_fitted_rows(
@@ -200,8 +160,9 @@ def of_fitted_rows(
     sigma, size = calibrated(base, calibration, observed.batch), len(observed.classes)
     if not observed.coarse.any():
         return sigma
-    allowed = np.vstack([np.ones(size), observed.covers[size:]]).T.astype(np.float32)
-    return BatchedBase(sigma, allowed[None], np.maximum(observed.named - size + 1, 0))
+    barred = np.where(np.vstack([np.ones(size), observed.covers[size:]]), 0, -np.inf)
+    by_parent = Calibration(np.zeros((1, 0)), np.zeros((1, size)), by_batch=barred[None])
+    return OffsetBase(sigma, by_parent, np.maximum(observed.named - size + 1, 0))
 
 
 def shifted(
@@ -233,3 +194,31 @@ def on_device(base: BaseDraws) -> Callable[[int], np.ndarray]:
 
     placed = jax.device_put(base)
     return lambda number: draw_of(placed, number)
+
+
+class BaseMoments(NamedTuple):
+    mean: Float[np.ndarray, "N K"]
+    variance: Float[np.ndarray, "N K"]
+
+
+def base_moments(base: BaseDraws, count: int | None = None) -> BaseMoments:
+    """Average over all draws, or over the first `count`."""
+    (size, num_classes), numbers = base.shape, np.arange(count or base.num_draws)
+    moments = BaseMoments(*np.empty((2, size, num_classes)))
+
+    def fill(rows: slice) -> None:
+        part = base.on_rows(rows)
+        total, squares = np.zeros((2, num_classes, rows.stop - rows.start))
+        # Summing a few draws at a time keeps float32 accurate, as well as in the cache.
+        for span in blocks(len(numbers), min(_IN_CACHE // total.size, 128)):
+            probs = part.at(numbers[span])
+            total += probs.sum(axis=0)
+            squares += np.einsum("skr,skr->kr", probs, probs)
+        mean = total.T / len(numbers)
+        moments.mean[rows] = mean
+        moments.variance[rows] = np.maximum(squares.T / len(numbers) - mean**2, 0)
+
+    spans = blocks(size, int(np.clip(_IN_CACHE // (4 * num_classes), 128, _ROWS)))
+    with one_blas_thread():
+        thread_map(fill, spans, "Averaging the base")
+    return moments

@@ -1,13 +1,17 @@
 """Each label predicted from all the others, which chooses γ and α and ranks suspect labels."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
 from scipy.special import logit, softmax
 
+from nebc_bayes._messages import warn
 from nebc_bayes._numerics import blocks
+from nebc_bayes.bases.axes import sample_of
 from nebc_bayes.bases.protocol import HeldOut
 from nebc_bayes.ddd.urn import ALPHA_PRIOR, base_share
 from nebc_bayes.graph.affinity import normalize_rows
@@ -22,6 +26,7 @@ _LOG_PRIOR_OF_ALPHAS = -0.5 * (np.log(_ALPHAS / ALPHA_PRIOR[0]) / ALPHA_PRIOR[1]
 _EVIDENCE_AGAINST_WALKING = 1.0  # the log Bayes factor at which γ is 0
 _MAX_LABELS = 300
 _MAX_ATOMS = 32
+_NUM_FOLDS = 5
 
 
 class Smoothing(NamedTuple):
@@ -57,9 +62,7 @@ def checkable_labels(
     rows = np.flatnonzero(y >= 0)
     cells = np.unique([y[rows], rows if groups is None else groups[rows]], axis=1)
     rows = rows[np.bincount(cells[0])[y[rows]] > 1]
-    if limit is None or len(rows) <= limit:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
+    return sample_of(rows, limit or len(rows))
 
 
 def held_out_probs(
@@ -212,3 +215,25 @@ class LeaveOneOut(NamedTuple):
         probs, given = self.probs(held_out), (np.arange(len(rows)), self.y[rows])
         gain = log_score(probs[given]) - log_score((without_graph or held_out)(rows, rows)[given])
         return LabelCheck(rows, probs[given], float(gain) / len(rows), probs=probs)
+
+
+def cross_fitted(
+    fit: Callable[[np.ndarray], np.ndarray], y: Int[np.ndarray, " N"], groups: np.ndarray | None
+) -> HeldOut | None:
+    """Hold labels out by refitting in folds of whole groups. `fit(y)` answers for all rows."""
+    rows = checkable_labels(y, groups)
+    group = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    # Groups are dealt to the folds class by class, so that no fold takes all of a class.
+    dealt = pd.unique(group[rows[np.argsort(y[rows], kind="stable")]])
+    fold = np.full(len(y), -1)
+    fold[dealt] = np.arange(len(dealt)) % _NUM_FOLDS
+    fold = fold[group]
+    try:
+        probs = np.array([fit(np.where(fold == f, -1, y)) for f in range(fold.max() + 1)])
+    except ValueError as error:  # such as five neighbours among four labels
+        warn(
+            f"The base cannot be fitted without a fifth of the labels ({error}), so no label is "
+            f"checked, and γ and α come from their priors. Label more rows."
+        )
+        return None
+    return (lambda labels, atoms: probs[fold[labels], atoms]) if len(probs) else None

@@ -16,9 +16,14 @@ from sklearn.preprocessing import StandardScaler
 from nebc_bayes._checks import check_base_probs
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.draws import ALL, RowChoice, on_device
-from nebc_bayes.bases.protocol import FittedBase, NewRows
+from nebc_bayes.bases.experts.graph import graph_spectrum
+from nebc_bayes.bases.graph_features import GraphFeatures, graph_features
+from nebc_bayes.bases.pooled import PooledBase
+from nebc_bayes.bases.protocol import Data, FittedBase, NewRows
 
 Program = Callable[[Array, int], Array]  # (features, K) -> σ, as a NumPyro function
+# Log-normal priors on the scale of each block's weights, in logits.
+_CLUSTER_SCALE, _OTHER_SCALE, _SCALE_SD = 2.5, 0.7, 0.75
 
 
 @jax.tree_util.register_dataclass
@@ -126,3 +131,39 @@ def checked_program(
             "Standardise the features beforehand, and sample no parameter per row."
         )
     return ProgramBase(features, {}, program, num_classes)
+
+
+@dataclass(frozen=True)
+class BlockProgram:
+    """Logistic regression on the graph features, with one log-normal scale for each block."""
+
+    widths: tuple[int, ...]
+    medians: tuple[float, ...]
+    spreads: tuple[float, ...]  # of the logarithms
+
+    def __call__(self, features: Float[Array, "N D"], num_classes: int) -> Float[Array, "N K"]:
+        prior = dist.LogNormal(np.log(self.medians), np.array(self.spreads)).to_event()
+        scales = jnp.repeat(numpyro.sample("scales", prior), np.array(self.widths))
+        shape = sum(self.widths), num_classes
+        weights = numpyro.sample("weights", dist.Normal().expand(shape).to_event())
+        return jax.nn.softmax(features @ (scales[:, None] * weights))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedGraphGP(FittedBase):
+    """A base that is linear in the graph features."""
+
+    draws: PooledBase | ProgramBase
+    features: GraphFeatures
+
+    def extend(self, new_rows: NewRows) -> PooledBase | ProgramBase:
+        return self.draws.on(self.features.of_new_rows(new_rows.attachment))
+
+
+def graph_program(data: Data, y: np.ndarray, *, num_classes: int, **_: int) -> FittedGraphGP:
+    features = graph_features(data.graph, graph_spectrum(data), num_classes)
+    medians = [_CLUSTER_SCALE if name == "clusters" else _OTHER_SCALE for name in features.widths]
+    spreads = np.full(len(medians), _SCALE_SD).tolist()
+    program = BlockProgram(tuple(features.widths.values()), tuple(medians), tuple(spreads))
+    draws = ProgramBase(features.values, {}, program, num_classes)
+    return FittedGraphGP(draws=draws, saw_labels=False, features=features)

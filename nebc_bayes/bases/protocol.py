@@ -9,8 +9,7 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase
-from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.draws import FLOOR, BaseDraws, TabulatedBase, base_moments
 from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.graph.build import Attachment, Graph
 from nebc_bayes.graph.spectrum import Spectrum

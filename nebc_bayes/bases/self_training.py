@@ -15,13 +15,13 @@ from sklearn.preprocessing import normalize
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.experts.expert import Task
-from nebc_bayes.bases.experts.outside import outside_expert
+from nebc_bayes.bases.experts.panel import outside_expert
 from nebc_bayes.bases.protocol import Data
 from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.bases.stack import FittedStack, Stack
 from nebc_bayes.bases.taught import pool_with_sources, taught_expert, trust_in
 from nebc_bayes.graph.affinity import transition_matrix
-from nebc_bayes.observations.votes import Beliefs
+from nebc_bayes.observations.record import Beliefs
 
 _ROUNDS, _STEPS = 10, 8  # of k-means, and of each walk
 _GAMMA = 0.5

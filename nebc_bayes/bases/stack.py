@@ -18,7 +18,6 @@ from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import aligned_zeros, blocks, one_blas_thread
 from nebc_bayes.bases.axes import sample_of, unit_rows
-from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
 from nebc_bayes.bases.experts.grades import grade_experts, panels_of_order
 from nebc_bayes.bases.experts.graph import graph_expert, graph_spectrum
@@ -26,6 +25,7 @@ from nebc_bayes.bases.experts.levels import by_level
 from nebc_bayes.bases.experts.panel import further_experts
 from nebc_bayes.bases.fitted_constants import DEFAULT, Constants
 from nebc_bayes.bases.graph_features import class_gap
+from nebc_bayes.bases.held_out import cross_fitted
 from nebc_bayes.bases.pooled import PooledBase, pooled_base
 from nebc_bayes.bases.protocol import Data, FittedBase, HeldOut, NewRows, Panel
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression

@@ -18,7 +18,7 @@ from nebc_bayes.bases.experts.expert import Expert, Extension, LogLink, Task
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.bases.stack import FittedStack, Stack, pool_experts
-from nebc_bayes.observations.votes import Beliefs
+from nebc_bayes.observations.record import Beliefs
 
 FLOOR = 0.05  # of the uniform probability
 _MAX_TEACHERS = 10_000  # rows

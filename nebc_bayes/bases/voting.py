@@ -20,13 +20,13 @@ from scipy.special import softmax
 
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes.bases.confusions import Confusions, Consensus, consensus
-from nebc_bayes.bases.cross_fitting import cross_fitted
 from nebc_bayes.bases.experts.expert import Expert, LogLink, Task
+from nebc_bayes.bases.held_out import cross_fitted
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.bases.softmax import Normal
 from nebc_bayes.bases.stack import FittedStack, Stack
 from nebc_bayes.bases.taught import FLOOR, pool_with_sources, taught_expert, trust_in
-from nebc_bayes.observations.votes import Votes
+from nebc_bayes.observations.record import Votes
 
 _MAX_OWN_WEIGHTS = 8  # sources; the others, and any that votes on few rows, share one weight
 _CONSENSUS_WORTH = 40.0  # trusted labels of each class, at most, if it deserves full trust

@@ -9,8 +9,8 @@ from jaxtyping import Float
 from scipy.optimize import nnls
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.experts import outside
 from nebc_bayes.bases.experts.expert import Expert, Task
+from nebc_bayes.bases.experts.panel import OUTSIDE
 from nebc_bayes.bases.fitted_constants import WeightPrior
 from nebc_bayes.bases.held_out import checkable_labels, likelihoods_of
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
@@ -45,8 +45,8 @@ def situation_of(experts: Sequence[Expert], y: np.ndarray, gap: float | None) ->
     margins = best[:, :, -1] - best[:, :, 0]
     unevenness = np.minimum((margins.std(axis=1) + 1e-4) / (margins.mean(axis=1) + 1e-4), 1)
     kinds, agreement = tuple(expert.kind for expert in experts), 0.0
-    if outside.KIND in kinds:
-        given = np.array(kinds) == outside.KIND
+    if OUTSIDE in kinds:
+        given = np.array(kinds) == OUTSIDE
         outputs -= outputs.mean(axis=1, keepdims=True)
         theirs, ours = outputs[given].ravel(), outputs[~given].sum(axis=0).ravel()
         agreement = max(theirs @ ours / (la.norm(theirs) * la.norm(ours) + 1e-9), 0)
@@ -66,7 +66,7 @@ def weight_prior(prior: WeightPrior, situation: Situation) -> Normal:
     kinds, unevenness, agreement, num_classes, labels_per_class, gap = situation
     # The trends were fitted within these limits, and are not carried beyond them.
     labels, classes = min(max(labels_per_class, 1), 200) / 10, min(num_classes, 100) / 2
-    given = np.array([kind == outside.KIND for kind in kinds])
+    given = np.array([kind == OUTSIDE for kind in kinds])
     shares = np.array([prior.shares.get(kind, 0.0) for kind in kinds])
     shares *= [labels**prior.graph_labels if kind in _GRAPH_KINDS else 1 for kind in kinds]
     mean = prior.total * shares / max(shares.sum(), 1e-12)

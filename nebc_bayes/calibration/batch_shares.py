@@ -42,7 +42,7 @@ def draw_batch_offsets(
         offsets[:, batch] += draw_tilts(
             rows.probabilities(own), log_shares, count, labels[batch], rng
         )
-    return offsets.astype(np.float32)
+    return offsets.clip(-20, 20).astype(np.float32)
 
 
 def draw_tilts(
@@ -76,10 +76,8 @@ def draw_tilts(
         evidence.append(fit - np.linalg.slogdet(curvature * sd**2)[1] / 2)
         modes.append(t)
         curvatures.append(curvature)
-    drawn, chosen = (
-        np.zeros(log_shares.shape),
-        rng.choice(len(modes), len(probs), p=softmax(evidence)),
-    )
+    drawn = np.zeros(log_shares.shape)
+    chosen = rng.choice(len(modes), len(probs), p=softmax(evidence))
     for case in np.unique(chosen):
         these, covariance = chosen == case, np.linalg.inv(curvatures[case])
         slope = slopes(probs[these], log_shares[these], modes[case], BATCH_SDS[case])[0]

@@ -20,9 +20,9 @@ from nebc_bayes.calibration.batch_shares import draw_batch_offsets
 from nebc_bayes.calibration.design import Design
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.calibration.hamiltonian import draw_parameters, log_shares_of
-from nebc_bayes.calibration.known import copying_offset, known_offsets, with_offset
 from nebc_bayes.calibration.label_model import LabelModel
 from nebc_bayes.calibration.laplace import laplace
+from nebc_bayes.calibration.matching import copying_offset, known_offsets, with_offset
 from nebc_bayes.calibration.priors import ASSUMED_OFFSET_SD, WORTH_ACROSS, Priors
 from nebc_bayes.calibration.selection import Sample, label_weights, weigh_cases
 from nebc_bayes.calibration.shared_errors import with_shared_errors

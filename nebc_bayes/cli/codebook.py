@@ -10,7 +10,7 @@ import pandas as pd
 from nebc_bayes._messages import warn
 from nebc_bayes.io.reader import open_table
 from nebc_bayes.observations.hierarchy import read_parents
-from nebc_bayes.observations.zero_shot import ZeroShot
+from nebc_bayes.observations.record import ZeroShot
 from nebc_bayes.tables.cells import as_text, listed, name_key
 from nebc_bayes.tables.descriptions import describe_classes
 from nebc_bayes.tables.rules import Rule
@@ -53,8 +53,9 @@ def read_codebook(path: Path | None) -> Codebook:
             f"Give each class one row."
         )
     cells = cells.set_index("class")
-    parents, keys = read_parents(cells["parent"]), {*map(name_key, cells.index)}
-    unlisted = [str(name) for name in parents.values() if name not in cells.index]
+    parents = {str(name): str(parent) for name, parent in read_parents(cells["parent"]).items()}
+    keys = {*map(name_key, cells.index)}
+    unlisted = [name for name in parents.values() if name not in cells.index]
     if slips := [name for name in unlisted if name_key(name) in keys]:
         raise ValueError(f"In {path}, spell the parent {slips[0]!r} as the column class does.")
     book = Codebook(cells["description"].to_dict() | dict.fromkeys(unlisted, ""), parents)

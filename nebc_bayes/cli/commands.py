@@ -185,22 +185,18 @@ def _fit(args: Namespace, data: intake.Intake, settings: dict[str, Any]) -> Any:
         random_state=args.seed,
         **settings,
     )
+    beside: dict[str, Any] = {
+        flag: data.texts(flag).iloc[:, 0]
+        for flag in {"batches", "groups", "strata"} & {*data.named}
+    }
+    if args.label_probability:
+        beside["label_probability"] = data.numbers("label_probability").iloc[:, 0]
+    if args.prior_proba or data.zero_shot:
+        beside["prior_proba"] = data.zero_shot or data.numbers("prior_proba")
     grades = pd.CategoricalDtype(data.labelling.declared, ordered=True)
-    prior = data.numbers("prior_proba") if args.prior_proba else data.zero_shot
-    return model.fit(
-        data.features,
-        data.labels.astype(grades) if args.order else data.labels,
-        **({} if prior is None else {"prior_proba": prior}),
-        **({"batches": data.texts("batches").iloc[:, 0]} if args.batches else {}),
-        votes=data.votes if len(data.votes) else None,
-        audit=audit,
-        groups=data.texts("groups").iloc[:, 0] if args.groups else None,
-        strata=data.texts("strata").iloc[:, 0] if args.strata else None,
-        label_probability=data.numbers("label_probability").iloc[:, 0]
-        if args.label_probability
-        else None,
-        rows_left_out=data.rest,
-    )
+    y = data.labels.astype(grades) if args.order else data.labels
+    votes = data.votes if len(data.votes) else None
+    return model.fit(data.features, y, votes=votes, audit=audit, rows_left_out=data.rest, **beside)
 
 
 def _answering(args: Namespace, model: Any) -> Callable[..., pd.DataFrame]:

@@ -27,15 +27,10 @@ _WORTHWHILE = 0.005  # of accuracy; a smaller gain is not worth a batch
 def findings(args: Namespace, data: Intake, model: DDDClassifier) -> list[str]:
     lines = ["", as_flags(model.summary(args.verbose, level=args.level))]
     if fits_of(model)[0].design.lies_apart and not args.batches:
-        others = data.table.texts(n for n in data.table.cells if n != data.labels.name).loc[
-            data.labels.index
-        ]
-        if column := explaining_column(
-            others.drop(columns=list(source_columns(data.named))), data.labels.notna().to_numpy()
-        ):
-            lines.append(
-                f"The labels miss whole values of {column!r}, so try --batches {column!r}."
-            )
+        unseen = data.labels.name, *source_columns(data.named)
+        others = data.table.texts(name for name in data.table.cells if name not in unseen)
+        if name := explaining_column(others.loc[data.labels.index], data.labels.notna().to_numpy()):
+            lines.append(f"The labels miss whole values of {name!r}, so try --batches {name!r}.")
     if len(data.votes):
         lines += _sources(model, args.level)
     lines += _shares(model, data, args.level)
@@ -53,12 +48,9 @@ def later_shares(args: Namespace, model: Any, source: Source, rules: list[Rule])
     rows, _ = source.sample(lambda piece: np.zeros((2, len(piece.rows)), bool), SAMPLE, 0)
     with warnings.catch_warnings(action="ignore"):  # Each row's answer has given these already.
         encoded = encode(rows.columns(rule.column for rule in rules), rules)
-    kind, ask = (
-        ("tags", "tag_shares_of") if hasattr(model, "tags_") else ("classes", "class_shares_of")
-    )
-    shares = getattr(model, ask)(
-        encoded.frame(), level=args.level, **sources(args, rows, encoded.rows)
-    )
+    kind = "tags" if hasattr(model, "tags_") else "classes"
+    ask = model.tag_shares_of if kind == "tags" else model.class_shares_of
+    shares = ask(encoded.frame(), level=args.level, **sources(args, rows, encoded.rows))
     title = f"Shares of the {kind} in these rows, with {100 * args.level:g}% intervals:"
     return [title, shares.to_string(float_format="{:.1%}".format)]
 

@@ -20,9 +20,8 @@ from nebc_bayes.io.row_keys import ASKED, KEY, TableRows
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.io.table import Layout, Table
 from nebc_bayes.observations.reading import read_weights
-from nebc_bayes.observations.record import LeftOut
+from nebc_bayes.observations.record import LeftOut, ZeroShot
 from nebc_bayes.observations.tag_table import tag_names
-from nebc_bayes.observations.zero_shot import ZeroShot
 from nebc_bayes.tables.cells import listed, tidy
 from nebc_bayes.tables.choosing import Choices, account, choose_rules
 from nebc_bayes.tables.earlier_answers import EARLIER_ANSWER, earlier_answers

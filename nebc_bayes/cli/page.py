@@ -3,6 +3,7 @@
 import argparse
 import base64
 import hashlib
+import io
 import json
 import re
 import shlex
@@ -17,10 +18,10 @@ import pandas as pd
 from nebc_bayes._label_cells import NO_TAG
 from nebc_bayes.cli.codebook import Codebook
 from nebc_bayes.cli.intake import Intake
-from nebc_bayes.cli.thumbnails import thumbnails
 from nebc_bayes.io.row_keys import ASKED, KEY
 from nebc_bayes.observations.tag_table import tag_names
 from nebc_bayes.tables.cells import spelled
+from nebc_bayes.tables.pictures import Unreadable, read_picture
 
 _SIDE, _PICTURES_BYTES = 1_024, 4_000_000
 
@@ -100,3 +101,24 @@ def _next_command(args: argparse.Namespace) -> str:
     following = args.next.with_stem(f"{stem}{int(number or 1) + 1}")
     further = "--answers", str(answers_of(args.next)), "--next", str(following)
     return shlex.join(["nebc-bayes", *once.parse_known_args(args.words)[1], *further])
+
+
+def thumbnails(data: Intake, rows: pd.Index, side: int, room: int) -> dict[str, dict[int, str]]:
+    """Return data addresses of `room` bytes in all, for each column of pictures and each row."""
+    names = [rule.column for rule in data.rules if rule.kind == "picture"]
+    columns, found = data.table.take(rows).columns(names), dict[str, dict[int, str]]()
+    for name in names:
+        found[name] = {}
+        for row, path in columns.paths(name).items():
+            try:
+                picture = read_picture(path)
+            except Unreadable:  # Reading the column has named it.
+                continue
+            size, content = min(side, max(picture.size)), None
+            while content is None or (len(content) > room / len(rows) / len(names) and size > 100):
+                picture.thumbnail((size, size))
+                picture.info = {}
+                picture.save(buffer := io.BytesIO(), "JPEG", quality=80 if size > 200 else 92)
+                size, content = int(0.8 * size), base64.b64encode(buffer.getvalue()).decode()
+            found[name][row] = f"data:image/jpeg;base64,{content}"
+    return found

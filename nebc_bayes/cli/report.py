@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from nebc_bayes.answers.unlabeled_groups import notable_groups
 from nebc_bayes.cli import analyses
 from nebc_bayes.cli.intake import Intake
-from nebc_bayes.cli.thumbnails import thumbnails
+from nebc_bayes.cli.page import thumbnails
 from nebc_bayes.cli.wording import as_flags, printable
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier
 from nebc_bayes.estimators.multi_label import MultiLabelDDD

@@ -28,9 +28,8 @@ from nebc_bayes.inference.plan import plan_fit
 from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
 from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import read_observations
-from nebc_bayes.observations.record import Batches, LeftOut
+from nebc_bayes.observations.record import Batches, LeftOut, ZeroShot
 from nebc_bayes.observations.vote_tables import RowNames, vote_lines
-from nebc_bayes.observations.zero_shot import ZeroShot
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -213,12 +212,8 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         batches: ArrayLike | None = None,
     ) -> float:
         """Return the accuracy on the rows of X that have a label in y. See `predict_proba`."""
-        beside = {
-            "affinity": affinity,
-            "prior_proba": prior_proba,
-            "votes": votes,
-            "batches": batches,
-        }
+        beside = {"affinity": affinity, "prior_proba": prior_proba}
+        beside |= {"votes": votes, "batches": batches}
         return self._score(X, y, sample_weight, **beside)
 
     @question
@@ -250,12 +245,8 @@ class DDDClassifier(DDDEstimator, GraphClassifier):
         For a Dask DataFrame the result is one too, and is computed only when asked.
         """
         check_level(level)
-        beside = {
-            "affinity": affinity,
-            "prior_proba": prior_proba,
-            "votes": votes,
-            "batches": batches,
-        }
+        beside = {"affinity": affinity, "prior_proba": prior_proba}
+        beside |= {"votes": votes, "batches": batches}
         if X is None:
             refuse_without_rows(beside)
             return results_table.of_fitted_rows(self.record_, level, exact)

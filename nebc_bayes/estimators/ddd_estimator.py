@@ -18,7 +18,7 @@ from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import Matrix, MatrixLike, Seed
-from nebc_bayes.answers import acceptance, audit, explanations, later_rows, new_batch, suspects
+from nebc_bayes.answers import acceptance, audit, explanations, later_rows, new_batch, results_table
 from nebc_bayes.answers.altered_rows import Columns
 from nebc_bayes.answers.estimates import estimate
 from nebc_bayes.answers.imputation import impute
@@ -153,7 +153,7 @@ class DDDEstimator(GraphEstimator):
         Each is predicted from all the others, which also tell how many are wrong. A
         class's only label cannot be judged and is left out.
         """
-        table = self._of_each(suspects.suspect_labels)
+        table = self._of_each(results_table.suspect_labels)
         return table.sort_values("label_doubt", ascending=False, kind="stable")
 
     @question

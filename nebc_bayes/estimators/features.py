@@ -12,7 +12,7 @@ from nebc_bayes._alignment import align_links, as_pandas
 from nebc_bayes._checks import check_nonnegative
 from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._types import Matrix, MatrixLike
-from nebc_bayes.inference.features import column_name
+from nebc_bayes.inference.rows import column_name
 from nebc_bayes.tables.blocks import marked_blocks
 
 MAX_ROWS = 10_000_000

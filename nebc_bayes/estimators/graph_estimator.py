@@ -23,6 +23,7 @@ from nebc_bayes._alignment import (
 )
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
+from nebc_bayes._reuse import Workspace
 from nebc_bayes._types import LabelsLike, MatrixLike, Proportions
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.features import (
@@ -34,9 +35,7 @@ from nebc_bayes.estimators.features import (
 from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.inference.combinations import options_of, refuse_conflicts
-from nebc_bayes.inference.features import Features
-from nebc_bayes.inference.rows import Rows
-from nebc_bayes.inference.workspace import Workspace
+from nebc_bayes.inference.rows import Features, Rows
 from nebc_bayes.io.dask_frames import is_lazy
 from nebc_bayes.observations.labels import read_labels
 from nebc_bayes.observations.reading import read_batches, read_prior_proba

@@ -22,8 +22,7 @@ from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.answers import acceptance
 from nebc_bayes.answers.new_rows import new_proba, with_votes
-from nebc_bayes.answers.results_table import add_advice
-from nebc_bayes.answers.suspects import probability_wrong
+from nebc_bayes.answers.results_table import add_advice, probability_wrong
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier, adopt_fit
 from nebc_bayes.estimators.ddd_estimator import DDDEstimator, fits_of, question, refuse_without_rows

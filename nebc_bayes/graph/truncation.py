@@ -1,4 +1,7 @@
-"""A sparse approximation of B that keeps the largest entries of each row."""
+"""A sparse approximation of B that keeps the largest entries of each row.
+
+A stored model derives its own B again by `walk_of`, so that rule is part of the format.
+"""
 
 from functools import reduce
 from typing import NamedTuple
@@ -10,13 +13,17 @@ from numpy.typing import ArrayLike
 
 from nebc_bayes._checks import check_count, check_nonnegative
 from nebc_bayes._numerics import blocks, require_memory, thread_map
+from nebc_bayes._reuse import reusable
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.absorption import read_gamma, walk_columns
 from nebc_bayes.graph.affinity import transition_matrix
+from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.ordering import Ordering, local_ordering, narrow_indices
 
 _LONG_WALKS = 0.95  # a larger γ is followed no further than this one, or the work has no bound
 _DIRECT_LIMIT = 2_000  # nodes; up to here such walks are solved for instead
+WHOLE = 0  # as a number of atoms: keep them all
+_SMALL = 500  # rows; a plain inverse is then ready long before `walk_matrix` has compiled
 
 
 class TruncatedWalk(NamedTuple):
@@ -122,3 +129,27 @@ def _largest_per_row(
     result = sp.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
     result.eliminate_zeros()
     return result
+
+
+def walk_of(graph: Graph, gamma: float, atoms_kept: int) -> TruncatedWalk:
+    if atoms_kept != WHOLE:
+        return _truncated(graph.affinity, gamma, atoms_kept, graph.ordering)
+    size = graph.affinity.shape[0]
+    if size <= _SMALL:
+        system = np.eye(size) - gamma * transition_matrix(graph.affinity).toarray()
+        whole = np.maximum((1 - gamma) * np.linalg.inv(system), 0)
+    else:
+        from nebc_bayes.graph.dense_walk import walk_matrix
+
+        whole = np.asarray(walk_matrix(graph.affinity, gamma))
+    return TruncatedWalk(sp.csr_array(whole), np.zeros(size))
+
+
+@reusable
+def _truncated(
+    affinity: sp.csr_array, gamma: float, atoms: int, ordering: Ordering
+) -> TruncatedWalk:
+    walk = truncate(affinity, gamma, atoms, ordering)
+    # SciPy would sort it in place later, and the sweeps' draws would depend on when they ran.
+    walk.matrix.sum_duplicates()
+    return walk

@@ -17,8 +17,7 @@ from jaxtyping import Float, Int
 from scipy.special import betaincinv, digamma, entr
 
 from nebc_bayes._numerics import blocks, thread_map
-from nebc_bayes.bases.draws import BaseDraws
-from nebc_bayes.bases.moments import BaseMoments
+from nebc_bayes.bases.draws import BaseDraws, BaseMoments
 from nebc_bayes.ddd.urn import finite_alpha
 from nebc_bayes.inference.probability_draws import RowUncertainty
 

@@ -19,7 +19,7 @@ from scipy.special import softmax
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import busy_columns, principal_axes
-from nebc_bayes.inference.features import Features
+from nebc_bayes.inference.rows import Features
 from nebc_bayes.observations.record import Observations
 
 _COMPONENTS = 50

@@ -17,8 +17,8 @@ def require_unfitted_base(base: BaseDraws, saw_labels: bool, sampler: str = "") 
     if sampler != "joint" and (saw_labels or base.num_draws > 1):
         raise ValueError(
             "This needs a base that is fixed beforehand or sampled jointly: one fitted to the "
-            "labels has already seen them, and would flatter the model. Pass one fixed sigma, or "
-            'use sampler="joint".'
+            "labels has already seen them, and would flatter the model. Pass one fixed sigma. "
+            "A DDDClassifier holds its labels out instead, unless label_design is None."
         )
 
 

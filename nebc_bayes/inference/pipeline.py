@@ -13,6 +13,8 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
+from nebc_bayes._messages import DataWarning
+from nebc_bayes._reuse import Workspace
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import busy_columns, sample_of
 from nebc_bayes.bases.choice import default_base
@@ -24,26 +26,21 @@ from nebc_bayes.calibration.calibrate import Population, calibrate
 from nebc_bayes.calibration.design import Design, beyond_the_audit, prior_design
 from nebc_bayes.calibration.design_note import explaining_column
 from nebc_bayes.calibration.groups import Groups, find_groups, held_out_labels
-from nebc_bayes.calibration.known import under_known_shares
+from nebc_bayes.calibration.matching import under_known_shares
 from nebc_bayes.calibration.wrong_labels import check_against_audit, with_rate
-from nebc_bayes.exceptions import DataWarning
 from nebc_bayes.graph.affinity import normalize_rows, transition_matrix
 from nebc_bayes.graph.build import Graph
-from nebc_bayes.graph.sparse_walk import walk_of
-from nebc_bayes.graph.truncation import TruncatedWalk
+from nebc_bayes.graph.truncation import TruncatedWalk, walk_of
 from nebc_bayes.inference.anchors import Anchors, choose_anchors
-from nebc_bayes.inference.automatic import check_rho_lambda
 from nebc_bayes.inference.batch_shift import without_shifts
 from nebc_bayes.inference.count_smoothing import smoothing_of_counts
-from nebc_bayes.inference.features import Features, column_name
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.likelihood import pointwise_log_likelihood
 from nebc_bayes.inference.plan import Plan
 from nebc_bayes.inference.problem import Problem
-from nebc_bayes.inference.rows import Rows
-from nebc_bayes.inference.solved import solved_posterior
+from nebc_bayes.inference.rows import Features, Rows, column_name
+from nebc_bayes.inference.solved import check_rho_lambda, solved_posterior
 from nebc_bayes.inference.trace import Trace
-from nebc_bayes.inference.workspace import Workspace
 from nebc_bayes.observations.record import Observations
 
 _ON_BATCHES = "Each batch's shift is estimated by EM, and its error is allowed for approximately."

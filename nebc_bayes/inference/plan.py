@@ -10,10 +10,10 @@ from nebc_bayes._checks import check_alpha, check_choice, check_count, check_gam
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.choice import FitBase, choose_base, kind_of
 from nebc_bayes.calibration.design import DESIGNS
-from nebc_bayes.graph.sparse_walk import WHOLE
+from nebc_bayes.graph.truncation import WHOLE
 from nebc_bayes.inference.combinations import refuse_conflicts
-from nebc_bayes.inference.features import Features
 from nebc_bayes.inference.problem import SAMPLERS, read_schedule
+from nebc_bayes.inference.rows import Features
 from nebc_bayes.inference.solved import require_room_for_labels
 from nebc_bayes.observations.record import Observations
 from nebc_bayes.samplers.schedule import Schedule

@@ -10,11 +10,10 @@ from nebc_bayes._checks import check_alpha, check_choice
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes.bases.draws import draw_of
 from nebc_bayes.bases.programs import ProgramBase
-from nebc_bayes.inference.automatic import check_rho_lambda
 from nebc_bayes.inference.exact import COLLAPSED_WARMUP, Exact, frozen_atoms, run_collapsed
 from nebc_bayes.inference.marginals import sweep_labels
 from nebc_bayes.inference.problem import SAMPLERS, Problem
-from nebc_bayes.inference.solved import require_room_for_labels, solved_posterior
+from nebc_bayes.inference.solved import check_rho_lambda, require_room_for_labels, solved_posterior
 from nebc_bayes.inference.trace import Memo, Trace
 from nebc_bayes.ppl import joint_chain, relaxed_chain
 from nebc_bayes.samplers.driver import Run, run_chains

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from sklearn.exceptions import ConvergenceWarning
 
 from nebc_bayes._messages import Message, Setting, warn
-from nebc_bayes.bases.moments import BaseMoments, base_moments
+from nebc_bayes.bases.draws import BaseMoments, base_moments
 from nebc_bayes.calibration.groups import HeldOutLabels
 from nebc_bayes.ddd.observed import are_many
 from nebc_bayes.ddd.urn import finite_alpha

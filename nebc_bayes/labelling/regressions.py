@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from nebc_bayes._numerics import one_blas_thread
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import unit_rows
-from nebc_bayes.bases.experts.projections import topics, word_columns
+from nebc_bayes.bases.experts.linear import topics, word_columns
 from nebc_bayes.graph.build import Graph
 from nebc_bayes.graph.layout import NUM_MODES, directions
 from nebc_bayes.labelling.optimal_design import Unknown

@@ -147,10 +147,8 @@ def _doubts(lines: pd.DataFrame, classes: list[str], agreed: pd.Series) -> Itera
     """Say why each answer that the sources do not bear out may be no class."""
     forms = {text: _unwrapped(text) for text in classes}
     kept = lines[lines["text"].isin(classes)]
-    users, breadth = (
-        kept.groupby("text")["source"].unique(),
-        kept.groupby("source")["text"].nunique(),
-    )
+    users = kept.groupby("text")["source"].unique()
+    breadth = kept.groupby("source")["text"].nunique()
     for text, form in forms.items():
         if agreed.get(text, 0) > _AGREED:
             continue

@@ -13,8 +13,8 @@ from nebc_bayes._messages import Message, Setting, warn
 from nebc_bayes._numerics import require_memory
 from nebc_bayes.observations.hierarchy import Hierarchy
 from nebc_bayes.observations.labels import read_labels
+from nebc_bayes.observations.record import Votes
 from nebc_bayes.observations.vote_classes import class_numbers, classes_of_votes
-from nebc_bayes.observations.votes import Votes
 
 LONG, _CROWD_KIT = ["row", "source", "label"], ["task", "worker", "label"]
 _NO_SOURCE = re.compile(
@@ -176,10 +176,8 @@ def encode_votes(
     counts = lines.assign(column=source * len(classes) + codes).value_counts(sort=False)
     best = counts[counts == counts.groupby(["row", "who"]).transform("max")]
     shares = 1 / best.groupby(["row", "who"]).transform("size").to_numpy(float)
-    place, width = (
-        map(best.index.get_level_values, ("row", "column")),
-        (len(sources) + 1) * len(classes),
-    )
+    place = map(best.index.get_level_values, ("row", "column"))
+    width = (len(sources) + 1) * len(classes)
     return Votes(sp.csr_array((shares, tuple(place)), (size, width)), sources)
 
 

@@ -27,10 +27,9 @@ from nebc_bayes.ppl.statement import state
 from nebc_bayes.ppl.statement_arguments import Statement
 from nebc_bayes.ppl.walks import TabulatedWalk
 from nebc_bayes.samplers import transition
-from nebc_bayes.samplers.categorical import padded_rows, row_table
+from nebc_bayes.samplers.categorical import compact, padded_rows, row_table
 from nebc_bayes.samplers.counts import Table, count_table
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.missing_labels import compact
 
 _LABELS = "_labels"  # the statement's name, which no site of a base is likely to have
 

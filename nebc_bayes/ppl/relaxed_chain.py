@@ -15,9 +15,8 @@ from nebc_bayes._numerics import require_memory
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ppl.models import observe_labels, relaxed_atoms
 from nebc_bayes.samplers import transition
-from nebc_bayes.samplers.categorical import RowTable, draw_labels, row_table
+from nebc_bayes.samplers.categorical import RowTable, compact, draw_labels, row_table
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.missing_labels import compact
 
 SMALLEST_CONCENTRATION = 1e-3  # below this α σ, the density has walls that NUTS may not cross
 STEPS_PER_BASE_DRAW = 3

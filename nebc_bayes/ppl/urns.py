@@ -22,8 +22,8 @@ from nebc_bayes.ddd.observed import Observed
 from nebc_bayes.ddd.urn import BASE_FLOOR, SMALLEST_ALPHA, Scalar, urn_probability
 from nebc_bayes.ppl.walks import Walk
 from nebc_bayes.samplers import collapsed
+from nebc_bayes.samplers.categorical import draw_from_urns
 from nebc_bayes.samplers.counts import concentration
-from nebc_bayes.samplers.missing_labels import draw_from_urns
 
 # More exchanges in a sweep took a quarter of a step's time, and added no effective draws.
 _MAX_EXCHANGES = 4

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy.optimize import brentq, minimize
 
 from nebc_bayes.graph.solver import Solution, Solver
-from nebc_bayes.propagation.result import complete_rows
+from nebc_bayes.propagation.inputs import complete_rows
 
 _BRACKET_STEP = np.log(30)
 _LOG_TINY = np.log(np.finfo(float).tiny)

@@ -7,8 +7,13 @@ from nebc_bayes._checks import check_choice, check_proportions
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import reaches
 from nebc_bayes.propagation.class_balance import BALANCES, Interior
-from nebc_bayes.propagation.inputs import make_solver, read_affinity, read_one_hot
-from nebc_bayes.propagation.result import Propagation, complete_rows
+from nebc_bayes.propagation.inputs import (
+    Propagation,
+    complete_rows,
+    make_solver,
+    read_affinity,
+    read_one_hot,
+)
 
 
 def harmonic_function(

@@ -1,6 +1,7 @@
-"""The arguments that the methods of this package share, checked."""
+"""What the methods of this package share: their arguments, checked, and their result."""
 
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +19,22 @@ from nebc_bayes._checks import (
 from nebc_bayes._types import Matrix, MatrixLike
 from nebc_bayes.graph.affinity import without_diagonal
 from nebc_bayes.graph.solver import Solver
+
+
+class Propagation(NamedTuple):
+    """Class probabilities of every row, and whether they are within `tol` of the exact ones."""
+
+    proba: Float[np.ndarray, "N K"]
+    converged: bool
+    n_iter: int  # a direct solve counts as 1
+
+
+def complete_rows(
+    partial: Float[np.ndarray, "n K"], remainder: Float[np.ndarray, " K"]
+) -> Float[np.ndarray, "n K"]:
+    """Make each row a distribution, sharing out what it lacks as `remainder` says."""
+    rows = partial + np.maximum(1 - partial.sum(axis=1, keepdims=True), 0) * remainder
+    return rows / rows.sum(axis=1, keepdims=True)
 
 
 def read_affinity(W: MatrixLike) -> sp.csr_array:

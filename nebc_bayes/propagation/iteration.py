@@ -11,8 +11,14 @@ from numpy.typing import ArrayLike
 from nebc_bayes._checks import check_count, check_gamma
 from nebc_bayes._types import MatrixLike
 from nebc_bayes.graph.affinity import transition_matrix
-from nebc_bayes.propagation.inputs import label_weights, make_solver, read_affinity, read_one_hot
-from nebc_bayes.propagation.result import Propagation, complete_rows
+from nebc_bayes.propagation.inputs import (
+    Propagation,
+    complete_rows,
+    label_weights,
+    make_solver,
+    read_affinity,
+    read_one_hot,
+)
 
 
 def label_iteration(

@@ -18,9 +18,17 @@ from jaxtyping import Array, Float, Int
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.urn import BASE_FLOOR, Scalar, urn_probability
-from nebc_bayes.samplers.categorical import RowTable, draw_atoms, padded_rows, pick, row_table
+from nebc_bayes.samplers.categorical import (
+    RowTable,
+    compact,
+    draw_atoms,
+    draw_from_urns,
+    padded_rows,
+    pick,
+    rank_in_group,
+    row_table,
+)
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.missing_labels import compact, draw_from_urns, rank_in_group
 
 _SWEEPS_PER_CHANGE = 3
 _MAX_EXCHANGES = 16

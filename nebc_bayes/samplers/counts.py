@@ -18,10 +18,16 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from nebc_bayes.bases.draws import BaseDraws
 from nebc_bayes.ddd.corners import possible_corners
 from nebc_bayes.ddd.urn import BASE_FLOOR, SMALLEST_ALPHA, Scalar
-from nebc_bayes.samplers.categorical import RowTable, draw_labels, padded_rows, pick, row_table
+from nebc_bayes.samplers.categorical import (
+    RowTable,
+    compact,
+    draw_labels,
+    padded_rows,
+    pick,
+    row_table,
+)
 from nebc_bayes.samplers.collapsed import alpha_of_draw, sweeps_per_draw
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.missing_labels import compact
 
 _MAX_SHRINKS = 64  # of a slice; a pair that has found no point by then stays as it is
 _PRIOR_DRAWS = 32

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, PyTree
 
 from nebc_bayes._numerics import blocks
 from nebc_bayes._progress import progress_bar, showing_progress
-from nebc_bayes.samplers.batch_means import BatchMeans
 from nebc_bayes.samplers.schedule import Schedule
 
 # On a CPU Philox compiles and runs faster, but older JAX cannot spread it over devices.
@@ -137,3 +136,26 @@ def _advance(
         jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes.averaged),
     )
     return jax.lax.fori_loop(0, count, body, (state, empty))
+
+
+class BatchMeans:
+    """The running mean of batches, and the standard error of a linear map of it (Welford)."""
+
+    def __init__(self, project: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
+        self.project = project
+        self.batches = self.draws = 0
+        self.total = self.center = self.squares = np.zeros(())
+
+    def add(self, totals: Float[np.ndarray, "chains N K"], count: int) -> None:
+        """Add one batch of each chain, as its sum over `count` consecutive draws."""
+        for total in totals:
+            self.batches += 1
+            self.draws += count
+            self.total = self.total + total
+            gap = self.project(total.astype(float) / count) - self.center
+            gap *= count / self.draws
+            self.center = self.center + gap
+            self.squares = self.squares + gap * gap * (self.draws * (self.draws - count) / count)
+
+    def result(self) -> tuple[Float[np.ndarray, "N K"], Float[np.ndarray, "N K"]]:
+        return self.total / self.draws, np.sqrt(self.squares / (self.batches - 1) / self.draws)

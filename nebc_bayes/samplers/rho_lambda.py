@@ -23,6 +23,7 @@ from nebc_bayes.ddd.conditionals import Conditionals
 from nebc_bayes.graph.ordering import Ordering
 from nebc_bayes.samplers.categorical import (
     RowTable,
+    compact,
     cumulative_shares,
     draw_atoms,
     draw_entries,
@@ -35,7 +36,6 @@ from nebc_bayes.samplers.categorical import (
     take,
 )
 from nebc_bayes.samplers.driver import Record, Sampler
-from nebc_bayes.samplers.missing_labels import compact
 
 
 class Data(NamedTuple):

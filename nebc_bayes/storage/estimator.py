@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from sklearn.base import BaseEstimator
 
-from nebc_bayes._reuse import reusing
+from nebc_bayes._reuse import Workspace, reusing
 from nebc_bayes.estimators.ddd_classifier import DDDClassifier, adopt_fit
 from nebc_bayes.estimators.graph_estimator import GraphClassifier, adopt_rows
 from nebc_bayes.estimators.length_scale_learner import LengthScaleLearner
@@ -17,13 +17,12 @@ from nebc_bayes.estimators.point_classifiers import (
     ParametricNeBC,
 )
 from nebc_bayes.graph.ordering import Ordering
-from nebc_bayes.graph.sparse_walk import walk_of
+from nebc_bayes.graph.truncation import walk_of
 from nebc_bayes.inference.exact import Exact
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.problem import Problem
 from nebc_bayes.inference.rows import Rows
 from nebc_bayes.inference.trace import Memo, Trace
-from nebc_bayes.inference.workspace import Workspace
 from nebc_bayes.samplers.schedule import Schedule
 
 _SOLVER = ("converged", "n_iter")

@@ -1,5 +1,6 @@
 """A table's columns, and the ways to read them. Each is worked out when it is first needed."""
 
+import json
 import os
 import re
 from contextlib import suppress
@@ -13,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from nebc_bayes._messages import Message, Setting
-from nebc_bayes.tables import numerals, vectors
+from nebc_bayes.tables import numerals
 from nebc_bayes.tables.cells import as_arrow, as_text, has_bytes
 
 _MISSING = [
@@ -21,6 +22,7 @@ _MISSING = [
     *("missing", "[]", r"\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"),
 ]
 _SURE_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}(?!\d)).*\.")  # 4.2, and not 4.200
+_EMPTY = np.empty(0)
 
 
 class Column:
@@ -28,7 +30,7 @@ class Column:
 
     def __init__(self, cells: pd.Series, unit: str | None = None) -> None:
         self.cells, self.name, self._unit = cells, str(cells.name), unit
-        self.is_nested = vectors.is_nested(cells)
+        self.is_nested = is_nested(cells)
         # A sheet's numbers are objects, and its empty cells are "".
         is_sheet = cells.dtype == object and {*map(type, cells)} <= {int, float, str}
         only_numbers = is_sheet and not any(cell and type(cell) is str for cell in cells)
@@ -99,7 +101,7 @@ class Column:
 
     @cached_property
     def _vectors(self) -> list[np.ndarray | None]:
-        return vectors.parse(self.cells)
+        return _parse_vectors(self.cells)
 
     @cached_property
     def widths(self) -> pd.Series:
@@ -221,3 +223,31 @@ class Columns(dict[str, Column]):
             strays = column.needs("." if mark == "," else ",")
             column.refuse(strays, "has another decimal mark than expected", *ways)
         return self._checked.setdefault(key, values)
+
+
+def is_nested(column: pd.Series) -> bool:
+    """Return whether the first cell with a value is a list or a record, or a list as text."""
+    if column.dtype.kind not in "OU":
+        return False
+    first = next((cell for cell in column if _as_vector(cell) is not _EMPTY), "?")
+    return pd.api.types.is_list_like(first) or _as_vector(first) is not None
+
+
+def _parse_vectors(column: pd.Series) -> list[np.ndarray | None]:
+    """Return each cell's numbers. An empty cell has none, and any other kind of cell gives None."""
+    # Arrow hands its lists over as arrays, where iterating would make a float of each number.
+    is_arrow = isinstance(column.dtype, pd.ArrowDtype)
+    return list(map(_as_vector, as_arrow(column).to_numpy() if is_arrow else column))
+
+
+def _as_vector(cell: object) -> np.ndarray | None:
+    with suppress(ValueError, TypeError):
+        if isinstance(cell, str) and (not cell or cell.startswith("[")):
+            cell = json.loads(cell or "[]")
+        if not isinstance(cell, list | tuple | np.ndarray):
+            return _EMPTY if pd.isna(cell) is True else None
+        if not len(cell):
+            return _EMPTY
+        if not isinstance(cell[0], str) and (vector := np.asarray(cell, float)).ndim == 1:
+            return vector
+    return None

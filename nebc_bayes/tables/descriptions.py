@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from nebc_bayes._messages import Message, Setting
-from nebc_bayes.observations.zero_shot import ZeroShot
+from nebc_bayes.observations.record import ZeroShot
 from nebc_bayes.tables.encoding import feature_names, vector_columns
 from nebc_bayes.tables.rules import Rule, SentenceRule
 

@@ -1,4 +1,8 @@
-"""Applying the columns' rules to a table, which gives the features and their scales."""
+"""Applying the columns' rules to a table, which gives the features and their scales.
+
+The graph can follow either a text or the ordinary columns well, and not both. The scales choose
+one, and the other still has its own expert in the base.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,17 +11,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from jaxtyping import Float
+from jaxtyping import Float, Int
+from sklearn.metrics.pairwise import euclidean_distances
 
 from nebc_bayes._messages import warn
 from nebc_bayes._types import Matrix
-from nebc_bayes.tables import balance
 from nebc_bayes.tables.blocks import mark_blocks
 from nebc_bayes.tables.cells import listed
 from nebc_bayes.tables.columns import Columns
 from nebc_bayes.tables.rules import NumberRule, PositionRule, Rule
 
 _WILD = 10  # a value this many 10%-to-90% ranges from the median does not count towards the scale
+# Near and unrelated texts differ by about 1 in squared distance, and two values of a standardised
+# number by 2. So a text has to count as many columns to pick the neighbours.
+WHEN_LEADING, WHEN_FOLLOWING = 25.0, 1.0
+MAX_LABELS = 1_000
 
 
 class Encoded(NamedTuple):
@@ -53,11 +61,11 @@ class Encoded(NamedTuple):
         rules = list(map(_standardized, self.rules, self.blocks))
         is_direction = _by_feature(rules, [rule.is_direction for rule in rules])
         if is_direction.any() and not is_direction.all():
-            labels = labels.iloc[:: 1 + len(labels) // balance.MAX_LABELS]
+            labels = labels.iloc[:: 1 + len(labels) // MAX_LABELS]
             rows = self.rows.get_indexer(labels.index)
             known = Encoded(rules, [block[rows] for block in self.blocks], labels.index).matrix()
             parts = known[:, ~is_direction], known[:, is_direction]
-            unit = balance.columns_per_direction(*parts, pd.factorize(labels)[0]) ** 0.5
+            unit = columns_per_direction(*parts, pd.factorize(labels)[0]) ** 0.5
             rules = [r if r.is_direction else replace(r, scale=unit * r.scale) for r in rules]
         return self._replace(rules=rules)
 
@@ -127,3 +135,23 @@ def _center_and_spread(values: np.ndarray) -> tuple[float, float]:
         return float(middle), 1.0
     usual = usual / largest  # so that squares cannot overflow
     return float(middle + largest * usual.mean()), float(largest * usual.std())
+
+
+def columns_per_direction(columns: Matrix, directions: Matrix, y: Int[np.ndarray, " L"]) -> float:
+    """Directions lead, unless labelled rows that are near in the columns agree clearly more often.
+
+    The matrices hold the labelled rows. The margin, √L, is at least two standard errors of a count.
+    """
+    if len(y) < 2:
+        return WHEN_LEADING
+    by_chance = (np.bincount(y) ** 2).sum() / len(y)
+    margin = _agreements(columns, y) - max(_agreements(directions, y), by_chance)
+    return WHEN_FOLLOWING if margin > np.sqrt(len(y)) else WHEN_LEADING
+
+
+def _agreements(points: Matrix, y: Int[np.ndarray, " L"]) -> float:
+    """Count the rows whose nearest other row has their label. Ties share the vote."""
+    distances = euclidean_distances(points)
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-6
+    return float(((nearest & (y[:, None] == y)).sum(axis=1) / nearest.sum(axis=1)).sum())

@@ -53,10 +53,8 @@ class Rule:
 
     def empty(self, table: Columns) -> np.ndarray:
         """Return which cells have no value. In a category or a text, NA is a value."""
-        column, is_text = (
-            table[self.column],
-            self.kind in ("category", "words", "sentence", "picture"),
-        )
+        column = table[self.column]
+        is_text = self.kind in ("category", "words", "sentence", "picture")
         return (column.text == "" if is_text else column.missing).to_numpy(bool)
 
     def unreadable(self, values: Matrix, table: Columns) -> np.ndarray | bool:

@@ -5,8 +5,7 @@ from scipy import optimize, stats
 
 from nebc_bayes.bases import regression
 from nebc_bayes.bases.held_out import own_label_probability
-from nebc_bayes.bases.marginal_likelihood import fit_variances
-from nebc_bayes.bases.regression import Regressors, block_profiles, regress
+from nebc_bayes.bases.regression import Regressors, block_profiles, fit_variances, regress
 from tests.oracles import B, exact_marginals
 
 VALUES = np.column_stack([np.random.default_rng(0).standard_normal((30, 4)), np.ones(30)])

@@ -16,11 +16,11 @@ from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import normalize
 
 import nebc_bayes as nb
+from nebc_bayes.bases.draws import base_moments
 from nebc_bayes.bases.experts import relevance
 from nebc_bayes.bases.experts.expert import Task
 from nebc_bayes.bases.fitted_constants import DEFAULT
 from nebc_bayes.bases.held_out import likelihoods_of
-from nebc_bayes.bases.moments import base_moments
 from nebc_bayes.bases.protocol import Data, NewRows
 from nebc_bayes.bases.softmax import Normal, SoftmaxRegression
 from nebc_bayes.bases.stack import Stack

@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nebc_bayes as nb
+from nebc_bayes._reuse import Workspace
 from nebc_bayes.calibration.groups import Groups
 from nebc_bayes.inference import pipeline
-from nebc_bayes.inference.workspace import Workspace
 from tests.data.format1.make import FOLDER
 
 pytestmark = pytest.mark.filterwarnings(

@@ -12,8 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from nebc_bayes.bases.draws import TabulatedBase, shifted
 from nebc_bayes.bases.pooled import linear_base
-from nebc_bayes.calibration.known import copying_offset, sources
-from nebc_bayes.calibration.matching import matching_offsets
+from nebc_bayes.calibration.matching import copying_offset, matching_offsets, sources
 from nebc_bayes.observations.record import Observations
 from tests.oracles import SIGMA, B, exact_marginals
 

@@ -23,7 +23,7 @@ def test_groups_accepted_rows_and_a_new_batch(run):
     trees["species"] = trees.species.where(np.random.default_rng(2).random(300) < 0.3)
     trees.assign(accepted=1).to_csv("trees.csv", index=False)
     later.drop(columns="species").to_csv("later.csv", index=False)
-    flags = ["--label", "species", "--ignore", "site", "--num-samples", 20, "--accept", 0.9]
+    flags = ["--label", "species", "--ignore", "site", "--num-samples", 50, "--accept", 0.9]
     files = ["--out", "out.csv", "--save", "model.nc", "--report", "report.html"]
     fitted = run("fit", "trees.csv", *flags, "--by", "site", *files)
     assert (fitted.code, fitted.err) == (0, "")

@@ -9,8 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nebc_bayes.cli.arguments import build_parser
-from nebc_bayes.cli.asking import rows_to_ask, write_questions
+from nebc_bayes.cli.asking import rows_to_ask
 from nebc_bayes.observations.reading import read_observations
+from tests.cli.questions import ask_about
 
 TRUTH = np.array(["ash", "elm"] * 6)
 TABLE = pd.DataFrame({"id": [f"T{n}" for n in range(12)], "height": np.arange(12) / 4, "days": 1.5})
@@ -22,7 +23,7 @@ def csv(table):
 
 
 def answer(data):
-    write_questions(Path("ask.csv"), data, ROWS, audit=False)
+    ask_about("ask.csv", data, ROWS)
     pd.read_csv("ask.csv").assign(species=TRUTH[ROWS - 2]).to_csv("ask.csv", index=False)
 
 

@@ -1,5 +1,6 @@
 """Whole rounds of labelling, on the example of the manual."""
 
+import json
 import re
 import shlex
 import shutil
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.pipeline import make_pipeline
 
 import nebc_bayes as nb
+from nebc_bayes.tables.embedding import SentenceModel
 from tests.tables.tiny_model import save_model
 
 ROOT = Path(__file__).parents[2]
@@ -38,10 +41,26 @@ def label(count):
     return topics
 
 
-def test_the_manual_goes_from_no_labels_to_a_finished_table(run):
+def fill_in_page(name):
+    """Save what the page's button would. `test_page.py` presses the real one."""
+    content = json.loads(re.search(r'"application/json"[^>]*>(.*?)</', Path(name).read_text())[1])
+    pd.DataFrame(content["rows"], columns=content["columns"]).to_csv(content["file"], index=False)
+    return fill_in(content["file"])
+
+
+def test_the_manual_goes_from_no_labels_to_a_finished_table(run, monkeypatch):
+    def start(self, name, *_):
+        self.name, self.revision, self.fingerprint = name, None, "letters"
+
+    # Runs of letters stand in for the sentence model, so that nothing is downloaded.
+    letters = HashingVectorizer(analyzer="char_wb", ngram_range=(4, 5), n_features=2048)
+    monkeypatch.setattr(SentenceModel, "__init__", start)
+    monkeypatch.setattr(SentenceModel, "width", letters.n_features)
+    monkeypatch.setattr(SentenceModel, "embed", lambda _, texts: letters.transform(texts).toarray())
+    shutil.copy(ROOT / "examples/codebook.csv", ".")
     manual = (ROOT / "docs/labelling.md").read_text("utf-8")
     asked = []
-    for line in re.findall(r"^nebc-bayes (.*)", manual, re.MULTILINE):
+    for line in re.findall(r"^nebc-bayes (fit examples/.*)", manual, re.MULTILINE):
         words = shlex.split(line.replace("examples/", ""))
         done = run(*words)
         assert done.code == 0, done.err
@@ -49,7 +68,7 @@ def test_the_manual_goes_from_no_labels_to_a_finished_table(run):
             assert "Another 20 labels are likely to add" in done.out
             assert re.search(r"\n  'billing': \d+ \(\d+ to \d+\)\n", done.out)
         if "--next" in words:
-            asked.append(fill_in(words[words.index("--next") + 1]))
+            asked.append(fill_in_page(words[words.index("--next") + 1]))
     assert [len(rows) for rows in asked] == [20, 20, 20]
     assert Path("tickets.csv").read_bytes() == (ROOT / "examples/tickets.csv").read_bytes()
     result = pd.read_csv("result.csv", index_col="ticket")

@@ -1,7 +1,5 @@
 """The files of --next, filled in and saved as people do it, and read back by --answers."""
 
-from pathlib import Path
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -10,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nebc_bayes import DataWarning
-from nebc_bayes.cli.asking import write_questions
 from tests.cli.files import write_result
+from tests.cli.questions import ask_about
 
 N = np.arange(12)
 TABLE = pd.DataFrame(
@@ -31,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(would run as formulas|another
 
 @pytest.fixture
 def asked(read):
-    write_questions(Path("ask.csv"), read(TABLE.to_csv(index=False)), ROWS, audit=False)
+    ask_about("ask.csv", read(TABLE.to_csv(index=False)), ROWS)
     return pd.read_csv("ask.csv", dtype=str).assign(species=GIVEN)
 
 
@@ -140,7 +138,7 @@ def test_columns_that_were_sorted_apart_are_refused(asked, answer, data):
 )
 def test_a_cell_agrees_with_itself_as_a_spreadsheet_saves_it(read, answer, written, saved):
     table = pd.DataFrame({"cell": [written.format(n) for n in N + 13], "species": TABLE["species"]})
-    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), ROWS, audit=False)
+    ask_about("ask.csv", read(table.to_csv(index=False)), ROWS)
     lines = pd.read_csv("ask.csv").assign(cell=[saved.format(n) for n in ROWS + 11], species="ash")
     assert answer(lines, table=table).replies.labels.index.equals(ROWS)
     with pytest.raises(ValueError, match="only some columns are sorted"):
@@ -149,7 +147,7 @@ def test_a_cell_agrees_with_itself_as_a_spreadsheet_saves_it(read, answer, writt
 
 def test_the_answer_of_a_deleted_row_does_not_go_to_a_row_like_it(read, answer):
     table = TABLE.assign(town=[f"town {n // 2}" for n in N])
-    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), ROWS, audit=False)
+    ask_about("ask.csv", read(table.to_csv(index=False)), ROWS)
     lines = pd.read_csv("ask.csv").drop(columns=CELLS).assign(species=GIVEN)
     with pytest.warns(DataWarning, match="Row 2 of ask0.csv matches no single row"):
         assert answer(lines, table=table.drop(7)).labels.count() == 4
@@ -167,7 +165,7 @@ def test_answers_on_equal_rows_all_count_after_the_table_is_sorted(read, answer)
     table, files = pd.DataFrame({"site": ["north", "south"] * 6, "species": ""}), []
     for rows in [2, 3, 4, 5], [8, 9, 12, 13]:
         data = read(table.to_csv(index=False), "--next", "ask.csv")
-        write_questions(Path("ask.csv"), data, pd.Index(rows), audit=True)
+        ask_about("ask.csv", data, pd.Index(rows), audit=True)
         files.append(pd.read_csv("ask.csv").assign(species=["ash", "elm"] * 2))
     labels = answer(*files, table=table.sort_values("site")).labels
     assert (labels.iloc[:6].eq("ash").sum(), labels.iloc[6:].eq("elm").sum()) == (4, 4)
@@ -197,7 +195,7 @@ def test_an_answer_is_never_given_to_the_row_that_took_its_place(asked, answer):
 
 def test_copies_of_a_row_keep_their_own_answers(read, answer):
     table = TABLE.iloc[[0, 1, 2, 2, 2]].drop(columns=["note", "tag"])
-    write_questions(Path("ask.csv"), read(table.to_csv(index=False)), pd.Index([6, 4]), audit=True)
+    ask_about("ask.csv", read(table.to_csv(index=False)), pd.Index([6, 4]), audit=True)
     data = answer(pd.read_csv("ask.csv").assign(species=["ash", "elm"]), table=table)
     assert data.labels.tolist() == ["ash", "elm", "elm", None, "ash"]
     assert sorted(data.replies.audited) == [4, 6]
@@ -242,7 +240,7 @@ def test_answers_join_a_column_of_numbers_in_its_type_if_they_can(read, suffix, 
     table, ask, out = (f"{stem}.{suffix}" for stem in ("table", "ask", "out"))
     save(pd.DataFrame({"height": [0.1, 2, 1 / 3], "species": pd.array([1, 2, None])}), table)
     data = read(None, name=table)
-    write_questions(Path(ask), data, data.labels.index[2:], audit=False)
+    ask_about(ask, data, data.labels.index[2:])
     save(load(ask).assign(species=given), ask)
     data = read(None, "--answers", ask, name=table)
     write_result(out, data)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.special import expit, softmax
 
 import nebc_bayes as nb
-from nebc_bayes.bases.given import given_base
+from nebc_bayes.bases.user_base import given_base
 from nebc_bayes.graph.affinity import transition_matrix
 from nebc_bayes.graph.build import build_graph
 from nebc_bayes.inference.anchors import place_anchors

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 import nebc_bayes as nb
 from nebc_bayes.calibration.design import beyond_the_audit
 from nebc_bayes.inference.batch_shift import without_shifts
-from nebc_bayes.inference.features import Features
+from nebc_bayes.inference.rows import Features
 from nebc_bayes.observations.record import Batches, Observations
 
 MEANS, SHIFT = 5 * np.eye(4, 8), np.array([-1.5, 1.5, 0, 0, 2, 2, -2, 2])

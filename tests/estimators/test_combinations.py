@@ -285,7 +285,7 @@ def test_no_argument_escapes_the_pairs():
     ids=lambda bad: "+".join(bad),
 )
 def test_a_mistake_is_found_before_the_graph_is_built(bad, monkeypatch):
-    monkeypatch.delattr("nebc_bayes.inference.workspace.build_graph")
+    monkeypatch.delattr("nebc_bayes.inference.rows.build_graph")
     arguments = {name: value for name, value in bad.items() if name in ARGUMENTS}
     model = nb.DDDClassifier(**{name: bad[name] for name in bad.keys() - arguments})
     with pytest.raises(ValueError, match="|".join(bad)):

@@ -19,7 +19,6 @@ from sklearn.svm import LinearSVC
 
 import nebc_bayes as nb
 from nebc_bayes.graph.build import build_graph
-from nebc_bayes.inference import workspace
 from tests.oracles import blobs
 
 X, TRUTH, Y = blobs(150, per_class=10)
@@ -178,8 +177,18 @@ def test_joint_sampling_learns_the_base(base):
     assert model.posterior_.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (2, 400, 30)
 
 
-def test_a_fitted_base_has_no_log_likelihood():
-    posterior = nb.DDDClassifier(sampler="collapsed").fit(X, Y).posterior_
+def test_leave_one_out_on_a_default_fit_is_the_score_of_the_held_out_labels():
+    import arviz as az
+
+    posterior = nb.DDDClassifier().fit(X, Y).posterior_
+    loo, labels = az.loo(posterior.to_arviz(log_likelihood=True)), posterior.held_out
+    own = np.log(labels.probs[np.arange(len(labels.rows)), labels.classes])
+    assert len(own) == np.sum(Y >= 0)
+    assert (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) == pytest.approx(own.sum(), 1e-3)
+
+
+def test_a_fitted_base_whose_labels_were_not_held_out_has_no_log_likelihood():
+    posterior = nb.DDDClassifier(sampler="collapsed", label_design=None).fit(X, Y).posterior_
     with pytest.raises(ValueError, match="already seen them"):
         posterior.to_arviz(log_likelihood=True)
 
@@ -213,7 +222,7 @@ def test_a_second_fit_of_the_same_shape_compiles_nothing(digits):
 def test_new_labels_reuse_the_graph_and_its_spectrum(monkeypatch):
     more = np.where(np.arange(150) < 45, TRUTH, -1)
     model, fresh = nb.DDDClassifier().fit(X, Y), nb.DDDClassifier().fit(X, more)
-    monkeypatch.setattr(workspace, "build_graph", None)
+    monkeypatch.setattr("nebc_bayes.inference.rows.build_graph", None)
     monkeypatch.setattr("nebc_bayes.graph.spectrum.Spectrum", None)
     np.testing.assert_array_equal(
         model.fit(X.copy(), more).label_distributions_, fresh.label_distributions_

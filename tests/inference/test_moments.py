@@ -13,8 +13,7 @@ from scipy.special import entr, gammaln, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import nebc_bayes as nb
-from nebc_bayes.bases.draws import Calibration, TabulatedBase, calibrated, draw_of
-from nebc_bayes.bases.moments import base_moments
+from nebc_bayes.bases.draws import Calibration, TabulatedBase, base_moments, calibrated, draw_of
 from nebc_bayes.bases.pooled import pooled_base
 from nebc_bayes.inference.atom_moments import (
     AtomMoments,
@@ -179,6 +178,6 @@ def test_a_default_job_imports_no_jax():
 
 def test_too_many_rows_and_classes_are_refused_before_the_graph(monkeypatch):
     monkeypatch.setattr("nebc_bayes._numerics.memory_limit", lambda: 10**9)
-    monkeypatch.delattr("nebc_bayes.inference.workspace.build_graph")
+    monkeypatch.delattr("nebc_bayes._reuse.build_graph")
     with pytest.raises(MemoryError, match="20,000 rows and 1,000 classes"):
         nb.DDDClassifier().fit(np.arange(20_000.0)[:, None], np.repeat(np.arange(1000), 20))

@@ -8,8 +8,8 @@ import pytest
 import scipy.sparse as sp
 
 import nebc_bayes as nb
+from nebc_bayes.answers import totals
 from nebc_bayes.bases.draws import TabulatedBase
-from nebc_bayes.inference import totals
 from nebc_bayes.inference.problem import Problem
 from nebc_bayes.inference.trace import Trace
 from nebc_bayes.observations.record import Observations

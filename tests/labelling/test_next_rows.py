@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.bases.experts.projections import word_columns
-from nebc_bayes.labelling.margins import margins
+from nebc_bayes.bases.experts.linear import word_columns
+from nebc_bayes.labelling.next_rows import margins
 from nebc_bayes.labelling.optimal_design import Unknown, best_rows
 from tests.answers.blobs import TRUTH, X, fitted, labels
 

@@ -6,7 +6,6 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
-from nebc_bayes.labelling import starters
 
 
 def groups(sizes, seed=0):
@@ -55,7 +54,7 @@ def test_a_precomputed_graph_is_covered():
 
 
 def test_a_large_table_is_searched_through_a_seeded_sample(monkeypatch):
-    monkeypatch.setattr(starters, "MAX_SEARCHED", 300)
+    monkeypatch.setattr("nebc_bayes.estimators.starter_rows.MAX_SEARCHED", 300)
     X, y = groups([2000, 700, 300])
     first, again, other = (nb.starter_rows(X, 2, [0], random_state=seed) for seed in (0, 0, 1))
     assert set(y[first]) == {1, 2}

@@ -18,8 +18,7 @@ from jaxtyping import Float
 
 from nebc_bayes._reuse import reusable
 from nebc_bayes.bases.experts.expert import Expert, Extension, Task
-from nebc_bayes.bases.experts.linear import Plane, features_of, fit_plane
-from nebc_bayes.bases.experts.projections import Coordinates, topics
+from nebc_bayes.bases.experts.linear import Coordinates, Plane, features_of, fit_plane, topics
 from nebc_bayes.bases.protocol import NewRows
 from nebc_bayes.bases.regression import Regression, Regressors, block_profiles, with_constant
 from nebc_bayes.graph.affinity import normalize_rows

@@ -1,20 +1,26 @@
 """Which experts suit the data. The choice rests on the form of X, never on the labels."""
 
+from typing import NamedTuple
+
 import numpy as np
+from jaxtyping import Float
 
 from nebc_bayes.bases.axes import sample_of
-from nebc_bayes.bases.experts import outside
-from nebc_bayes.bases.experts.expert import Expert, Task
-from nebc_bayes.bases.experts.linear import linear_expert
-from nebc_bayes.bases.experts.network import feature_experts, link_experts
-from nebc_bayes.bases.experts.projections import (
+from nebc_bayes.bases.experts.expert import Expert, LogLink, Task
+from nebc_bayes.bases.experts.linear import (
     Coordinates,
     components,
+    linear_expert,
     rank_for,
     topics,
     word_columns,
 )
+from nebc_bayes.bases.experts.network import feature_experts, link_experts
 from nebc_bayes.bases.experts.relevance import relevance_expert
+from nebc_bayes.bases.protocol import NewRows
+
+OUTSIDE = "prior_proba"
+_FLOOR = 0.01  # of the uniform probability
 
 
 def further_experts(task: Task) -> dict[str, Expert]:
@@ -42,7 +48,7 @@ def further_experts(task: Task) -> dict[str, Expert]:
     if data.graph.geometry is None:
         experts |= link_experts(task)
     if data.prior_proba is not None:
-        experts[outside.KIND] = outside.outside_expert(data.prior_proba)
+        experts[OUTSIDE] = outside_expert(data.prior_proba)
     return experts
 
 
@@ -51,3 +57,15 @@ def _coordinates(task: Task, columns: np.ndarray, words: bool, scale: bool) -> C
         return topics(task.points, columns, task.constants.topic_power, rank_for(len(task.y)))
     found = components(task.points, columns, standardize=scale)
     return found and found._replace(reach=task.constants.reach)
+
+
+class GivenProbabilities(NamedTuple):
+    def __call__(self, new_rows: NewRows) -> Float[np.ndarray, "n K"]:
+        assert new_rows.prior_proba is not None  # the estimator has checked
+        return new_rows.prior_proba
+
+
+def outside_expert(proba: Float[np.ndarray, "N K"]) -> Expert:
+    """Another model has not seen the labels, so none is held out of its probabilities."""
+    outputs, log_link = proba.astype(np.float32), LogLink(1e-6, _FLOOR / proba.shape[1])
+    return Expert(OUTSIDE, outputs, lambda _, j: outputs[j], log_link, GivenProbabilities(), None)

@@ -19,9 +19,15 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from nebc_bayes._types import Matrix
 from nebc_bayes.bases.axes import dense_if_narrow, sample_of
 from nebc_bayes.bases.experts.expert import Expert, Task
-from nebc_bayes.bases.marginal_likelihood import energy, invert
 from nebc_bayes.bases.protocol import NewRows
-from nebc_bayes.bases.regression import Regressors, block_profiles, kept, with_constant
+from nebc_bayes.bases.regression import (
+    Regressors,
+    block_profiles,
+    energy,
+    invert,
+    kept,
+    with_constant,
+)
 
 _MAX_COLUMNS = 64
 _MAX_LABELS = 400  # that set the weights

@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from nebc_bayes.bases.block_program import BlockProgram
 from nebc_bayes.bases.draws import TabulatedBase, shifted
 from nebc_bayes.bases.graph_features import GraphFeatures, PointMap
-from nebc_bayes.bases.graph_gp import FittedGraphGP
 from nebc_bayes.bases.held_out import LabelCheck
 from nebc_bayes.bases.logistic import FittedLogistic
 from nebc_bayes.bases.pooled import linear_base
-from nebc_bayes.bases.programs import FittedProgram, ProgramBase, logistic_base
+from nebc_bayes.bases.programs import (
+    BlockProgram,
+    FittedGraphGP,
+    FittedProgram,
+    ProgramBase,
+    logistic_base,
+)
 from nebc_bayes.bases.protocol import FittedBase
 from nebc_bayes.graph.affinity import Kernel
 from nebc_bayes.graph.build import Geometry, Graph

@@ -1,6 +1,7 @@
-"""Totals over the unlabelled rows, such as a class's count, without drawing any label.
+"""Totals over the unlabelled rows: how many has each class, and what share is predicted rightly?
 
-Given a draw of σ, a total T = Σ_n c_{n y_n} has a closed-form mean and variance:
+They are counted in the joint draws, or else need no label drawn at all. Given a draw of σ, a total
+T = Σ_n c_{n y_n} has a closed-form mean and variance:
 
     E T = Σ_j Σ_k s_jk σ_jk + constant,        s_jk = Σ_n c_nk b_nj
     Var T = Σ_n p_n (1 - p_n) + Σ_j Σ_{n≠m} b_nj b_mj Cov(c_n · g*_j, c_m · g*_j)
@@ -12,15 +13,58 @@ T given the draw, and the mixture over all draws is the posterior of T.
 """
 
 import numpy as np
-from jaxtyping import Float
+import pandas as pd
+from jaxtyping import Float, Int
 
 from nebc_bayes._numerics import blocks, one_blas_thread
-from nebc_bayes.calibration.known import sources
+from nebc_bayes.calibration.matching import sources
+from nebc_bayes.inference.probability_draws import equal_tails
 from nebc_bayes.inference.trace import Trace
 
 _ATOMS = 4_000  # that show how the draws differ from one another, if there are more
 _DRAWS = 8_000
 _IN_CACHE = 2**18  # numbers
+
+
+def class_counts(trace: Trace) -> Int[np.ndarray, "draws K"]:
+    """Count among all unlabelled rows. Those left out continue a Pólya urn of the fitted ones."""
+    counts, left_out = trace.drawn_counts(trace.unlabelled), trace.observed.rows_left_out
+    if not left_out:
+        return counts
+    rng = np.random.default_rng([trace.seed, 5])
+    sampled = trace.drawn_counts(trace.observed.sampled)
+    odds = rng.standard_gamma(sampled + 1 / counts.shape[1])  # A class may be missed by the sample.
+    return counts + rng.multinomial(left_out, odds / odds.sum(axis=1, keepdims=True))
+
+
+def count_intervals(trace: Trace, level: float) -> pd.DataFrame:
+    rows, left_out = trace.unlabelled, trace.observed.rows_left_out
+    covers = trace.observed.covers
+    if trace.totals_by_moments and rows.size:
+        draws = np.rint(class_totals(trace) * (len(rows) + left_out)).astype(int)
+    else:
+        draws = class_counts(trace) @ covers.T
+    lower, upper = equal_tails(draws, level, "inverted_cdf").T
+    mean = trace.observed.weights[rows] @ trace.proba[rows] @ covers.T
+    columns = {"mean": mean, "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, pd.Index(trace.observed.names, name="class"))
+
+
+def expected_accuracy(trace: Trace, level: float) -> pd.Series:
+    rows = trace.unlabelled
+    if not rows.size:
+        raise ValueError("Every row is labelled, so there is no prediction to be right about.")
+    if trace.memo.accuracy is None:
+        probs, weights = trace.proba[rows], trace.observed.weights[rows]
+        predicted, weights = trace.observed.decide(probs), weights / weights.sum()
+        if trace.totals_by_moments:
+            draws = right_totals(trace)
+        else:
+            draws = np.array([weights @ (y[rows] == predicted) for y in trace.label_draws])
+        trace.memo.accuracy = weights @ probs[np.arange(len(rows)), predicted], draws
+    mean, draws = trace.memo.accuracy
+    lower, upper = equal_tails(draws, level).clip(0, 1)
+    return pd.Series({"mean": mean, "lower": lower, "upper": upper})
 
 
 def class_totals(trace: Trace) -> Float[np.ndarray, "draws K"]:
