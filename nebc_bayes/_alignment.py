@@ -6,7 +6,7 @@ Tables of other libraries, such as Polars and Arrow, name their columns and not 
 """
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,6 +14,9 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from nebc_bayes._messages import Message, Setting
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 Order = np.ndarray | slice
 _AS_GIVEN = slice(None)
@@ -25,9 +28,15 @@ def as_pandas(values: Any) -> Any:
         return pd.DataFrame(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return values
+    if is_lazy(values):
+        return values.compute()
     found = nw.from_native(values, allow_series=True, pass_through=True)
     found = found.collect() if isinstance(found, nw.LazyFrame) else found
     return found.to_pandas() if isinstance(found, nw.DataFrame | nw.Series) else values
+
+
+def is_lazy(X: object) -> TypeGuard["dd.DataFrame"]:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "map_partitions")
 
 
 def index_of(*arguments: object) -> pd.Index | None:

@@ -149,6 +149,7 @@ def _newton(
     for _ in range(_MAX_STEPS):
         found = probs @ weights
         slope = found - np.einsum("skr,skr,r->sk", probs, probs, weights)
+        found /= found.sum(axis=1, keepdims=True)  # Over a million rows, float32 loses some.
         # All classes move at once, so that two rivals would each close the whole gap.
         step = 0.6 * np.log(shares / found) * found / np.maximum(slope, 1e-6 * found)
         reach = np.where(step * last < 0, reach / 2, np.minimum(1.2 * reach, 2))

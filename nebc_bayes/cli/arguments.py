@@ -21,6 +21,7 @@ PARAMETERS = """sampler base alpha gamma anchors class_proportions n_neighbors n
 num_chains num_warmup label_design"""
 INPUTS = "batches tags votes prior_proba groups strata label_probability exact map"
 _OUT = "where to write the table with its answers: .csv, .tsv, .xlsx or .parquet"
+_DRY_RUN = "say how the table is understood, and stop"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,15 +49,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--label", required=True, metavar="COLUMN", help="the labels; leave unknown ones empty")
     add("--out", type=Path, metavar="FILE", help=_OUT)
     add("--report", type=Path, metavar="FILE", help="where to write a self-contained HTML report")
-    add("--map", nargs=2, metavar=("X", "Y"), help="columns that place rows on the report's map")
     add("--save", type=Path, metavar="FILE", help="where to store the model, for predict and ArviZ")
-    add("--sample", type=_count(1), metavar="N", help="fit the labelled rows and only N others")
-    _add_analyses(fit)
+    add("--dry-run", action="store_true", help=_DRY_RUN)
     _add_loop(fit)
     _add_columns(fit)
+    _add_analyses(fit)
     _add_sources(fit)
-    _add_model(fit)
+    _add_design(fit)
     _add_shared(fit)
+    _add_model(fit)
+    _add_sampler(fit)
 
     about = "Apply a stored model to the rows of a new table."
     usage = "%(prog)s MODEL TABLE --out FILE [options]"
@@ -67,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("model", type=Path, metavar="MODEL", help="a file made by fit --save")
     add("table", type=Path, metavar="TABLE", help=_TABLE)
     add("--out", type=Path, metavar="FILE", help=_OUT)
+    add("--dry-run", action="store_true", help=_DRY_RUN)
     _add_sources(predict)
     add("--embed", metavar="MODEL", help="where the sentence model is, if moved")
     add("--image-model", metavar="MODEL", help="where the image model is, if moved")
@@ -83,12 +86,22 @@ def _add_analyses(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COLUMN", help="a survey's weights, for the shares; it is no feature")
     add("--imputations", type=Path, metavar="FILE", help="completed tables, for mice and Stata")
     add("--given", nargs="+", metavar="COLUMN", help="further columns that their analysis uses")
+    add("--map", nargs=2, metavar=("X", "Y"), help="columns that place rows on the report's map")
 
 
 def _add_loop(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("labelling in rounds, with or without labels so far")
     ask = "where to write the rows to label: a table, or a page that ends in .html"
     group.add_argument("--next", type=Path, metavar="FILE", help=ask)
+    group.add_argument(
+        "--answers",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="every file of --next so far, with its labels filled in",
+    )
     add = group.add_mutually_exclusive_group().add_argument
     add("--batch", type=_count(1), default=20, metavar="N", help="how many (default: 20)")
     add("--audit", type=_count(1), metavar="N", help="ask for N random rows, not chosen ones")
@@ -102,25 +115,22 @@ def _add_loop(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--labeller-column", metavar="COLUMN", help=who)
     identity = "each row's identifier, by which its answer is found though other cells change"
     group.add_argument("--id", metavar="COLUMN", help=identity)
-    group.add_argument(
-        "--answers",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="every file of --next so far, with its labels filled in",
-    )
+
+
+def _add_design(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how the labelled rows were picked")
     group.add_argument(
         "--label-design",
         choices=["auto", "random", "per_class", "chosen"],
         default="auto",
-        help="how the labelled rows were picked (default: auto, from --answers or the labels)",
+        help="the way, if you know it (default: auto, from --answers or the labels)",
     )
     strata = "the labels were drawn at random within each of this column's values"
     group.add_argument("--strata", metavar="COLUMN", help=strata)
     chance = "each labelled row's chance of having been drawn, from 0 to 1"
     group.add_argument("--label-probability", metavar="COLUMN", help=chance)
+    rows = "what rows of one subject share; such rows cannot vouch for each other"
+    group.add_argument("--groups", metavar="COLUMN", help=rows)
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
@@ -141,8 +151,6 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--order", nargs="+", default=[], metavar="CLASS", help="all classes, from the lowest")
     add("--tags", metavar="SEPARATOR", help="a label holds several tags, or the word none")
-    rows = "what rows of one subject share; such rows cannot vouch for each other"
-    group.add_argument("--groups", metavar="COLUMN", help=rows)
     model = "read text with a sentence model, by name or folder (default: a small English one)"
     group.add_argument("--embed", nargs="?", const=True, metavar="MODEL", help=model)
     model = "the image model, by name or folder (default: facebook/dinov2-small)"
@@ -164,12 +172,6 @@ def _add_sources(parser: argparse.ArgumentParser) -> None:
 def _add_model(parser: argparse.ArgumentParser) -> None:
     """These are the estimator's parameters. One that is not given keeps the estimator's default."""
     add = parser.add_argument_group("model", argument_default=argparse.SUPPRESS).add_argument
-    add(
-        "--sampler",
-        choices=["auto", "rho_lambda", "collapsed", "nuts", "joint"],
-        help="rho_lambda is approximate, collapsed is exact, nuts and joint are slow "
-        "(default: auto, the first where it is within 0.02 of the second)",
-    )
     add(
         "--base",
         choices=["auto", "graph_gp", "logistic", "uniform"],
@@ -200,8 +202,21 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         metavar="CLASS=SHARE",
         help="each class's known share of all rows, such as ash=0.7 elm=0.3",
     )
+    neighbors = "neighbours per row in the graph (default: 10)"
+    add("--n-neighbors", type=_count(1), metavar="N", help=neighbors)
+    sample = "fit the labelled rows and only N others"
+    add("--sample", type=_count(1), default=None, metavar="N", help=sample)
+
+
+def _add_sampler(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("sampler", argument_default=argparse.SUPPRESS).add_argument
+    add(
+        "--sampler",
+        choices=["auto", "rho_lambda", "collapsed", "nuts", "joint"],
+        help="rho_lambda is approximate, collapsed is exact, nuts and joint are slow "
+        "(default: auto, the first where it is within 0.02 of the second)",
+    )
     for flag, minimum, text in (
-        ("--n-neighbors", 1, "neighbours per row in the graph (default: 10)"),
         ("--num-samples", 4, "draws per chain (default: 250, fewer above 10,000 rows)"),
         ("--num-chains", 1, "chains (default: 4)"),
         ("--num-warmup", 0, "sweeps discarded first (default: what suits the sampler)"),
@@ -231,7 +246,6 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     add("--accept", type=share, metavar="P", help="mark the surest rows, of which P are right")
     add("--exact", action="store_const", const=True, help="bounds and entropies by draws, slowly")
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster on which to answer the rows")
-    add("--dry-run", action="store_true", help="say how the table is understood, and stop")
     add("--force", action="store_true", help="overwrite files that may hold somebody's work")
     add("--verbose", action="store_true", help="also print the chains and the approximations")
     add("--quiet", action="store_true", help="print only warnings and errors")

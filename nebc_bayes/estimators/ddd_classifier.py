@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from nebc_bayes._alignment import index_of, is_sorted
+from nebc_bayes._alignment import index_of, is_lazy, is_sorted
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._progress import showing_progress
 from nebc_bayes._types import LabelsLike, MatrixLike
@@ -25,7 +25,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_we
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.pipeline import run
 from nebc_bayes.inference.plan import plan_fit
-from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
+from nebc_bayes.io.dask_frames import answering, lazy_answers
 from nebc_bayes.observations.labels import has_label
 from nebc_bayes.observations.reading import read_observations
 from nebc_bayes.observations.record import Batches, LeftOut, ZeroShot

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import align_rows, as_pandas, index_of, read_positions
+from nebc_bayes._alignment import align_rows, as_pandas, index_of, is_lazy, read_positions
 from nebc_bayes._checks import check_count, check_level
 from nebc_bayes._numerics import require_memory
 from nebc_bayes._progress import showing_progress
@@ -28,7 +28,7 @@ from nebc_bayes.estimators.features import read_features
 from nebc_bayes.estimators.graph_estimator import GraphEstimator
 from nebc_bayes.inference.fit import Fit, unlabelled_rows
 from nebc_bayes.inference.plan import read_seed
-from nebc_bayes.io.dask_frames import is_lazy, sample_frames
+from nebc_bayes.io.dask_frames import sample_frames
 from nebc_bayes.io.row_sample import DEFAULT_SAMPLE
 from nebc_bayes.labelling.forecast import forecast
 from nebc_bayes.observations.record import LeftOut

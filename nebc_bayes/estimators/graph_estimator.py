@@ -20,6 +20,7 @@ from nebc_bayes._alignment import (
     check_columns,
     check_rows,
     index_of,
+    is_lazy,
 )
 from nebc_bayes._messages import Message, Setting
 from nebc_bayes._numerics import require_memory
@@ -36,7 +37,6 @@ from nebc_bayes.graph.build import check_graph_kind
 from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.inference.combinations import options_of, refuse_conflicts
 from nebc_bayes.inference.rows import Features, Rows
-from nebc_bayes.io.dask_frames import is_lazy
 from nebc_bayes.observations.labels import read_labels
 from nebc_bayes.observations.reading import read_batches, read_prior_proba
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
-from nebc_bayes._alignment import align_rows, check_rows, index_of
+from nebc_bayes._alignment import align_rows, check_rows, index_of, is_lazy
 from nebc_bayes._checks import check_count
 from nebc_bayes._label_cells import NO_TAG
 from nebc_bayes._messages import Message
@@ -30,7 +30,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows
 from nebc_bayes.inference.fit import Fit
 from nebc_bayes.inference.pipeline import run_tags
 from nebc_bayes.inference.plan import plan_fit
-from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
+from nebc_bayes.io.dask_frames import answering, lazy_answers
 from nebc_bayes.labelling.next_rows import rows_to_label
 from nebc_bayes.observations import tag_table
 from nebc_bayes.observations.record import LeftOut, Observations

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from nebc_bayes._alignment import index_of
+from nebc_bayes._alignment import index_of, is_lazy
 from nebc_bayes._checks import check_gamma, check_nonnegative
 from nebc_bayes._messages import warn
 from nebc_bayes._types import LabelsLike, Matrix, MatrixLike
@@ -24,7 +24,7 @@ from nebc_bayes.estimators.weak_evidence import warn_of_flagged_rows, warn_of_we
 from nebc_bayes.graph.coordinates import apply_length_scales
 from nebc_bayes.graph.walk import walk_operator
 from nebc_bayes.inference.rows import Rows
-from nebc_bayes.io.dask_frames import answering, is_lazy, lazy_answers
+from nebc_bayes.io.dask_frames import answering, lazy_answers
 from nebc_bayes.observations.reading import read_observations
 from nebc_bayes.propagation.harmonic import harmonic_function, harmonic_prior
 from nebc_bayes.propagation.iteration import label_iterates, label_iteration

@@ -41,13 +41,14 @@ class Spectrum(NamedTuple):
     residual: float  # root mean square of |Lv - μv|, for the symmetric Laplacian
 
 
-def small_components(affinity: sp.csr_array, count: int) -> Int[np.ndarray, " N"]:
+def small_components(links: sp.csr_array, count: int) -> Int[np.ndarray, " N"]:
     """Number the components too small for a fair share of `count` modes. Other nodes get -1.
 
     Each component has a mode of eigenvalue 0. Hundreds of small ones would take all the lowest
-    modes, and leave none to describe the large ones.
+    modes, and leave none to describe the large ones. `links` must be symmetric, so that the search
+    can follow them one way, which is quicker.
     """
-    component = connected_components(affinity > 0, directed=False)[1]
+    component = connected_components(links, connection="strong")[1]
     sizes = np.bincount(component)[component]
     return np.where(sizes < max(len(component) / count, 2), component, -1)
 
@@ -58,7 +59,7 @@ def lowest_modes(affinity: sp.csr_array, count: int, ordering: Ordering) -> Spec
     similar = sp.csr_array(affinity + affinity.T)
     similar.data /= similar.data.max(initial=0) or 1
     degree = similar.sum(axis=1)
-    degree[small_components(affinity, count) >= 0] = 0
+    degree[small_components(similar, count) >= 0] = 0
     inverse_root = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 1e-30)
     # D^(-1/2) W D^(-1/2) is symmetric, with the spectrum of T.
     similar.data *= np.repeat(inverse_root, np.diff(similar.indptr))

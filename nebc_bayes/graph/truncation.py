@@ -80,6 +80,7 @@ def walk_rows(
     # A hub would hand its whole neighbourhood to every walk that passes through it.
     step = _largest_per_row(narrow_indices(transition), 4 * max_atoms)
     step.data *= np.repeat(gamma, np.diff(step.indptr))
+    del transition  # This is where a large fit's memory peaks.
     # A walk is followed further only while this much of its mass is on one node.
     threshold = np.clip(1 - longest, 1 - _LONG_WALKS, 0.5) * 0.4 / max_atoms
     max_steps = int(np.log(threshold) / np.log(_LONG_WALKS)) + 1

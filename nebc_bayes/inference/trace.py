@@ -135,7 +135,7 @@ class Trace:
             notes.append(Message("ρ/λ conditionals approximate the exact ones; see ", remedy, "."))
         if (dropped := self.problem.dropped_mass).any():
             notes.append(f"B is truncated: a row lost {dropped.mean():.1%} on average.")
-        if self.base_saw_labels:
+        if self.base_saw_labels and (self.observed.named >= 0).any():
             notes.append("The base was fitted to the labels, which the Dirichlet layer uses again.")
         elif self.problem.base.num_draws > 1 and self.sampler != "joint":
             notes.append("The base's draws are averaged over, not reweighted by the labels.")

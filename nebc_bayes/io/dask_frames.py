@@ -5,12 +5,12 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nebc_bayes._alignment import as_pandas
+from nebc_bayes._alignment import as_pandas, is_lazy
 from nebc_bayes._numerics import blocks
 from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.observations.record import LeftOut
@@ -23,10 +23,6 @@ Answer = Callable[..., pd.DataFrame]
 Piece = dict[str, Any]  # one partition of X and of each argument beside it, by the argument's name
 _REMEDY = 'Take both from one table, as in fit(table.drop(columns="kind"), table["kind"]).'
 _ROWS_AT_ONCE = 20_000  # bounds a task's memory, whatever the partition's size
-
-
-def is_lazy(X: object) -> TypeGuard["dd.DataFrame"]:
-    return hasattr(X, "__dask_graph__") and hasattr(X, "map_partitions")
 
 
 def answering(model: Any, **options: object) -> Answer:

@@ -54,6 +54,7 @@ def package_grid(path: Path) -> Grid:
         raise ValueError(f"{path} cannot be read as {package}'s ({error}). {_EXPORT}") from error
     for name in frame.select_dtypes("category"):
         frame[name] = as_text(frame[name])
+    frame.attrs.clear()  # Arrow would warn that it cannot keep them.
     table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
 
     def batches(size: int) -> Iterator[pd.DataFrame]:

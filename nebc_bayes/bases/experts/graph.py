@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from jaxtyping import Float
 
 from nebc_bayes._messages import Message, Setting
@@ -45,7 +46,7 @@ def graph_expert(task: Task) -> tuple[Expert, Expert]:
     spectrum, constants = graph_spectrum(task.data), task.constants
     dtype = np.float16 if len(task.y) > _VERY_LARGE else np.float32
     values, widths, point_map = graph_features(task.data.graph, spectrum, task.num_classes, dtype)
-    component = _labelled_components(task)
+    component = _labelled_components(task, spectrum)
     extra = component.max() + 1
 
     def features(rows: np.ndarray) -> np.ndarray:
@@ -74,11 +75,12 @@ def _without_graph(task: Task, values: np.ndarray, widths: dict[str, int]) -> Re
     return task.regress(Regressors(lambda r: with_constant(plane[r]), profiles, task.medians(1, 1)))
 
 
-def _labelled_components(task: Task) -> np.ndarray:
+def _labelled_components(task: Task, spectrum: Spectrum) -> np.ndarray:
     """Number the largest small components that hold a label. All other rows get -1."""
-    component = small_components(
-        task.data.graph.affinity, num_modes(len(task.data.observed.classes))
-    )
+    if spectrum.vectors.any(axis=1).all():
+        return np.full(len(task.y), -1)
+    affinity, count = task.data.graph.affinity, num_modes(len(task.data.observed.classes))
+    component = small_components(sp.csr_array(affinity + affinity.T), count)
     labelled = np.unique(component[(task.y >= 0) & (component >= 0)])
     sizes = np.bincount(component + 1)[labelled + 1]
     chosen = labelled[np.argsort(-sizes, kind="stable")[:_MAX_COMPONENTS]]
