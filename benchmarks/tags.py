@@ -1,13 +1,10 @@
-"""Several tags on a row: average precision, the answers about them, and the time.
+"""Several tags on a row: average precision, and the answers about them.
 
 Each trial labels 150 random rows whole, and scores the others.
 """
 
-import time
-
 import numpy as np
 import pandas as pd
-from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.multioutput import MultiOutputClassifier
@@ -95,24 +92,6 @@ def trial_scores(X, truth, trial):
     }
 
 
-def times(size=20_000, count=20):
-    """Return the seconds of new fits to 50 columns and 500 labelled rows."""
-    X, y = make_classification(
-        size, 50, n_informative=20, n_classes=count, n_clusters_per_class=1, random_state=0
-    )
-    truth, hidden = (np.random.default_rng(0).random((count, count)) < 0.2)[y], np.ones(size, bool)
-    hidden[:: size // 500], seconds = False, {}
-    for model, labels in [
-        (nb.DDDClassifier(), np.where(hidden, -1, y)),
-        (nb.MultiLabelDDD(), np.where(hidden[:, None], -1, truth)),
-    ]:
-        start, cpu = time.perf_counter(), time.process_time()
-        model.fit(X, labels)
-        seconds["wall", type(model).__name__] = time.perf_counter() - start
-        seconds["CPU", type(model).__name__] = time.process_time() - cpu
-    return seconds
-
-
 def means(scores, folder):
     tables = {name: load(name, folder) for name in TABLES}
     each = {name: [scores(*tables[name], trial) for trial in range(TRIALS)] for name in tables}
@@ -125,10 +104,3 @@ def quality(folder):
 
 def answers(folder):
     return {"answers": means(answer_scores, folder).to_markdown(floatfmt=".2f")}
-
-
-def speed():
-    seconds = pd.DataFrame(times() for _ in range(3)).median()
-    table = seconds.set_axis(pd.MultiIndex.from_tuples(seconds.index)).unstack()
-    table = table.assign(ratio=table["MultiLabelDDD"] / table["DDDClassifier"])
-    return {"time": table.to_markdown(floatfmt="#.3g")}

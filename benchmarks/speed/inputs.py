@@ -46,6 +46,14 @@ def many_rows(size):
     return _saved(f"rows{size}", X, _first_labels(truth), truth)
 
 
+def many_tags(count):
+    """Each tag is a random linear rule, and 200 of the 5,000 rows are labelled whole."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5_000, 20))
+    truth = (X @ rng.normal(size=(20, count)) > 0).astype(int)
+    return _saved(f"tags{count}", X, np.where(np.arange(5_000)[:, None] < 200, truth, -1), truth)
+
+
 def many_texts(size):
     """Eight words each. Half follow one Zipf law, and half a law of the text's own class."""
     rng, truth = np.random.default_rng(0), np.arange(size) % 10

@@ -52,6 +52,16 @@ def classify_texts(data):
     return _answers(nb.TableEncoder().fit_transform(pd.DataFrame({"text": texts})), y, truth)
 
 
+def classify_tags(data):
+    import nebc_bayes as nb
+
+    X, Y, truth = _read(data)
+    model = nb.MultiLabelDDD().fit(X, Y)
+    model.results()
+    model.tag_shares()
+    return _scored(model.transduction_, Y, truth)
+
+
 def explain(data):
     import nebc_bayes as nb
 

@@ -69,6 +69,12 @@ def classes():
 
 
 @tabulated
+def tags():
+    jobs = {f"{count} tags": run("classify_tags", inputs.many_tags(count)) for count in (8, 80)}
+    return _table(jobs, "8 tags")
+
+
+@tabulated
 def texts():
     jobs = {f"{n:,} texts": run("classify_texts", inputs.many_texts(n)) for n in (20_000, 200_000)}
     return _table(jobs, "20,000 texts")

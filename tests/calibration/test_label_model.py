@@ -125,7 +125,8 @@ def test_the_shares_are_those_of_nuts_under_each_design(size, monkeypatch):
     @jax.jit  # One compilation serves every design.
     def nuts(*data):
         def chain(key):
-            mcmc = MCMC(NUTS(program), num_warmup=200, num_samples=800, progress_bar=False)
+            kernel = NUTS(program, dense_mass=size < 12)  # whichever takes fewer steps
+            mcmc = MCMC(kernel, num_warmup=200, num_samples=800, progress_bar=False)
             mcmc.run(key, *data)
             return mcmc.get_samples()["shares"]
 

@@ -100,6 +100,10 @@ IMPLIED = {
     *(("base=graph_gp", "sampler=joint"), ("base=logistic", "counts")),
     ("label_design", "audit"),  # Both say that the other labels are no random sample.
 }
+# Whether an input is used does not depend on how far these loops go.
+_REPEATS = """bases.logistic._BOOTSTRAPS bases.held_out._NUM_FOLDS
+bases.experts.relevance._NUM_FOLDS bases.experts.relevance._NUM_STEPS
+calibration.laplace._MAX_STEPS calibration.selection._MAX_STEPS"""
 
 
 def labels(options):
@@ -199,6 +203,8 @@ def outcome():
         patch.setattr(pipeline, "_posterior", sampler)
         patch.setattr(Stack, "fit_experts", fit_experts)
         patch.setattr(hamiltonian, "_BUDGET", 0)
+        for count in _REPEATS.split():
+            patch.setattr(f"nebc_bayes.{count}", 2)
         patch.setattr(held_out, "GAMMAS", np.array([0.3]))
         patch.setattr(pipeline, "walk_of", walk_of)
         patch.setattr(pipeline, "_check_joint_labels", lambda _, unchecked: unchecked)

@@ -79,7 +79,8 @@ def test_coarse_labels_teach_the_other_rows_and_the_shares():
             for labels in (y, y.mask(y.isin(UNDER)))
         ]
         gains.append([np.mean((model.transduction_ == truth)[y.isna()]) for model in models])
-        errors.append([m.posterior_.class_shares()["mean"]["T"] - 0.65 for m in models])
+        shares = [pd.Series(m.label_distributions_.mean(axis=0), m.classes_) for m in models]
+        errors.append([each[["CD4", "CD8"]].sum() - 0.65 for each in shares])
     assert np.subtract(*np.mean(gains, axis=0)) > 0.04
     with_them, dropped = np.abs(errors).mean(axis=0)
     assert with_them < 0.05 < dropped
