@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import nebc_bayes as nb
-from nebc_bayes.calibration import known
+from nebc_bayes.calibration import matching
 from nebc_bayes.io.row_sample import sample_pieces
 from nebc_bayes.observations.record import Observations
 
@@ -64,7 +64,7 @@ def test_known_proportions_are_those_of_all_rows(table):
     y = np.array([0] * 10 + [1] * 10 + [-1] * 80)
     observed = Observations(np.arange(2), y, shares=np.array([0.9, 0.1]), rows_left_out=900)
     # Of 1,000 rows 900 and 100 are in the classes, so 890 and 90 of the 980 with no label.
-    np.testing.assert_allclose(known._left(observed), np.array([890, 90]) / 980)
+    np.testing.assert_allclose(matching._left(observed), np.array([890, 90]) / 980)
 
     some, shares = table.sort_values("kind")[:100], np.array([0.55, 0.33, 0.12])
     model = nb.DDDClassifier(class_proportions=shares)
