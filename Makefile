@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST_ARGS ?= -n auto --dist loadgroup
 
-.PHONY: demo test test-lowest lint notebooks figures benchmark-setup
+.PHONY: demo test test-lowest lint notebooks docs figures benchmark-setup
 
 demo: $(VENV)/.library
 	$(BIN)/python -m nebc_bayes.demo
@@ -32,6 +32,10 @@ lint: $(VENV)/.lint
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python notebooks/rebuild.py $(NOTEBOOK_ARGS)
 
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
+	cp site/README.html site/index.html
+
 # DATA is the folder of the public data. FIGURES_ARGS=--check only says what is out of date.
 figures: benchmark-setup
 	$(BIN)/python -m benchmarks.figures $(FIGURES_ARGS)
@@ -47,6 +51,6 @@ $(VENV)/.library: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(addprefix $(VENV)/.,test lint notebooks benchmarks): $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(addprefix $(VENV)/.,test lint notebooks docs benchmarks): $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

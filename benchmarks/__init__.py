@@ -1,1 +1,1 @@
-"""Benchmarks. Each runs as `python -m benchmarks.<name>`; docs/benchmarks.md has the results."""
+"""Benchmarks. `python -m benchmarks.figures` runs them, and writes docs/results.md."""

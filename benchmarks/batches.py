@@ -1,4 +1,4 @@
-"""Carrying cell types from a labelled batch to others, for docs/batches.md."""
+"""Carrying cell types from a labelled batch to others."""
 
 import time
 from pathlib import Path

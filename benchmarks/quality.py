@@ -13,7 +13,6 @@ import nebc_bayes as nb
 from benchmarks import data, problems
 from benchmarks.data import keep_labels, label_sets, load
 from benchmarks.intervals.tune import priors_without
-from benchmarks.machine import machine
 from benchmarks.metrics import scores
 from benchmarks.peers import BY_MASS, FOREST, LOGISTIC, PEERS, peer_graph, peer_scores
 from benchmarks.tuning import constants_without
@@ -123,7 +122,7 @@ def unseen():
 
 def suite():
     results = run_cells(data.SUITE, 10, PEERS)
-    return {"suite": f"{overall(results)}\n\n{by_data_set(results)}", "machine": machine()}
+    return {"suite": f"{overall(results)}\n\n{by_data_set(results)}"}
 
 
 def bci():

@@ -1,7 +1,6 @@
 """Compare `TableEncoder`'s sentence vectors with those of sentence-transformers.
 
-The variable PEER_PYTHON names an interpreter with sentence-transformers and onnx. It needs an
-environment of its own, because that library and this one ask for different versions of tokenizers.
+The variable PEER_PYTHON names an interpreter with sentence-transformers and onnx.
 The peer saves each model as a folder, exports the network to ONNX, and embeds the texts.
 """
 

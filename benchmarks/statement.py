@@ -16,7 +16,6 @@ from numpyro.infer import MCMC, NUTS
 from sklearn.neighbors import kneighbors_graph
 
 import nebc_bayes as nb
-from benchmarks.machine import machine
 from benchmarks.speed.timing import measure
 
 WEIGHTS = np.array([[1.5, -1.0, -0.5], [0.0, 1.0, -1.0]])
@@ -96,7 +95,7 @@ def mixing():
         for dense in (False, True)
     ]
     text = pd.DataFrame(rows).to_markdown(index=False, floatfmt=",.0f")
-    return {"mixing": f"{text}\n\n{machine()}"}
+    return {"mixing": text}
 
 
 def on_a_grid(y):

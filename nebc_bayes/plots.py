@@ -75,7 +75,7 @@ def plot_map(X: MatrixLike, posterior: Posterior | np.ndarray, *, ax: Axes | Non
 def plot_groups(
     model: DDDClassifier, embedding: MatrixLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Map a fit so that its graph's groups stand apart, and number those that have no label.
+    """Map a `model` so that its graph's groups stand apart, and number those with no label.
 
     Args:
         embedding: (N, 2) coordinates of your own, such as a UMAP. By default up to 2,000 rows are
@@ -121,6 +121,7 @@ def plot_reliability(
         proba: (n, K) probabilities of rows whose labels were hidden.
         y_true: (n,) their true classes, as column numbers. Rows marked -1 are skipped.
         bins: groups of equally many rows.
+        label: the model's name in the legend.
     """
     ax = _axes(ax, (5, 4.5))
     y_true = align_rows(y_true, index_of(proba), "y_true")
@@ -146,7 +147,7 @@ def plot_class_counts(
     truth: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot how many unlabelled rows each class has, with intervals, and true counts if known."""
+    """Plot the `posterior` of each class's count among unlabelled rows, and any `truth`."""
     table = posterior.class_count_intervals(level)
     ax = _intervals(_axes(ax, (6, 1.5 + 0.3 * len(table))), table, "mean", level)
     if truth is not None:
@@ -157,7 +158,7 @@ def plot_class_counts(
 
 
 def plot_shares(shares: pd.DataFrame, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """Plot a table from `class_shares` or `class_shares_of`, whose intervals have this level.
+    """Plot `shares` from `class_shares` or `class_shares_of`, whose intervals have this level.
 
     One class's groups stand side by side.
     """
@@ -178,7 +179,7 @@ def plot_shares(shares: pd.DataFrame, *, level: float = 0.9, ax: Axes | None = N
 def plot_source_quality(
     model: DDDClassifier, *, level: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """Plot the accuracy of the 30 busiest sources of votes, beside each one's likeliest mistake."""
+    """Plot the accuracy of a `model`'s 30 busiest sources, and each one's likeliest mistake."""
     table = model.source_quality(level).nlargest(_MAX_SOURCES, "votes")
     table = table.sort_values("accuracy", ascending=False)
     ax = _intervals(_axes(ax, (8, 1.5 + 0.3 * len(table))), table, "accuracy", level)
@@ -194,7 +195,7 @@ def plot_source_quality(
 
 
 def plot_alpha_path(sweep: xr.Dataset, *, row: int | None = None, ax: Axes | None = None) -> Axes:
-    """Plot the result of `sweep_alpha`: its distances, or the class probabilities of one row."""
+    """Plot a `sweep` from `sweep_alpha`: its distances, or the class probabilities of one row."""
     ax = _axes(ax, (6.5, 4))
     path = sweep.sel(alpha=(sweep["alpha"] > 0) & np.isfinite(sweep["alpha"]))
     if row is None:
@@ -220,7 +221,7 @@ def plot_alpha_path(sweep: xr.Dataset, *, row: int | None = None, ax: Axes | Non
 
 
 def plot_cross_check(check: CrossCheck, *, ax: Axes | None = None) -> Axes:
-    """Plot each sampler's difference from the collapsed one, for every unlabelled row and class."""
+    """Plot each sampler's difference from the collapsed one in a `check`, by row and class."""
     ax = _axes(ax, (6.5, 4))
     exact = check.posteriors["collapsed"]
     rows = exact.unlabelled

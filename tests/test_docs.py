@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it names everything public."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import nebc_bayes as nb
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "models" / "README.md"]
+API = (ROOT / "docs" / "api.md").read_text("utf-8")
+DOCUMENTED = re.findall(r"auto(?:class|function|exception):: (\w+)", API)
 
 
 def examples(page):
@@ -50,9 +53,22 @@ def test_the_architecture_places_every_package():
     assert [name for name in packages if f"| `{name}/` |" not in page] == []
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / n).read_text("utf-8") for n in ("api.md", "propagation.md"))
-    methods = [name for name in vars(nb.Posterior) if not name.startswith("_")]
-    methods.remove("of")  # the library's own constructor
-    names = [*nb.__all__, *nb.plots.__all__, *nb.propagation.__all__, *methods]
-    assert [name for name in names if not re.search(f"`{name}[`(]", manual)] == []
+def test_the_reference_has_every_public_name():
+    listed = {*DOCUMENTED, *re.findall(r"automodule:: \w+\.(\w+)", API)}
+    assert listed == set(nb.__all__) - {"__version__"}
+
+
+def test_every_argument_is_described():
+    """A docstring names it, or the reference's table of common arguments does."""
+    callables = [getattr(nb, name) for name in DOCUMENTED]
+    callables += [
+        getattr(each, name) for each in (nb.plots, nb.propagation) for name in each.__all__
+    ]
+    undescribed = [
+        (each.__name__, argument)
+        for each in callables
+        if each not in (nb.Posterior, nb.DataWarning, nb.Base)  # Users do not construct these.
+        for argument in inspect.signature(each).parameters
+        if not re.search(rf"\b{argument}\b", each.__doc__) and f"`{argument}`" not in API
+    ]
+    assert undescribed == []

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks import combinations, kept
 from benchmarks.figures import pages, stamps
-from benchmarks.figures.catalogue import FIGURES, Figure
+from benchmarks.figures.catalogue import FIGURES, Figure, markers
 
-PAGE = "Before.\n<!-- score -->\nold\n<!-- /score -->\nAfter.\n"
+PAGE = "Before.\n<!-- trial -->\nold\n<!-- /trial -->\nAfter.\n"
 
 
 def test_the_catalogue_has_every_marked_table_of_the_manual_once():
@@ -19,13 +19,13 @@ def test_the_catalogue_has_every_marked_table_of_the_manual_once():
         for page in pages.DOCS.glob("*.md")
         for marker in re.findall(r"<!-- /(\S+) -->", page.read_text("utf-8"))
     ]
-    listed = [(each.page, marker) for each in FIGURES.values() for marker in each.markers.split()]
+    listed = [(FIGURES[name].page, each) for name in FIGURES for each in markers(name).values()]
     assert sorted(listed) == sorted(marked)
 
 
 def test_the_manual_lists_the_conflicts_that_a_fit_refuses():
     table = combinations.table()["combinations"]
-    assert pages.published(FIGURES["combinations"]) == [[f"{table}\n"]]
+    assert pages.published("combinations") == [[f"{table}\n"]]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(stamps, "meaning", stamps.meaning.__wrapped__)
     monkeypatch.setattr(pages, "DOCS", tmp_path / "docs")
     monkeypatch.setattr(pages, "STAMPS", tmp_path / "stamps.json")
-    monkeypatch.setitem(FIGURES, "trial", Figure("", "page.md", "score"))
+    monkeypatch.setitem(FIGURES, "trial", Figure("", "score", page="page.md"))
     used = SimpleNamespace(__file__=tmp_path / "nebc_bayes/used.py")
     monkeypatch.setitem(sys.modules, "used", used)
     monkeypatch.setitem(sys.modules, "sklearn", pytest.importorskip("sklearn"))

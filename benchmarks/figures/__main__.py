@@ -25,7 +25,7 @@ def main():
     reasons = {name: why_out_of_date(name, folder) for name in arguments.names or FIGURES}
     stale = [name for name in reasons if reasons[name]]
     for name in stale:
-        print(f"{name} ({FIGURES[name].page}) is out of date: {', '.join(reasons[name])}")
+        print(f"{name} is out of date: {', '.join(reasons[name])}")
     print(f"{len(stale)} of {len(reasons)} figures are out of date.", flush=True)
     if arguments.check:
         return bool(stale)

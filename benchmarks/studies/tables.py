@@ -1,4 +1,4 @@
-"""Measure the analyses on tables whose every label is known, for docs/analyses.md."""
+"""Measure the analyses on tables whose every label is known."""
 
 from itertools import product
 

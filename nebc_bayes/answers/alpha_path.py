@@ -33,7 +33,7 @@ def sweep_alpha(
     seed: int = 0,
     classes: ArrayLike | None = None,
 ) -> xr.Dataset:
-    """Follow the posterior over α, with one B and one compilation.
+    """Follow the posterior over the values `alphas`, with one B and one compilation.
 
     The arguments are those of `sample_posterior`. σ must have been fixed before the labels were
     seen, or the evidence means nothing. The result has, along `alpha`:

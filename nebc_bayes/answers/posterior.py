@@ -39,6 +39,9 @@ class Posterior(Trace):
         labels: (chains, draws, N) joint draws of all labels, as class numbers. They know only X:
             to relate labels to any column, use `DDDClassifier.imputations`.
         parameters: draws of the base's parameters, if they were sampled jointly.
+        classes, ordered, index: the classes, whether they are ordered, and the rows' pandas index.
+        choice: why "auto" took this sampler.
+        dropped_mass: (N,) what truncation took from each row of B.
     """
 
     @classmethod
@@ -149,7 +152,7 @@ class Posterior(Trace):
     def credible_intervals(
         self, level: float = 0.9, rows: RowsLike = None
     ) -> Float[np.ndarray, "R K 2"]:
-        """Return equal-tailed intervals for the class probabilities g_nk.
+        """Return equal-tailed intervals for the class probabilities g_nk, of all or some `rows`.
 
         For a labelled row, g is the law of a second label at the same point.
         """

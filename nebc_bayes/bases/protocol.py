@@ -124,5 +124,5 @@ class Base(Protocol):
     def fit(
         self, data: Data, y: Int[np.ndarray, " N"], *, num_classes: int, num_draws: int, seed: int
     ) -> FittedBase:
-        """Return about `num_draws` draws of σ, or one if the base is certain of it."""
+        """Return about `num_draws` draws of σ on the `data`, or one if the base is certain."""
         ...

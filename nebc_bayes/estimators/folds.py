@@ -39,6 +39,7 @@ def hidden_label_folds(
     `params`. The test rows are fitted ones, so they are scored with all that the fit knew of them.
 
     Args:
+        n_splits: the number of folds.
         precomputed: whether X is an affinity matrix, whose columns must be copied as its rows are.
         unlabeled: the estimator's marker of unlabelled rows.
 

@@ -47,6 +47,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
     Args:
         separator: if Y is one column of text, what stands between the tags of a cell.
         classes: all tags in their order, if Y does not name them all.
+        n_neighbors, length_scales, vector_columns, label_design: as in `DDDClassifier`.
 
     Attributes:
         tags_, estimators_, classes_: each tag's name, its classifier, and its classes 0 and 1.
@@ -159,7 +160,7 @@ class MultiLabelDDD(MultiOutputMixin, DDDEstimator):
 
     @question
     def tag_shares(self, level: float = 0.9, **question: Any) -> pd.DataFrame:
-        """Return the share of all rows that has each tag. It takes what `class_shares` does."""
+        """Return the share of all rows that has each tag. The `question` is `class_shares`'s."""
         shares = [model.posterior_.class_shares(level, **question) for model in self.estimators_]
         table = pd.concat(shares, keys=self.tags_.tolist(), names=["tag"])
         return table.xs(1, level=-1)

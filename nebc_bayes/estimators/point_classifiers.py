@@ -244,7 +244,7 @@ class ParametricNeBC(PointClassifier):
 
     Attributes:
         theta_: (columns + 1, K) weights of the columns as σ sees them, and last the intercepts.
-        objective_: (n_iter_,) the penalised log likelihood at each iteration. It never falls.
+        objective_: the penalised log likelihood at each iteration. It never falls.
         converged_: whether the gradient fell below `tol`.
         n_iter_: the EM iterations taken.
     """

@@ -24,7 +24,7 @@ _COLUMN_BLOCK = 16  # columns that are iterated together, to stay in cache
 def walk_matrix(
     W: MatrixLike, gamma: ArrayLike = 0.4, *, steps: int | None = None
 ) -> np.ndarray | Array:
-    """Return B as a dense (N, N) array. The arguments are those of `walk_operator`.
+    """Return B as a dense (N, N) array. It takes `steps` as `walk_operator` does.
 
     The result is float64 NumPy. Under `jax.jit` or `jax.grad`, where `gamma` and a dense `W`
     may both be traced, it is a JAX array in the caller's precision.

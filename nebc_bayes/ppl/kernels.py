@@ -98,7 +98,7 @@ class RhoLambdaGibbs(_GibbsKernel):
     """Gibbs sweeps with the ρ/λ conditional (18), which approximates the posterior.
 
     `MCMC(RhoLambdaGibbs(), ...).run(key, B, sigma, y, alpha=1.0)` takes the arguments of
-    `ddd_model`, and collects `y`, the labels of all N rows.
+    `ddd_model`, and collects `y`, the labels of all N rows. No other `model` is taken.
     """
 
     _sampler = rho_lambda.SAMPLER
@@ -114,9 +114,10 @@ class RhoLambdaGibbs(_GibbsKernel):
 
 
 class CollapsedGibbs(_GibbsKernel):
-    """Exact collapsed Gibbs sampling of `ddd_model`, run like `RhoLambdaGibbs`.
+    """Exact collapsed Gibbs sampling of `ddd_model`, the only `model` that it takes.
 
-    It collects `y`, the labelled rows' atoms `z`, and `log_joint`, which is log p(z_L, y_L).
+    It runs like `RhoLambdaGibbs`, and collects `y`, the labelled rows' atoms `z`, and
+    `log_joint`, which is log p(z_L, y_L).
     """
 
     _sampler = collapsed.SAMPLER

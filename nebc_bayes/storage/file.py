@@ -30,7 +30,7 @@ _SEAL_LENGTH = len(_SEAL) + 64
 
 
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Store a fitted estimator of this library, replacing the file only once all is written.
+    """Store a fitted `model` of this library, replacing the file only once all is written.
 
     It may follow a `TableEncoder` in a Pipeline. The file is NetCDF and holds no code. For a
     `DDDClassifier`, `arviz.from_netcdf(path)` opens its draws. It contains the fitted rows'
@@ -41,7 +41,7 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, encoder: bool | None = None) -> Any:
-    """Return the estimator that `save` or `nebc-bayes fit --save` stored.
+    """Return the estimator that `save` or `nebc-bayes fit --save` stored at `path`.
 
     With `encoder=True` it follows its `TableEncoder` in a Pipeline, which takes raw tables. By
     default it does so if a Pipeline was saved.

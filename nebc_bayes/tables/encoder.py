@@ -148,6 +148,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return "\n".join(account(self.rules_, self.left_out_, limit=50))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Return the name of each column that `transform` gives. `input_features` is not used."""
         check_is_fitted(self)
         return np.array(feature_names(self.rules_), dtype=object)
 
