@@ -36,7 +36,7 @@ _ROUTING = "get_metadata_routing, set_fit_request, set_predict_proba_request, se
 autodoc_default_options = {"exclude-members": _ROUTING}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # which keeps the _ that ends a name
 
 INDEX = Path(__file__).with_name("README.md")
 
