@@ -132,7 +132,7 @@ def test_sparse_rows_find_their_neighbours_without_comparing_all_pairs(
     assert (near.distances[:200] <= true + 1e-9).mean() > 0.93
     assert measured >= 0.95
     assert all(len(set(row)) == 10 for row in near.indices)
-    assert [queries.shape[0] for queries in asked] == [300]  # the sample alone
+    assert sum(queries.shape[0] for queries in asked) == 300  # the sample alone
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,6 @@ def test_a_default_job_imports_no_jax():
 
 def test_too_many_rows_and_classes_are_refused_before_the_graph(monkeypatch):
     monkeypatch.setattr("nebc_bayes._numerics.memory_limit", lambda: 10**9)
-    monkeypatch.delattr("nebc_bayes._reuse.build_graph")
+    monkeypatch.delattr("nebc_bayes.inference.rows.build_graph")
     with pytest.raises(MemoryError, match="20,000 rows and 1,000 classes"):
         nb.DDDClassifier().fit(np.arange(20_000.0)[:, None], np.repeat(np.arange(1000), 20))
