@@ -77,7 +77,7 @@ def label_support(
     labels = np.zeros((len(sizes), len(folds) + 1, beliefs.shape[1]), np.float32)
     for walk, fold in enumerate([*folds, labelled[:0]]):
         rows = np.setdiff1d(labelled, fold)
-        np.add.at(labels, (node_of_row[rows], walk, column[y[rows]]), 1)
+        np.add.at(labels[:, walk], (node_of_row[rows], column[y[rows]]), 1)
     held = labels.any(axis=2)
     labels, hits = labels[held] / labels[held].sum(axis=1, keepdims=True), np.zeros_like(labels)
     for _ in progress_bar("Measuring novelty", None, " steps", range(steps)):
