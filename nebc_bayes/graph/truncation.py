@@ -103,7 +103,7 @@ def walk_rows(
         return _largest_per_row(visits, max_atoms, keep=starts)
 
     # Each product clears a workspace as long as the graph, so the blocks must grow with it.
-    spans = blocks(len(rows), max(65_536, size // 2) // max_atoms)
+    spans = blocks(len(rows), max(65_536, size // 5) // max_atoms)
     parts = thread_map(follow, spans, "Following walks")
     return sp.csr_array(sp.vstack(parts, "csr"))
 
