@@ -3,7 +3,7 @@
 A stored model derives its own B again by `walk_of`, so that rule is part of the format.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def walk_rows(
     threshold = np.clip(1 - longest, 1 - _LONG_WALKS, 0.5) * 0.4 / max_atoms
     max_steps = int(np.log(threshold) / np.log(_LONG_WALKS)) + 1
 
-    def follow(block: slice) -> sp.csr_array:
+    def follow(step: sp.csr_array, block: slice) -> sp.csr_array:
         starts = rows[block]
         count = len(starts)
         origin = sp.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, size))
@@ -104,7 +104,8 @@ def walk_rows(
 
     # Each product clears a workspace as long as the graph, so the blocks must grow with it.
     spans = blocks(len(rows), max(65_536, size // 5) // max_atoms)
-    parts = thread_map(follow, spans, "Following walks")
+    parts = thread_map(partial(follow, step), spans, "Following walks")
+    del step
     return sp.csr_array(sp.vstack(parts, "csr"))
 
 
