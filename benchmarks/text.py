@@ -25,9 +25,10 @@ FEATURES = {"TF-IDF": [], "`--embed`": ["--embed"]}
 
 
 def fit(table, label, *flags):
-    errors = StringIO()
+    """The trials share their scratch files, so each overwrites those of the one before."""
+    errors, flags = StringIO(), ["--quiet", "--force", *map(str, flags)]
     with redirect_stderr(errors):
-        code = nebc_bayes(["fit", str(table), "--label", label, "--quiet", *map(str, flags)])
+        code = nebc_bayes(["fit", str(table), "--label", label, *flags])
     if code:
         raise SystemExit(errors.getvalue())
 
@@ -166,7 +167,7 @@ def accuracy_table(folder):
     text = pd.DataFrame(lines).T[list(titles)].rename(columns=titles).to_markdown()
     plain, added = raw.mean(numeric_only=True), beside.mean(numeric_only=True)
     others = (
-        f"With 100 random labels, once each, the {len(raw)} [practice tables](benchmarks.md) score "
+        f"With 100 random labels, once each, the {len(raw)} practice tables score "
         f"{plain['raw']:.1f} raw through\n`TableEncoder`, and {plain['prepared']:.1f} when "
         f"prepared as z-scores and indicators. {len(beside)} of them score {added['alone']:.1f} "
         f"alone, and\n{added['beside text']:.1f} with a column of unrelated text added."
