@@ -117,7 +117,7 @@ def growth():
 def streaming():
     fit = "fit", inputs.small_table(), "--label", "kind", "--num-samples", 50, "--quiet"
     run("command", *fit, "--save", _STORE)
-    out = "--out", FOLDER / "streamed.parquet"
+    out = "--out", FOLDER / "streamed.parquet", "--force"
     jobs = {
         f"{size:,} rows": run("command", "predict", _STORE, inputs.parquet_folder(size), *out)
         for size in (500_000, 5_000_000)

@@ -76,7 +76,9 @@ def work_in(path: Path, table: TableRows, classes: Collection[str]) -> str | Non
                 return "may have corrections in the column 'predicted', or beside it"
             elif added and note and note.answers != _digest_of_answers(source):
                 return "has been changed among the model's answers"
-            found = (_lacking(piece, own, table, untouched) for piece in source.pieces())
+            hashes = (_hashes(_with_notes(piece).texts(own)) for piece in table.pieces())
+            held = np.sort(np.concatenate(list(hashes)))
+            found = (_lacking(piece, own, table, held, untouched) for piece in source.pieces())
             return next(filter(None, found), None)
     except (ValueError, OSError, KeyError):
         return "cannot be read as a file of this program"
@@ -108,19 +110,23 @@ def _hashes(cells: pd.DataFrame) -> pd.Series:
     return pd.util.hash_pandas_object(cells.astype(object), index=False)
 
 
-def _lacking(piece: Table, own: list[str], table: TableRows, untouched: bool) -> str | None:
+def _lacking(
+    piece: Table, own: list[str], table: TableRows, held: np.ndarray, untouched: bool
+) -> str | None:
     """Say what the table lacks of a piece of the file. If that is untouched, only labels count.
 
-    A row is known by the table's identifying columns, and the others are compared cell by cell.
+    `held` has the sorted hashes of the table's rows. Where those do not settle it, a row is known
+    by the table's identifying columns, and the others are compared cell by cell.
     """
     if ASKED in piece.cells and not {*piece.text(ASKED)} <= {AUDIT, CHOSEN}:
         return f"has cells that the table lacks, in the column {ASKED!r}"
-    # Notes and totals are no rows of the table, but somebody may have typed them too.
     whole = replace(table, pieces=lambda: map(_with_notes, table.pieces()), columns=own)
     cells = _with_notes(piece).texts(own)
     hashes = _hashes(cells)
-    held = np.concatenate([_hashes(each.texts(own)) for each in whole.pieces()])
-    cells = cells[~hashes.isin(held) | hashes.duplicated(keep=False)]
+    copies = held.searchsorted(hashes, "right") - held.searchsorted(hashes)
+    if (hashes.map(hashes.value_counts()) <= copies).all():
+        return None
+    cells = cells[(copies == 0) | hashes.duplicated(keep=False)]
     cells = cells[cells[table.label] != ""] if untouched else cells
     names = [name for name in own if name in table.columns]
     if cells.empty:
@@ -135,6 +141,7 @@ def _lacking(piece: Table, own: list[str], table: TableRows, untouched: bool) ->
 
 
 def _with_notes(piece: Table) -> Table:
+    """Notes and totals are no rows of the table, but somebody may have typed them too."""
     return Table(piece.layout, piece.cells, piece.cells.index)
 
 

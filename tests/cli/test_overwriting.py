@@ -2,11 +2,15 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 from nebc_bayes.cli import asking
+from nebc_bayes.io import reader
+from nebc_bayes.io.overwriting import work_in
+from nebc_bayes.io.row_keys import TableRows
 
 FIT = ["fit", "table.csv", "--label", "species"]
 pytestmark = pytest.mark.filterwarnings("ignore:The formulas in column")  # "=south, low"
@@ -103,3 +107,21 @@ def test_labellers_do_not_get_hidden_columns(run):
     edit("ask.csv", lambda asked: asked.assign(species=["ash", "elm"] * 10))
     done = run("fit", "table.xlsx", "--label", "species", "--answers", "ask.csv", "--dry-run")
     assert "Answers: 20 rows labelled" in done.out
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_checking_a_long_output_reads_the_table_no_more_often(monkeypatch, copies):
+    monkeypatch.setattr(reader, "ROWS", 200)
+
+    def check(rows, in_the_table=copies):
+        table = pd.DataFrame({"x": range(rows)})
+        table.loc[table.index.repeat(in_the_table)].to_csv("long.csv", index=False)
+        output = table.loc[table.index.repeat(copies)].assign(entropy_evidence=0.5)
+        output.to_csv("out.csv", index=False)
+        pieces = Mock(side_effect=reader.open_table(Path("long.csv"), ["x"]).pieces)
+        return work_in(Path("out.csv"), TableRows(pieces, ["x"]), ["a"]), pieces.call_count
+
+    work, passes = check(200)
+    assert work is None
+    assert check(1_000) == (None, passes)
+    assert (check(1_000, in_the_table=1)[0] is None) == (copies == 1)
