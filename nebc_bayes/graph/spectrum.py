@@ -27,7 +27,7 @@ _COARSEST = 10_000  # nodes; a graph this small starts at random, and is filtere
 _MAX_PRODUCTS, _MAX_DEGREE = 90, 30
 # A coarser graph's vectors are wrong mostly in their steps from group to group. A short filter with
 # a low cutoff removes those, and regressions on the result are as accurate as after a long one.
-_SMOOTHING_CUTOFF, _SMOOTHING_DEGREE = 0.93, 8
+_SMOOTHING_CUTOFF, _SMOOTHING_DEGREE = 0.93, 10
 _MAX_GROWTH = 1e3  # between vectors in one filtering; more would outrun float32
 _TOLERANCE = 2e-3
 _RELATIVE_TOLERANCE = 0.05  # of the last eigenvalue, which shrinks as a graph grows
