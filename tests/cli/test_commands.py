@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from xml.etree import ElementTree
 
 import numpy as np
@@ -238,11 +239,14 @@ def test_stages_are_shown_on_a_terminal(run, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["fit", "predict"])
-def test_the_manual_has_every_flag_of_the_help(run, command):
-    manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
+def test_the_reference_describes_every_flag_of_the_help(run, command):
+    reference = (EXAMPLES.parent / "docs" / "api.md").read_text(encoding="utf-8")
+    named = re.search(r"argparse::\s+:module: (\S+)\s+:func: (\S+)", reference)
+    parser = resolve_name(f"{named[1]}:{named[2]}")()
+    actions = parser._subparsers._group_actions[0].choices[command]._actions
     flags = set(re.findall(r"^  (--[a-z-]+)", run(command, "--help").out, re.MULTILINE))
     assert "--out" in flags
-    assert flags <= set(re.findall(r"--[a-z-]+", manual))
+    assert flags <= {flag for action in actions if action.help for flag in action.option_strings}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does XDG_CACHE_HOME move the cache")
